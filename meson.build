@@ -1,0 +1,42 @@
+project(
+  'kvmscope',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=3'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wconversion', '-Wsign-conversion', '-Wshadow', language: 'cpp')
+# GCC 12 sees overlaps in plain string concatenation (its bug 105329).
+if cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')
+  add_project_arguments('-Wno-restrict', language: 'cpp')
+endif
+
+cli11 = dependency('CLI11', include_type: 'system')
+libraries = [
+  dependency('threads'),
+  dependency('fmt', include_type: 'system'),
+  dependency('libelf'),
+  dependency('libtraceevent', include_type: 'system'),
+  dependency('libtracefs', include_type: 'system'),
+  dependency('libzstd'),
+  dependency('nlohmann_json', include_type: 'system'),
+  # Debian ships no pkg-config file for Zydis.
+  cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
+]
+
+subdir('data')
+subdir('src')
+
+kvmscope = executable('kvmscope', cli_sources, dependencies: [core, cli11], install: true)
+
+subdir('tests')
+
+install_man(
+  'man/kvmscope.1',
+  'man/kvmscope-events.1',
+  'man/kvmscope-record.1',
+  'man/kvmscope-report.1',
+)

@@ -1,0 +1,137 @@
+#include "analysis/analyzer.hpp"
+
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+// A damaged timestamp must not turn into years of empty intervals.
+constexpr u64 kMostEmptyIntervals = 10000;
+
+}  // namespace
+
+Analyzer::Analyzer(Source source, PipelineOptions options, Query query)
+    : query_(std::move(query)),
+      pipeline_(std::move(source), std::move(options), *this),
+      findings_({pipeline_.naming(), pipeline_.start(), pipeline_.info().clock_is_time}),
+      period_{Table(query_.table)} {
+  if (query_.interval > 0 && !pipeline_.info().clock_is_time) {
+    fail("-I cannot apply: the {} clock is not time", pipeline_.info().clock);
+  }
+}
+
+void Analyzer::on_exit(const Exit& exit) {
+  if (!in_window_) return;
+  Naming& naming = pipeline_.naming();
+  Filter& filter = pipeline_.filter();
+  period_.exits += exit.happened ? 1 : 0;
+  if (!filter.passes_thread(exit, naming)) return;
+  // A loop or a death shows only in all of a vCPU's exits, so conditions on exits do not apply.
+  findings_.see(exit);
+  if (exit.timed) {
+    period_.vcpu_time.guest += exit.guest_time;
+    period_.vcpu_time.exits += exit.duration - exit.idle;
+    period_.vcpu_time.halted += exit.idle;
+  }
+  if (!filter.passes_exit(exit, naming)) return;
+  period_.emulation.add_attempts(exit.emulations);
+  if (!exit.happened) return;
+  ++period_.selected;
+  period_.table.add(exit, naming);
+  if (naming.symbols().were_given() && naming.symbol_at(exit.rip)) ++period_.with_symbol;
+}
+
+void Analyzer::on_failure(const Exit& exit, const EmulationFailure& failure) {
+  if (in_window_ && pipeline_.filter().passes(exit, pipeline_.naming())) {
+    period_.emulation.add_failure(exit, failure);
+  }
+}
+
+void Analyzer::on_other(const Event& event) {
+  if (event.kind != EventKind::shadow_page && event.kind != EventKind::host_fault) return;
+  if (in_window_ && pipeline_.filter().passes_thread(event, pipeline_.naming())) {
+    period_.memory.add(event, pipeline_.naming().threads());
+  }
+}
+
+void Analyzer::explain_shortfalls(Report& report) {
+  const auto warn = [&report](const char* kind, std::string message) {
+    report.warnings.push_back({kind, std::move(message)});
+  };
+  if (period_.table.overflow() > 0) {
+    warn("too_many_groups",
+         fmt::format("after the first {}, {} went into [other]. Totals are exact. Raise "
+                     "--max-groups, or narrow the report with --where",
+                     count_of(query_.table.max_groups, "group"),
+                     count_of(period_.table.overflow(), "exit")));
+  }
+  const Symbols& symbols = pipeline_.naming().symbols();
+  if (symbols.were_given() && symbols.warnings().empty() &&
+      period_.with_symbol * 20 < period_.selected) {
+    warn("symbols",
+         fmt::format("only {} of {} have a symbol. If the guest uses KASLR, give its "
+                     "/proc/kallsyms, or the offset: --symbols FILE@0xOFFSET",
+                     format_count(period_.with_symbol), count_of(period_.selected, "exit")));
+  }
+  if (report.interval) return;  // a quiet interval is nothing to explain
+  const Coverage coverage = pipeline_.tracker().coverage();
+  if (!coverage.has(EventKind::exit)) {
+    warn("no_exits", "kvm:kvm_exit was not recorded. Record it, and kvm:kvm_entry for the times");
+  } else if (period_.exits == 0) {
+    warn("no_exits", "there are no exits: no traced vCPU ran, or this KVM backend logs none");
+  } else if (period_.selected == 0) {
+    warn("no_match", fmt::format("none of the {} matches {}. --by KEY lists a key's values",
+                                 count_of(period_.exits, "exit"), join(report.where, " and ")));
+  } else if (report.total.count == 0) {
+    warn("no_match", fmt::format("none of the {} has a known {}: there were none, or the trace "
+                                 "does not record it",
+                                 count_of(period_.selected, "exit"), join(report.by, " or ")));
+  } else if (!coverage.has(EventKind::entry)) {
+    warn("no_entries", "kvm:kvm_entry was not recorded, so only counts are shown");
+  }
+}
+
+Report Analyzer::cut(u64 start, u64 end) {
+  Report report;
+  report.trace = pipeline_.take_summary(end - std::min(start, end), report.warnings);
+  if (query_.interval > 0) {
+    report.interval = {pipeline_.since_start(start), pipeline_.since_start(std::max(start, end))};
+  }
+  report.where = pipeline_.where();
+  report.has_histograms = query_.histogram;
+  const Naming& naming = pipeline_.naming();
+  const Coverage coverage = pipeline_.tracker().coverage();
+  period_.table.summarize(naming, {coverage, report.trace.duration, query_.histogram}, report);
+  const VcpuTime& time = period_.vcpu_time;
+  if (time.guest + time.exits + time.halted > 0) report.vcpu_time = time;
+  if (coverage.has(EventKind::emulation)) period_.emulation.summarize(naming, report);
+  period_.memory.summarize(coverage, report);
+  findings_.summarize(report);
+  explain_shortfalls(report);
+  period_ = {Table(query_.table)};
+  return report;
+}
+
+void Analyzer::run(const std::function<void(const Report&)>& deliver) {
+  Merge& merge = pipeline_.merge();
+  u64 start = pipeline_.window_start();
+  pipeline_.run_until(start);
+  in_window_ = true;
+  const u64 step = query_.interval > 0 ? query_.interval : kNever;
+  while (true) {
+    const u64 end = std::min(saturating_add(start, step), pipeline_.window_end());
+    pipeline_.run_until(end);
+    if (end == pipeline_.window_end() || (merge.horizon() == kNever && merge.end() <= end)) {
+      pipeline_.finish();
+      deliver(cut(start, std::min(end, merge.end())));
+      return;
+    }
+    deliver(cut(start, end));
+    start = end;
+    const u64 next_event = std::min({merge.horizon(), merge.end(), pipeline_.window_end()});
+    const u64 empty = (next_event - std::min(next_event, start)) / step;
+    if (empty > kMostEmptyIntervals) start += empty * step;
+  }
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,46 @@
+// A run of one stream's events, decoded on whichever thread had time.
+#pragma once
+
+#include "base/units.hpp"
+#include "decoders/decoder.hpp"
+#include "sources/source.hpp"
+
+namespace kvmscope {
+
+class Batch final : private RecordSink {
+ public:
+  struct Options {
+    const Decoder* decoder;
+    size_t budget;  // bytes of records
+    bool keep_raw;
+  };
+
+  void fill(RecordStream& stream, const Options& options);
+
+  std::span<const Event> events() const { return {events_.data(), size_}; }
+  u64 horizon() const { return horizon_; }
+  // Of all records, decoded or not.
+  u64 first_time() const { return first_time_; }
+  u64 last_time() const { return last_time_; }
+  const std::vector<Warning>& warnings() const { return warnings_; }
+
+ private:
+  void add_records(std::span<const Record> records) override;
+  void add_gap(u64 start, u16 cpu, const Gap& gap) override;
+  void add_warning(Warning warning) override;
+  Event* room_for(size_t count);
+  void keep_raw(const Record& record, Event& event);
+
+  Options options_{};
+  u8 instance_ = 0;
+  std::vector<Event> events_;  // never shrinks, so that refilling clears nothing
+  size_t size_ = 0;
+  size_t records_ = 0;
+  Buffer raw_;
+  u64 horizon_ = 0;
+  u64 first_time_ = kNever;
+  u64 last_time_ = 0;
+  std::vector<Warning> warnings_;
+};
+
+}  // namespace kvmscope

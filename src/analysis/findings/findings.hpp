@@ -1,0 +1,51 @@
+// Watches each vCPU and VM for what deserves attention. docs/findings.md has the thresholds.
+#pragma once
+
+#include "analysis/findings/costly_pattern.hpp"
+#include "analysis/findings/fatal_exit.hpp"
+#include "analysis/findings/runqueue_wait.hpp"
+#include "analysis/findings/stuck_loop.hpp"
+
+namespace kvmscope {
+
+class Findings {
+ public:
+  explicit Findings(const FindingContext& context) : context_(context) {}
+
+  void see(const Exit& exit) {
+    if (exit.slot >= vcpus_.size() || vcpus_[exit.slot].who.thread != exit.thread ||
+        !vcpus_[exit.slot].is_active) [[unlikely]] {
+      admit(exit);
+    }
+    Vcpu& vcpu = vcpus_[exit.slot];
+    vcpu.fatal.see(exit);
+    if (!exit.happened) return;
+    vcpu.loop.see(exit);
+    vcpu.runqueue.see(exit);
+    vms_[exit.vm].see(exit);
+  }
+
+  // For the exits since the last call. Also sets the report's VMs and number of vCPU threads.
+  void summarize(Report& report);
+
+ private:
+  struct Vcpu {
+    Exit who;
+    bool is_active = false;  // since the last summary
+    LoopWatch loop;
+    FatalWatch fatal;
+    RunqueueWatch runqueue;
+  };
+
+  void admit(const Exit& exit);
+  void conclude(Vcpu& vcpu);
+
+  FindingContext context_;
+  std::vector<Vcpu> vcpus_;  // by slot
+  std::vector<PatternWatch> vms_;
+  std::vector<u32> active_vms_;
+  u64 active_threads_ = 0;
+  std::vector<Finding> found_;
+};
+
+}  // namespace kvmscope

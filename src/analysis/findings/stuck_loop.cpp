@@ -1,0 +1,77 @@
+#include "analysis/findings/stuck_loop.hpp"
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace kvmscope {
+namespace {
+
+// A healthy guest's timer tick breaks a streak within milliseconds. Firmware has delay loops that
+// run longer, so a loop that did end must have been long.
+constexpr u64 kLeastOngoing = 500 * kMillisecond;
+constexpr u64 kLeastEnded = 2 * kSecond;
+
+}  // namespace
+
+Finding LoopWatch::describe(const Streak& streak, bool goes_on, const Exit& last,
+                            const FindingContext& context) {
+  const Naming& naming = context.naming;
+  // Name first the place where the guest does something, not where interrupts catch it.
+  const auto weight = [&](size_t index) {
+    const Place& place = streak.places[index];
+    return std::tuple(index < streak.places_used, streak.counts(index),
+                      (naming.reasons().traits(place.reason) & trait::kAsync) == 0, place.count);
+  };
+  const size_t main = weight(1) > weight(0) ? 1 : 0;
+  std::vector<std::string> places;
+  u64 count = 0;
+  for (const size_t index : {main, 1 - main}) {
+    if (index != main && !streak.counts(index)) continue;
+    const Place& place = streak.places[index];
+    const Label detail = naming.details().describe(place.cause, place.detail);
+    places.push_back(fmt::format("{} at {} ({}{}{})", count_of(place.count, "exit"),
+                                 naming.describe_rip(place.rip),
+                                 naming.reasons().describe(place.reason).name,
+                                 detail.value.empty() ? "" : ", ", detail.value));
+    count += place.count;
+  }
+  const u64 start = context.since_start(streak.first_time());
+  const bool is_timed = context.clock_is_time;
+  const std::string when =
+      !is_timed ? ""
+                : fmt::format(" for {}, from {} on", format_duration(streak.length()),
+                              format_duration(start));
+  const u64 rip = streak.places[main].rip;
+  NamedValues evidence = context.identify(last);
+  evidence.insert(evidence.end(),
+                  {{"rip", hex(rip)},
+                   {"other_rip", places.size() > 1 ? hex(streak.places[1 - main].rip) : Value{}},
+                   {"reason", naming.reasons().describe(streak.places[main].reason).name},
+                   {"count", count},
+                   {"start_ns", is_timed ? start : Value{}},
+                   {"duration_ns", is_timed ? streak.length() : Value{}}});
+  return {"stuck_loop",
+          fmt::format("{} {} stuck{}: {}, and next to none elsewhere.", naming.describe_vcpu(last),
+                      goes_on ? "is" : "was", when, join(places, " and ")),
+          fmt::format("See what it does there: kvmscope events --where thread={} --where rip={:#x} "
+                      "--last 3",
+                      last.thread, rip),
+          std::move(evidence)};
+}
+
+void LoopWatch::report(const Exit& last, const FindingContext& context,
+                       std::vector<Finding>& findings) {
+  const auto lasted = [&](const Streak& streak, u64 least) {
+    return context.clock_is_time && streak.length() >= least;
+  };
+  const auto ended = std::exchange(ended_, std::nullopt);
+  const bool is_nearly_all = now_.hits() * 10 >= exits_ * 9;
+  if (now_.places_used > 0 && now_.hits() >= kLeastExits &&
+      (lasted(now_, kLeastOngoing) || is_nearly_all)) {
+    findings.push_back(describe(now_, true, last, context));
+  } else if (ended && lasted(*ended, kLeastEnded)) {
+    findings.push_back(describe(*ended, false, last, context));
+  }
+}
+
+}  // namespace kvmscope

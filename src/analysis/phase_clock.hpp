@@ -1,0 +1,121 @@
+// Splits one exit's time into phases. Where they overlap, the first of these wins: waiting for a
+// host CPU, halted, in the VMM, in the kernel.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "model/exit.hpp"
+
+namespace kvmscope {
+
+class PhaseClock {
+ public:
+  void start(u64 time) {
+    phases_ = {};
+    now_ = free_from_ = time;
+    state_ = State::running;
+    in_vmm_ = false;
+    was_in_vmm_ = false;
+    wait_count_ = 0;
+  }
+
+  void enter_vmm(u64 time) {
+    leave_vmm(time);
+    in_vmm_ = was_in_vmm_ = true;
+    begin_vmm();
+  }
+
+  // The thread has logged a KVM event, so it is back in KVM_RUN.
+  void leave_vmm(u64 time) {
+    advance(time);
+    state_ = State::running;
+    if (!in_vmm_) return;
+    in_vmm_ = false;
+    phases_.user += (now_ - vmm_since_) - (phases_.runqueue - runqueue_before_vmm_);
+    free_from_ = now_;
+  }
+
+  // Some ioctls other than KVM_RUN also load and unload the guest's FPU. After those the VMM
+  // goes on, with no kvm_userspace_exit.
+  void unload_fpu(u64 time) {
+    if (!was_in_vmm_) return;
+    enter_vmm(time);
+    is_tentative_ = true;
+  }
+  void return_to_vmm(u64 time) {
+    if (in_vmm_ && is_tentative_) in_vmm_ = false;
+    enter_vmm(time);
+  }
+
+  void switch_out(u64 time, bool preempted) {
+    advance(time);
+    state_ = preempted ? State::waiting : State::sleeping;
+    waiting_since_ = now_;
+  }
+
+  void wake(u64 time) {
+    if (state_ == State::sleeping) switch_out(time, true);
+  }
+
+  void switch_in(u64 time) {
+    advance(time);
+    if (std::exchange(state_, State::running) != State::waiting) return;
+    phases_.runqueue += now_ - waiting_since_;
+    if (wait_count_ == waits_.size()) {
+      // Joining the two oldest keeps the sum, and moves only where a very old wait lay.
+      waits_[1].length += waits_[0].length;
+      std::shift_left(waits_.begin(), waits_.end(), 1);
+      --wait_count_;
+    }
+    waits_[wait_count_++] = {now_, now_ - waiting_since_};
+  }
+
+  // A halt is logged only when it ends, with its length.
+  void end_halt(u64 time, u64 length) {
+    leave_vmm(time);
+    const u64 begin = now_ - std::min(length, now_ - free_from_);
+    u64 halted = now_ - begin;
+    for (const Wait& wait : std::span(waits_).first(wait_count_)) {
+      if (wait.end > begin) halted -= std::min({halted, wait.length, wait.end - begin});
+    }
+    phases_.halted += halted;
+    free_from_ = now_;
+  }
+
+  // Nothing if time ran backwards, so that the phases would not fit.
+  std::optional<Phases> finish(u64 time) {
+    if (time < now_) return std::nullopt;
+    leave_vmm(time);
+    return phases_;
+  }
+
+ private:
+  enum class State : u8 { running, sleeping, waiting };
+  struct Wait {
+    u64 end;
+    u64 length;
+  };
+
+  void advance(u64 time) { now_ = std::max(now_, time); }
+  void begin_vmm() {
+    is_tentative_ = false;
+    vmm_since_ = now_;
+    runqueue_before_vmm_ = phases_.runqueue;
+  }
+
+  Phases phases_;
+  u64 now_ = 0;
+  u64 free_from_ = 0;  // earlier time already has its phase
+  u64 vmm_since_ = 0;
+  u64 runqueue_before_vmm_ = 0;
+  u64 waiting_since_ = 0;
+  State state_ = State::running;
+  bool in_vmm_ = false;
+  bool was_in_vmm_ = false;
+  bool is_tentative_ = false;
+  u8 wait_count_ = 0;
+  std::array<Wait, 8> waits_{};
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,94 @@
+#include "analysis/pipeline.hpp"
+
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+Source with_kvm_events(Source source) {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> others;
+  for (const EventFormat& format : source.info.formats) {
+    if (format.system.starts_with("kvm")) return source;
+    if (format.system == "ftrace" || others.size() > kMostNamed) continue;
+    others.push_back(others.size() < kMostNamed ? format.system + ":" + format.name : "...");
+  }
+  fail("{} has no KVM events{}. Record them with kvmscope record, or trace-cmd record -e kvm",
+       source.info.name, others.empty() ? "" : ", only " + join(others, ", "));
+}
+
+std::vector<std::string> texts_of(const std::vector<Condition>& conditions) {
+  std::vector<std::string> texts;
+  texts.reserve(conditions.size());
+  for (const Condition& condition : conditions) texts.push_back(condition.text());
+  return texts;
+}
+
+Warning loss_warning(const Losses& losses) {
+  const u64 gaps = losses.gaps - losses.damaged;
+  const std::string lost = losses.lost_events > 0 ? count_of(losses.lost_events, "event")
+                                                  : "an unknown number of events";
+  return {"lost_events",
+          fmt::format("{} lost{}. Counts are too low, and no latency is taken across a gap. "
+                      "Record with a larger buffer (-m) or fewer events",
+                      lost, gaps > 0 ? " in " + count_of(gaps, "gap") : "")};
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Source source, PipelineOptions options, ExitSink& sink)
+    : source_(with_kvm_events(std::move(source))),
+      window_(options.window),
+      where_(texts_of(options.where)),
+      decoder_(source_.info),
+      naming_(decoder_.reasons(), source_.info.identities, std::move(options.devices),
+              std::move(options.symbols)),
+      filter_(std::move(options.where)),
+      merge_(source_, decoder_, {options.jobs, options.keep_raw}),
+      tracker_(naming_.threads(), gaps_, decoder_.declared(), source_.info.clock_is_time, sink) {
+  if (window_.start == 0 && window_.end == kNever) return;
+  if (!info().clock_is_time) fail("--time cannot apply: the {} clock is not time", info().clock);
+  if (window_.start > 0) gaps_.count_from(window_start());
+}
+
+void Pipeline::run_until(u64 time) {
+  for (auto events = merge_.next(time); !events.empty(); events = merge_.next(time)) {
+    tracker_.consume(events);
+  }
+}
+
+void Pipeline::finish() {
+  if (merge_.horizon() == kNever && merge_.end() <= window_end()) tracker_.finish();
+}
+
+TraceSummary Pipeline::take_summary(u64 length, std::vector<Warning>& warnings) {
+  const Losses losses = gaps_.take_losses();
+  if (losses.lost_events > 0 || losses.gaps > losses.damaged) {
+    warnings.push_back(loss_warning(losses));
+  }
+  for (Warning warning : merge_.warnings()) {
+    if (warning.kind == "damaged") {
+      if (losses.damaged == 0) continue;
+      warning.message = fmt::format(
+          "{} skipped, first on {}. Counts are too low, and no latency is taken across them",
+          count_of(losses.damaged, "damaged part"), warning.message);
+    }
+    warnings.push_back(std::move(warning));
+  }
+  for (const auto* list : {&info().warnings, &decoder_.warnings(), &naming_.symbols().warnings()}) {
+    warnings.insert(warnings.end(), list->begin(), list->end());
+  }
+  if (merge_.end() < window_start()) {
+    warnings.push_back({"no_match", fmt::format("--time starts after the trace, which lasts {}",
+                                                format_duration(since_start(merge_.end())))});
+  }
+  return {.name = info().name,
+          .format = info().format,
+          .arch = decoder_.arch(),
+          .kernel = info().kernel,
+          .clock = info().clock,
+          .duration = info().clock_is_time ? std::optional(length) : std::nullopt,
+          .losses = losses};
+}
+
+}  // namespace kvmscope

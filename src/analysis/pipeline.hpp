@@ -1,0 +1,55 @@
+// source -> decoder -> merge -> tracker, set up once for every command that reads a trace.
+#pragma once
+
+#include "analysis/filter.hpp"
+#include "analysis/merge.hpp"
+#include "analysis/tracker.hpp"
+
+namespace kvmscope {
+
+struct PipelineOptions {
+  GuestDevices devices;
+  Symbols symbols;
+  std::vector<Condition> where;
+  Span window{0, kNever};
+  unsigned jobs = 1;
+  bool keep_raw = false;
+};
+
+class Pipeline {
+ public:
+  Pipeline(Source source, PipelineOptions options, ExitSink& sink);
+
+  // On the trace's clock.
+  u64 start() const { return merge_.start(); }
+  u64 window_start() const { return saturating_add(start(), window_.start); }
+  u64 window_end() const { return saturating_add(start(), window_.end); }
+  u64 since_start(u64 time) const { return time - std::min(time, start()); }
+
+  void run_until(u64 time);
+  // Closes the open exits if the trace ends within the window.
+  void finish();
+
+  // Each call reports the losses since the one before. `length` is the time that they cover.
+  TraceSummary take_summary(u64 length, std::vector<Warning>& warnings);
+
+  const TraceInfo& info() const { return source_.info; }
+  const std::vector<std::string>& where() const { return where_; }
+  Merge& merge() { return merge_; }
+  Tracker& tracker() { return tracker_; }
+  Naming& naming() { return naming_; }
+  Filter& filter() { return filter_; }
+
+ private:
+  Source source_;
+  Span window_;
+  std::vector<std::string> where_;
+  Decoder decoder_;
+  Naming naming_;
+  Filter filter_;
+  Merge merge_;
+  GapLedger gaps_;
+  Tracker tracker_;
+};
+
+}  // namespace kvmscope

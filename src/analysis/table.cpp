@@ -1,0 +1,148 @@
+#include "analysis/table.hpp"
+
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+u64 by_count(const Stats& stats) { return stats.count; }
+
+template <u64 TimeStats::*Member>
+u64 by_time(const Stats& stats) {
+  return stats.time ? (*stats.time).*Member : 0;
+}
+
+u64 by_kernel(const Stats& stats) { return stats.split ? stats.split->kernel : 0; }
+
+template <std::optional<u64> TimeSplit::*Member>
+u64 by_phase(const Stats& stats) {
+  return stats.split ? ((*stats.split).*Member).value_or(0) : 0;
+}
+
+constexpr auto kSortColumns = std::to_array<SortColumn>({
+    {"count", "sample percent_sample share rate", by_count},
+    {"time", "percent_time total", by_time<&TimeStats::total>},
+    {"min", "min_t", by_time<&TimeStats::min>},
+    {"mean", "mean_t avg", by_time<&TimeStats::mean>},
+    {"p50", "", by_time<&TimeStats::p50>},
+    {"p90", "", by_time<&TimeStats::p90>},
+    {"p99", "", by_time<&TimeStats::p99>},
+    {"p999", "", by_time<&TimeStats::p999>},
+    {"max", "max_t", by_time<&TimeStats::max>},
+    {"kernel", "", by_kernel},
+    {"user", "", by_phase<&TimeSplit::user>},
+    {"halted", "", by_phase<&TimeSplit::halted>},
+    {"runqueue", "", by_phase<&TimeSplit::runqueue>},
+    {"key", "ev_name name", nullptr},
+});
+
+// Of two numbers in one base, the shorter is the smaller.
+bool label_before(const Label& left, const Label& right) {
+  const auto order = [](const Label& label) {
+    const bool is_numeric = label.is_number || label.value.starts_with("0x");
+    return std::tuple(label.value.empty(), is_numeric ? label.value.size() : 0,
+                      std::string_view(label.value));
+  };
+  return order(left) < order(right);
+}
+
+}  // namespace
+
+std::span<const SortColumn> all_sort_columns() { return kSortColumns; }
+
+const SortColumn& sort_column_named(std::string_view name) {
+  std::vector<std::string> names;
+  for (const SortColumn& column : kSortColumns) {
+    auto spellings = split_words(column.perf_names);
+    spellings.push_back(column.name);
+    for (const std::string_view spelling : spellings) {
+      if (equal_ignoring_case(spelling, name)) return column;
+    }
+    names.emplace_back(column.name);
+  }
+  fail_usage("cannot sort by '{}'. The columns are: {}", name, join(names, ", "));
+}
+
+Tally& Table::new_group() {
+  if (tallies_.size() >= query_.max_groups) return overflow_;
+  index_.add(key_.data());
+  return tallies_.emplace_back();
+}
+
+std::vector<Label> Table::labels(std::span<const u64> key, const Naming& naming) const {
+  std::vector<Label> labels(query_.by.size());
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if ((key.back() >> i & 1) != 0) labels[i] = query_.by[i]->describe(key[i], naming);
+  }
+  return labels;
+}
+
+bool Table::sorts_before(const Row& left, const Row& right) const {
+  if (const auto value = query_.sort->value; value != nullptr) {
+    if (value(left.stats) != value(right.stats)) return value(left.stats) > value(right.stats);
+  }
+  return std::lexicographical_compare(left.key.begin(), left.key.end(), right.key.begin(),
+                                      right.key.end(), label_before);
+}
+
+void Table::add_drill_down(const std::vector<Entry>& entries, const StatsContext& context,
+                           Report& report) const {
+  const size_t last = query_.by.size() - 1;
+  FlatIndex parents(query_.by.size() + 1);
+  std::vector<Tally> sums;
+  for (size_t position = 0; position < entries.size(); ++position) {
+    const Entry& entry = entries[position];
+    std::vector<u64> key(index_.key(entry.group).begin(), index_.key(entry.group).end());
+    key[last] = 0;
+    key.back() &= ~(u64{1} << last);
+    u32 parent = parents.find(key.data());
+    const bool is_shown = position < report.rows.size();
+    if (parent == FlatIndex::kAbsent) {
+      if (!is_shown) continue;
+      parent = parents.add(key.data());
+      sums.emplace_back();
+      const std::vector<Label>& labels = report.rows[position].key;
+      report.groups.emplace_back().sum.key.assign(labels.begin(), labels.end() - 1);
+    }
+    sums[parent].add(tallies_[entry.group]);
+    if (is_shown) report.groups[parent].rows.push_back(position);
+  }
+  for (size_t i = 0; i < sums.size(); ++i) report.groups[i].sum.stats = sums[i].stats(context);
+  std::stable_sort(report.groups.begin(), report.groups.end(),
+                   [this](const RowGroup& left, const RowGroup& right) {
+                     return sorts_before(left.sum, right.sum);
+                   });
+}
+
+void Table::summarize(const Naming& naming, const StatsContext& context, Report& report) const {
+  for (const Key* key : query_.by) report.by.emplace_back(key->name);
+  std::vector<Entry> entries;
+  entries.reserve(tallies_.size());
+  for (u32 group = 0; group < tallies_.size(); ++group) {
+    entries.push_back({{labels(index_.key(group), naming), tallies_[group].stats(context)}, group});
+  }
+  std::stable_sort(entries.begin(), entries.end(), [this](const Entry& left, const Entry& right) {
+    return sorts_before(left.row, right.row);
+  });
+
+  Tally total = overflow_;
+  Tally other = overflow_;
+  for (Entry& entry : entries) {
+    total.add(tallies_[entry.group]);
+    if (query_.limit == 0 || report.rows.size() < query_.limit) {
+      report.rows.push_back(std::move(entry.row));
+    } else {
+      other.add(tallies_[entry.group]);
+    }
+  }
+  // With groups missing, a sum over the others would be too small.
+  if (query_.by.size() > 1 && query_.by.back()->name == "detail" && overflow() == 0) {
+    add_drill_down(entries, context, report);
+  }
+  if (other.count() > 0) {
+    report.rows.push_back({std::vector<Label>(query_.by.size()), other.stats(context), true});
+  }
+  report.total = total.stats(context);
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,71 @@
+// Groups exits by the chosen keys. A group's key is its integers plus a mask of those that apply.
+#pragma once
+
+#include "analysis/keys.hpp"
+#include "analysis/tally.hpp"
+
+namespace kvmscope {
+
+struct SortColumn {
+  std::string_view name;
+  std::string_view perf_names;       // separated by spaces
+  u64 (*value)(const Stats& stats);  // largest first; null sorts by key
+};
+
+std::span<const SortColumn> all_sort_columns();
+// A usage error if there is none.
+const SortColumn& sort_column_named(std::string_view name);
+
+struct TableQuery {
+  std::vector<const Key*> by;
+  const SortColumn* sort = all_sort_columns().data();
+  size_t limit = 0;  // 0: all rows
+  size_t max_groups = 50000;
+};
+
+class Table {
+ public:
+  explicit Table(const TableQuery& query)
+      : query_(query), index_(query.by.size() + 1), key_(query.by.size() + 1) {}
+
+  void add(const Exit& exit, Naming& naming) {
+    u64 applies = 0;
+    const size_t width = query_.by.size();
+    for (size_t i = 0; i < width; ++i) {
+      if (query_.by[i]->extract(exit, naming, key_[i])) {
+        applies |= u64{1} << i;
+      } else {
+        key_[i] = 0;
+      }
+    }
+    if (applies == 0) return;
+    key_[width] = applies;
+    const u32 group = index_.find(key_.data());
+    (group != FlatIndex::kAbsent ? tallies_[group] : new_group()).add(exit);
+  }
+
+  // The exits that came after max_groups was reached, and are only in the [other] row.
+  u64 overflow() const { return overflow_.count(); }
+  // Sets the report's keys, rows, groups and total.
+  void summarize(const Naming& naming, const StatsContext& context, Report& report) const;
+
+ private:
+  struct Entry {
+    Row row;
+    u32 group;
+  };
+
+  Tally& new_group();
+  std::vector<Label> labels(std::span<const u64> key, const Naming& naming) const;
+  bool sorts_before(const Row& left, const Row& right) const;
+  void add_drill_down(const std::vector<Entry>& entries, const StatsContext& context,
+                      Report& report) const;
+
+  TableQuery query_;
+  FlatIndex index_;
+  std::vector<u64> key_;
+  std::vector<Tally> tallies_;
+  Tally overflow_;
+};
+
+}  // namespace kvmscope

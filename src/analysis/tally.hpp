@@ -1,0 +1,88 @@
+// The one accumulator that every row, group and total uses.
+#pragma once
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "model/exit.hpp"
+#include "model/report.hpp"
+
+namespace kvmscope {
+
+// Log-linear: each power of two has 32 buckets, so a bucket's middle is within 1.6% of any value
+// in it. Values below 64 are exact. An octave's buckets are allocated when it is first used.
+class Histogram {
+ public:
+  void add(u64 value, u64 count = 1) {
+    const auto octave = static_cast<unsigned>(std::bit_width(value >> kBits));
+    const u64 step = value >> (std::max(octave, 1U) - 1) & (kSteps - 1);
+    if (blocks_[octave] == 0) [[unlikely]] {
+      allocate(octave);
+    }
+    counts_[(blocks_[octave] - 1U) * kSteps + step] += count;
+  }
+  void add(const Histogram& other);
+
+  struct Step {
+    u64 lowest;
+    u64 highest;
+    u64 count;
+  };
+  // The buckets that are not empty, in order.
+  std::vector<Step> steps() const;
+
+ private:
+  static constexpr unsigned kBits = 5;
+  static constexpr size_t kSteps = size_t{1} << kBits;
+
+  void allocate(unsigned octave);
+
+  std::vector<u64> counts_;
+  std::array<u8, 64 - kBits + 1> blocks_{};  // where each octave is in counts_, from 1
+};
+
+// What the trace can show, and so which figures are not null.
+struct StatsContext {
+  Coverage coverage;
+  std::optional<u64> duration;
+  bool with_histogram = false;
+};
+
+class Tally {
+ public:
+  void add(const Exit& exit) {
+    ++count_;
+    reflected_ += exit.reflected ? 1 : 0;
+    if (!exit.timed) return;
+    ++timed_;
+    total_ += exit.duration;
+    squares_ += u128{exit.duration} * exit.duration;
+    min_ = std::min(min_, exit.duration);
+    max_ = std::max(max_, exit.duration);
+    idle_ += exit.idle;
+    phases_.user += exit.phases.user;
+    phases_.halted += exit.phases.halted;
+    phases_.runqueue += exit.phases.runqueue;
+    histogram_.add(exit.duration);
+  }
+  void add(const Tally& other);
+
+  u64 count() const { return count_; }
+  Stats stats(const StatsContext& context) const;
+
+ private:
+  TimeStats time_stats(const std::vector<Histogram::Step>& steps) const;
+
+  u128 squares_ = 0;
+  u64 count_ = 0;
+  u64 timed_ = 0;
+  u64 reflected_ = 0;
+  u64 total_ = 0;
+  u64 min_ = kNever;
+  u64 max_ = 0;
+  u64 idle_ = 0;
+  Phases phases_;
+  Histogram histogram_;
+};
+
+}  // namespace kvmscope

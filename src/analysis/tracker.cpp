@@ -1,0 +1,304 @@
+#include "analysis/tracker.hpp"
+
+#include "base/limits.hpp"
+
+namespace kvmscope {
+namespace {
+
+constexpr size_t kCacheLines = 4096;
+constexpr u64 kInvalidOpcode = 6;
+constexpr u64 kProtectionFault = 13;
+
+void set(Exit& exit, Detail kind, u64 value) {
+  exit.details[static_cast<size_t>(kind)] = value;
+  exit.present |= Exit::bit(kind);
+}
+
+void forget_details(Exit& exit) {
+  exit.happened = exit.timed = exit.resumed = exit.reflected = exit.has_instruction = false;
+  exit.present = 0;
+  exit.emulations = 0;
+  exit.written = 0;
+  exit.vmm_failure = 0;
+  exit.level = Level::unknown;
+}
+
+}  // namespace
+
+Tracker::Tracker(ThreadDirectory& directory, GapLedger& gaps, Coverage declared, bool clock_is_time,
+                 ExitSink& sink)
+    : directory_(directory),
+      gaps_(gaps),
+      sink_(sink),
+      coverage_(declared),
+      clock_is_time_(clock_is_time),
+      cache_(kCacheLines) {}
+
+inline Tracker::Thread* Tracker::find(u32 id) {
+  CacheLine& line = cache_[id % kCacheLines];
+  if (line.id != id) [[unlikely]] {
+    const auto found = threads_.find(id);
+    line = {id, found == threads_.end() ? nullptr : &found->second};
+  }
+  return line.thread;
+}
+
+inline Tracker::Thread& Tracker::find_or_add(u32 id) {
+  Thread* thread = find(id);
+  return thread != nullptr ? *thread : add(id);
+}
+
+inline Tracker::Thread* Tracker::find_in_exit(u32 id) {
+  Thread* thread = find(id);
+  return thread != nullptr && is_sound(*thread) ? thread : nullptr;
+}
+
+Tracker::Thread& Tracker::add(u32 id) {
+  if (threads_.size() == limits::kVcpuThreads) {
+    fail("the trace has more than {} live vCPU threads; it is probably damaged",
+         limits::kVcpuThreads);
+  }
+  if (free_slots_.empty()) free_slots_.push_back(static_cast<u32>(threads_.size()));
+  Thread& thread = threads_[id];
+  thread.exit.thread = id;
+  thread.exit.pid = directory_.pid(id);
+  thread.exit.vm = directory_.vm(id);
+  thread.exit.vcpu = directory_.vcpu(id);
+  thread.exit.slot = free_slots_.back();
+  free_slots_.pop_back();
+  cache_[id % kCacheLines] = {id, &thread};
+  return thread;
+}
+
+void Tracker::learn_vcpu(Exit& exit, u32 vcpu) {
+  if (vcpu == kNoVcpu) return;
+  exit.vcpu = vcpu;
+  directory_.set_vcpu(exit.thread, vcpu);
+}
+
+void Tracker::flush_failure(Thread& thread) {
+  if (std::exchange(thread.has_failure, false)) sink_.on_failure(thread.exit, thread.failure);
+}
+
+inline void Tracker::close(Thread& thread) {
+  if (coverage_.has(EventKind::nested_exit) && thread.exit.level == Level::unknown &&
+      is_sound(thread)) {
+    thread.exit.level = Level::l1;
+  }
+  if (thread.has_failure) [[unlikely]] {
+    flush_failure(thread);
+  }
+  if (thread.exit.happened) sink_.on_exit(thread.exit);
+  forget_details(thread.exit);
+}
+
+inline void Tracker::on_exit(const Event& event) {
+  Thread& thread = find_or_add(event.thread);
+  Exit& exit = thread.exit;
+  if (exit.happened || thread.has_failure) [[unlikely]] {
+    exit.resumed = true;
+    close(thread);
+  }
+  const Event::Exit& fields = event.exit;
+  const bool saw_entry = thread.entered_at >= gaps_.end() && thread.entered_at <= event.time;
+  exit.guest_time = saw_entry ? event.time - thread.entered_at : 0;
+  thread.entered_at = kNever;
+  exit.happened = true;
+  exit.time = event.time;
+  exit.cpu = event.cpu;
+  exit.rip = fields.rip;
+  exit.reason = {fields.isa, fields.reason};
+  exit.code = fields.code;
+  exit.traits = fields.traits;
+  if (fields.vcpu != exit.vcpu) [[unlikely]] {
+    learn_vcpu(exit, fields.vcpu);
+  }
+  if (fields.hint_kind != Detail::none) set(exit, fields.hint_kind, fields.hint);
+  if (fields.hint_kind == Detail::mmio) set(exit, Detail::page, access_address(fields.hint));
+  // A vector in the info fields is the cause. One that is logged later is only injected.
+  thread.hinted = exit.present & static_cast<u16>(Exit::bit(Detail::exception) - 1);
+  thread.clock.start(event.time);
+}
+
+inline void Tracker::on_entry(const Event& event) {
+  Thread& thread = find_or_add(event.thread);
+  Exit& exit = thread.exit;
+  if (exit.vcpu == kNoVcpu) learn_vcpu(exit, event.entry.vcpu);
+  thread.entered_at = event.time;
+  exit.resumed = true;
+  if (is_sound(thread)) {
+    const auto phases = thread.clock.finish(event.time);
+    exit.timed = phases && clock_is_time_;
+    exit.duration = event.time - exit.time;
+    exit.phases = phases.value_or(Phases{});
+    exit.idle = exit.phases.halted;
+    if ((exit.traits & trait::kHalt) != 0) {
+      // The VMM may do the halting, and without kvm_vcpu_wakeup the trace cannot say who did.
+      exit.idle = coverage_.has(EventKind::halt_end) ? exit.phases.halted + exit.phases.user
+                                                     : exit.duration - exit.phases.runqueue;
+    }
+  }
+  close(thread);
+}
+
+inline void Tracker::on_detail(const Event& event) {
+  Thread* thread = find(event.thread);
+  if (thread == nullptr) return;
+  const Event::Cause& detail = event.detail;
+  if (thread->has_failure && detail.kind == Detail::exception) [[unlikely]] {
+    using enum EmulationFailure::Outcome;
+    if (detail.value == (kInjected | kInvalidOpcode)) thread->failure.outcome = invalid_opcode;
+    if (detail.value == (kInjected | kProtectionFault)) thread->failure.outcome = protection_fault;
+  }
+  if (!is_sound(*thread)) return;
+  Exit& exit = thread->exit;
+  thread->clock.leave_vmm(event.time);
+  // The emulator also runs CPUID for itself, as on a vCPU reset.
+  if (detail.kind == Detail::cpuid && (exit.traits & trait::kMayRunCpuid) == 0) return;
+  const u16 bit = Exit::bit(detail.kind);
+  if ((exit.present & ~thread->hinted & bit) != 0) return;
+  thread->hinted &= static_cast<u16>(~bit);
+  set(exit, detail.kind, detail.value);
+  exit.written += detail.written;
+}
+
+void Tracker::on_emulation(const Event& event) {
+  Thread& thread = find_or_add(event.thread);
+  Exit& exit = thread.exit;
+  const Event::Emulation& emulation = event.emulation;
+  flush_failure(thread);
+  if (exit.happened && !is_sound(thread)) {
+    // The gap may hide an entry and another exit, so this need not belong to the open one.
+    exit.resumed = true;
+    close(thread);
+  }
+  if (!exit.happened) {
+    exit.time = event.time;
+    exit.cpu = event.cpu;
+    exit.rip = emulation.rip;
+  } else {
+    thread.clock.leave_vmm(event.time);
+  }
+  if (emulation.failed) {
+    thread.has_failure = true;
+    thread.failure = {emulation.rip, emulation.instruction};
+    // Refused before decoding: the bytes are those of an earlier instruction.
+    if (thread.attempted_rip != emulation.rip) thread.failure.instruction.length = 0;
+    return;
+  }
+  thread.attempted_rip = emulation.rip;
+  ++exit.emulations;
+  if (!exit.happened || !exit.has_instruction) exit.instruction = emulation.instruction;
+  exit.has_instruction = true;
+  if (exit.happened) return;
+  sink_.on_exit(exit);
+  forget_details(exit);
+}
+
+inline void Tracker::on_return_to_vmm(const Event& event) {
+  Thread* thread = find(event.thread);
+  if (thread == nullptr) return;
+  if (thread->has_failure && event.value == vmm_reason::kInternalError) {
+    thread->failure.outcome = EmulationFailure::Outcome::vmm_error;
+  }
+  Exit& exit = thread->exit;
+  const auto reason = static_cast<u32>(event.value);
+  const bool is_deadly = reason == vmm_reason::kShutdown || reason == vmm_reason::kFailEntry;
+  if (is_sound(*thread)) {
+    thread->clock.return_to_vmm(event.time);
+    if (is_deadly || reason == vmm_reason::kInternalError) exit.vmm_failure = reason;
+    if (!exit.has(Detail::vmm_reason)) set(exit, Detail::vmm_reason, reason);
+  } else if (is_deadly) {
+    // When VMLAUNCH itself fails there is no kvm_exit.
+    close(*thread);
+    exit.time = event.time;
+    exit.vmm_failure = reason;
+    sink_.on_exit(exit);
+    forget_details(exit);
+  }
+}
+
+void Tracker::on_switch(const Event& event) {
+  if (!coverage_.shows_runqueue()) return;
+  const Event::Switch& change = event.sched_switch;
+  if (Thread* from = find_in_exit(change.from))
+    from->clock.switch_out(event.time, change.preempted);
+  if (Thread* to = find_in_exit(change.to)) to->clock.switch_in(event.time);
+}
+
+void Tracker::end_thread(u32 id) {
+  Thread* thread = find(id);
+  if (thread == nullptr) return;
+  close(*thread);
+  free_slots_.push_back(thread->exit.slot);
+  cache_[id % kCacheLines] = {};
+  threads_.erase(id);
+}
+
+void Tracker::on_rare(const Event& event) {
+  Thread* thread =
+      find_in_exit(event.kind == EventKind::sched_wake ? event.task.thread : event.thread);
+  switch (event.kind) {
+    case EventKind::sched_wake:
+      if (thread != nullptr) thread->clock.wake(event.time);
+      break;
+    case EventKind::halt_end:
+      if (thread != nullptr) thread->clock.end_halt(event.time, event.value);
+      break;
+    case EventKind::nested_exit:
+      if (thread != nullptr) thread->exit.level = Level::l2;
+      break;
+    case EventKind::nested_reflect:
+      // KVM also makes up exits for L1, such as for a pending interrupt right after VMRUN.
+      if (thread != nullptr) thread->exit.reflected = thread->exit.level == Level::l2;
+      break;
+    case EventKind::thread_start:
+    case EventKind::thread_end:
+      end_thread(event.task.thread);
+      [[fallthrough]];
+    case EventKind::thread_rename:
+      directory_.apply(event);
+      break;
+    case EventKind::gap:
+      gaps_.add(event.gap);
+      [[fallthrough]];
+    default:
+      sink_.on_other(event);
+  }
+}
+
+void Tracker::consume(std::span<const Event* const> events) {
+  for (const Event* const pointer : events) {
+    const Event& event = *pointer;
+    coverage_.add(event.kind);
+    if (event.kind == EventKind::exit) {
+      on_exit(event);
+    } else if (event.kind == EventKind::entry) {
+      on_entry(event);
+    } else if (event.kind == EventKind::detail) {
+      on_detail(event);
+    } else if (event.kind == EventKind::fpu) {
+      Thread* thread = find_in_exit(event.thread);
+      if (thread != nullptr && event.value != 0) thread->clock.leave_vmm(event.time);
+      if (thread != nullptr && event.value == 0) thread->clock.unload_fpu(event.time);
+    } else if (event.kind == EventKind::to_vmm) {
+      on_return_to_vmm(event);
+    } else if (event.kind == EventKind::emulation) {
+      on_emulation(event);
+    } else if (event.kind == EventKind::sched_switch) {
+      on_switch(event);
+    } else {
+      on_rare(event);
+    }
+  }
+}
+
+void Tracker::finish() {
+  std::vector<std::pair<u64, u32>> open;
+  open.reserve(threads_.size());
+  for (const auto& [id, thread] : threads_) open.emplace_back(thread.exit.time, id);
+  std::sort(open.begin(), open.end());
+  for (const auto& [time, id] : open) end_thread(id);
+}
+
+}  // namespace kvmscope

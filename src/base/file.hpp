@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+// An owned descriptor and the name that its errors use.
+class File {
+ public:
+  File() = default;
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+  File(File&& other) noexcept { *this = std::move(other); }
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  static File open_to_read(const std::string& path);
+  // A nameless file in $TMPDIR, else /var/tmp or /tmp.
+  static File temporary(const std::string& name);
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  int descriptor() const { return descriptor_; }
+  const std::string& name() const { return name_; }
+  u64 size() const;
+  bool is_regular() const;
+
+  // Both return less than was asked for only at the end of the file.
+  size_t read_at(u64 offset, std::span<u8> into) const;
+  size_t read(std::span<u8> into) const;
+  Buffer read_at(u64 offset, u64 size) const;
+  void write(Bytes bytes) const;
+
+ private:
+  int descriptor_ = -1;
+  std::string name_;
+};
+
+// For /proc, /sys and tracefs, where failing is normal. Leaves errno set.
+std::optional<std::string> try_read_file(const std::string& path);
+std::vector<std::string> list_directory(const std::string& path);
+std::string read_link(const std::string& path);
+
+}  // namespace kvmscope

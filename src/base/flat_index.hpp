@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+// Numbers tuples of `width` integers 0, 1, 2... in the order first seen. Open addressing: a
+// look-up allocates nothing and usually touches two cache lines.
+class FlatIndex {
+ public:
+  static constexpr u32 kAbsent = ~u32{0};
+
+  explicit FlatIndex(size_t width = 1)
+      : width_(width), slots_(size_t{1} << (64 - shift_), kAbsent) {}
+
+  u32 size() const { return size_; }
+  std::span<const u64> key(u32 number) const { return {&keys_[number * width_], width_}; }
+  u32 find(const u64* key) const { return slots_[slot_of(key)]; }
+
+  // The key must be absent.
+  u32 add(const u64* key) {
+    slots_[slot_of(key)] = size_;
+    keys_.insert(keys_.end(), key, key + width_);
+    if (size_t{++size_} * 4 > slots_.size()) grow();
+    return size_ - 1;
+  }
+
+ private:
+  size_t slot_of(const u64* key) const {
+    constexpr u64 kGoldenRatio = 0x9e3779b97f4a7c15;
+    u64 hash = 0;
+    for (size_t i = 0; i < width_; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kGoldenRatio;
+    for (size_t slot = hash >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
+      if (slots_[slot] == kAbsent) return slot;
+      const u64* held = &keys_[slots_[slot] * width_];
+      u64 difference = 0;
+      for (size_t i = 0; i < width_; ++i) difference |= held[i] ^ key[i];
+      if (difference == 0) return slot;
+    }
+  }
+
+  void grow() {
+    --shift_;
+    slots_.assign(slots_.size() * 2, kAbsent);
+    for (u32 number = 0; number < size_; ++number) slots_[slot_of(key(number).data())] = number;
+  }
+
+  size_t width_;
+  unsigned shift_ = 64 - 8;
+  u32 size_ = 0;
+  std::vector<u32> slots_;
+  std::vector<u64> keys_;
+};
+
+}  // namespace kvmscope

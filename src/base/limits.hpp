@@ -1,0 +1,20 @@
+// Bounds on what a file may claim, well above real hosts. docs/limits.md lists them.
+#pragma once
+
+#include "base/bytes.hpp"
+
+namespace kvmscope::limits {
+
+constexpr size_t kCpus = 8192;
+constexpr size_t kInstances = 255;
+constexpr size_t kStreams = 16384;
+constexpr size_t kVcpuThreads = 65536;
+constexpr size_t kThreads = 4 * kMiB;   // the kernel's own bound on pid_max
+constexpr size_t kPageSize = 8 * kMiB;  // 128 system pages of 64 KiB
+constexpr size_t kChunkSize = 128 * kMiB;
+constexpr size_t kSectionSize = 256 * kMiB;
+constexpr size_t kSections = 65536;
+constexpr size_t kEventFormats = 65536;
+constexpr size_t kFieldsPerEvent = 1024;
+
+}  // namespace kvmscope::limits

@@ -1,0 +1,138 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+
+namespace kvmscope {
+namespace {
+
+constexpr std::string_view kBlank = " \t\r\n";
+
+struct CodePoint {
+  u32 value;
+  size_t size;  // 0: not UTF-8
+};
+
+CodePoint first_code_point(std::string_view text) {
+  const auto lead = static_cast<u8>(text[0]);
+  if (lead < 0x80) return {lead, 1};
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  if (size < 2 || size > 4 || size > text.size()) return {};
+  u32 value = lead & (0x7fU >> size);
+  for (const char next : text.substr(1, size - 1)) {
+    if ((next & 0xc0) != 0x80) return {};
+    value = value << 6 | (static_cast<u8>(next) & 0x3fU);
+  }
+  const bool overlong = value < (size == 2 ? 0x80U : size == 3 ? 0x800U : 0x10000U);
+  if (overlong || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff)) return {};
+  return {value, size};
+}
+
+bool steers_the_terminal(u32 code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+         code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+size_t columns_of(u32 code) {
+  const auto within = [code](u32 first, u32 last) { return code >= first && code <= last; };
+  if (within(0x300, 0x36f) || within(0x200b, 0x200d) || within(0xfe00, 0xfe0f)) return 0;
+  const bool wide = within(0x1100, 0x115f) || within(0x2e80, 0xa4cf) || within(0xac00, 0xd7a3) ||
+                    within(0xf900, 0xfaff) || within(0xff00, 0xff60) || within(0x1f300, 0x1faff) ||
+                    within(0x20000, 0x3fffd);
+  return wide ? 2 : 1;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlank)));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (true) {
+    const size_t end = text.find(separator);
+    parts.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (text = trim(text); !text.empty(); text = trim(text.substr(words.back().size()))) {
+    words.push_back(text.substr(0, text.find_first_of(kBlank)));
+  }
+  return words;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+bool equal_ignoring_case(std::string_view left, std::string_view right) {
+  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
+                    [](u8 one, u8 other) { return std::tolower(one) == std::tolower(other); });
+}
+
+std::optional<u64> parse_number(std::string_view text, int base) {
+  if (text.starts_with("0x") || text.starts_with("0X")) {
+    text.remove_prefix(2);
+    base = 16;
+  }
+  u64 value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::optional<u64> labelled_number(std::string_view text, std::string_view label) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (!line.starts_with(label) || !line.substr(label.size()).starts_with(':')) continue;
+    const auto words = split_words(line.substr(label.size() + 1));
+    if (!words.empty()) return parse_number(words[0]);
+  }
+  return std::nullopt;
+}
+
+std::string hex(u64 value) { return fmt::format("{:#x}", value); }
+
+std::string hex_bytes(Bytes bytes) {
+  std::string text;
+  for (const u8 byte : bytes) text += fmt::format("{}{:02x}", text.empty() ? "" : " ", byte);
+  return text;
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const CodePoint point = first_code_point(text);
+    if (point.size == 0 || steers_the_terminal(point.value)) {
+      result += fmt::format("\\x{:02x}", static_cast<u8>(text[0]));
+      text.remove_prefix(1);
+    } else {
+      result += text.substr(0, point.size);
+      text.remove_prefix(point.size);
+    }
+  }
+  return result;
+}
+
+size_t display_width(std::string_view text) {
+  size_t width = 0;
+  while (!text.empty()) {
+    const CodePoint point = first_code_point(text);
+    width += columns_of(point.value);
+    text.remove_prefix(std::max<size_t>(point.size, 1));
+  }
+  return width;
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+std::string_view trim(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::vector<std::string_view> split_words(std::string_view text);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+bool equal_ignoring_case(std::string_view left, std::string_view right);
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// The whole text must be the number. A 0x prefix selects hex whatever the base.
+std::optional<u64> parse_number(std::string_view text, int base = 10);
+// The number after "LABEL:" at the start of a line, as in /proc and tracefs statistics.
+std::optional<u64> labelled_number(std::string_view text, std::string_view label);
+
+std::string hex(u64 value);
+std::string hex_bytes(Bytes bytes);
+
+// Writes control characters, direction overrides and invalid UTF-8 as \xNN.
+std::string printable(std::string_view text);
+// Terminal columns of printable text.
+size_t display_width(std::string_view text);
+
+}  // namespace kvmscope

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+// Appends trace.dat's form of a compressed block: u32 packed size, u32 plain size, one frame.
+void append_zstd_block(Bytes plain, Buffer& out);
+// False unless the frame fills `plain` exactly.
+bool zstd_unpack(Bytes packed, std::span<u8> plain);
+const char* zstd_version();
+
+}  // namespace kvmscope

@@ -1,0 +1,39 @@
+// A command is a table of flags and a function. Only parser.cpp knows CLI11.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+struct Flag {
+  std::string names;  // "-o,--output"; a name without dashes is a positional argument
+  std::string value;  // "FILE"; empty for a switch
+  std::string help;
+  std::function<void(const std::string& value)> apply;  // once for each use
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string footer;
+  std::vector<Flag> flags;
+  // Gets the words after "--", if `takes_command`.
+  std::function<ExitStatus(const std::vector<std::string>& command)> run;
+  bool takes_command = false;
+};
+
+Command record_command();
+Command report_command();
+Command events_command();
+
+ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<std::string> words);
+
+// Each is a usage error, naming the flag, unless the value is positive and well formed.
+u64 positive_number(std::string_view flag, std::string_view value, u64 most = ~u64{0});
+u64 positive_duration(std::string_view flag, std::string_view value);
+
+}  // namespace kvmscope

@@ -1,0 +1,102 @@
+#include "decoders/decoder.hpp"
+
+#include <algorithm>
+
+namespace kvmscope {
+namespace {
+
+struct Architecture {
+  std::string_view name;
+  // Several architectures have a kvm_exit, so its fields tell them apart.
+  std::string_view telling_event;
+  std::string_view telling_field;
+  std::span<const EventRule> (*rules)();
+};
+
+constexpr auto kArchitectures = std::to_array<Architecture>({
+    {"x86_64", "kvm_exit", "guest_rip", x86_rules},
+});
+
+const Architecture& architecture_of(const TraceInfo& info) {
+  bool has_exit_event = false;
+  for (const EventFormat& format : info.formats) {
+    has_exit_event = has_exit_event || format.name == "kvm_exit";
+    for (const Architecture& architecture : kArchitectures) {
+      if (format.name == architecture.telling_event &&
+          format.field(architecture.telling_field) != nullptr) {
+        return architecture;
+      }
+    }
+  }
+  if (has_exit_event) {
+    fail("{} has a kvm_exit event that is not x86's{}. Only x86 traces can be read", info.name,
+         info.machine.empty() ? "" : " (it is from " + info.machine + ")");
+  }
+  return kArchitectures[0];
+}
+
+bool is_one_of(std::string_view name, std::string_view alternatives) {
+  const auto names = split(alternatives, '|');
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// Nothing if a needed field is missing.
+std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_view wanted) {
+  BoundFields bound{};
+  size_t index = 0;
+  for (std::string_view names : split_words(wanted)) {
+    const bool optional = names.starts_with('?');
+    names.remove_prefix(optional ? 1 : 0);
+    const auto found =
+        std::find_if(format.fields.begin(), format.fields.end(), [&](const FieldFormat& field) {
+          return field.shape != FieldFormat::Shape::dynamic_array && is_one_of(field.name, names);
+        });
+    if (found != format.fields.end()) {
+      bound.at(index) = {found->offset, found->size};
+    } else if (!optional) {
+      return std::nullopt;
+    }
+    ++index;
+  }
+  return bound;
+}
+
+}  // namespace
+
+Decoder::Decoder(const TraceInfo& info)
+    : reasons_(info.formats), swap_(info.swap), binding_by_id_(size_t{1} << 16), bindings_(1) {
+  const Architecture& architecture = architecture_of(info);
+  arch_ = architecture.name;
+  bindings_[0].least_size = ~u32{0};
+  for (const EventFormat& format : info.formats) {
+    binding_by_id_[format.id] = static_cast<u32>(bindings_.size());
+    Binding& binding = bindings_.emplace_back();
+    binding.format = &format;
+    for (const auto rules : {architecture.rules(), common_kvm_rules(), host_rules()}) {
+      if (binding.decode == nullptr) bind(format, rules, binding);
+    }
+    if (binding.decode != nullptr && info.formats_were_recorded) declared_.add(binding.kind);
+    mmio_was_recorded_ = mmio_was_recorded_ || format.name == "kvm_mmio";
+  }
+}
+
+void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, Binding& binding) {
+  const auto rule = std::find_if(rules.begin(), rules.end(), [&](const EventRule& candidate) {
+    return candidate.system == format.system && is_one_of(format.name, candidate.names);
+  });
+  if (rule == rules.end()) return;
+  const auto fields = bind_fields(format, rule->fields);
+  if (!fields) {
+    warnings_.push_back({"unknown_layout", fmt::format("{} is ignored: it lacks a field among: {}",
+                                                       format.name, rule->fields)});
+    return;
+  }
+  binding.decode = rule->decode;
+  binding.kind = rule->kind;
+  binding.fields = *fields;
+  for (const BoundField& field : *fields) {
+    binding.least_size = std::max(binding.least_size, field.offset + field.size);
+  }
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+using SymbolicTable = std::map<u64, std::string>;
+
+// The tables of a print format's __print_symbolic calls, in order. An entry whose key is not a
+// constant expression is left out.
+std::vector<SymbolicTable> symbolic_tables(std::string_view print_format);
+
+}  // namespace kvmscope

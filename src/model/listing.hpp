@@ -1,0 +1,34 @@
+// What `events` prints: single events, and whole exits.
+#pragma once
+
+#include "model/report.hpp"
+
+namespace kvmscope {
+
+struct ListedEvent {
+  u64 time = 0;       // from the start of the trace
+  u64 timestamp = 0;  // on the trace's clock
+  bool clock_is_time = true;
+  u16 cpu = 0;
+  std::optional<u32> thread;  // a gap has none
+  std::string comm;
+  std::string name;
+  NamedValues fields;
+  std::string text;
+};
+
+struct ListedExit {
+  ExitSummary summary;
+  u32 code = 0;
+  std::string vm;
+  std::optional<u32> vcpu;
+  u32 thread = 0;
+  std::string symbol;
+  std::string level;
+  std::optional<bool> reflected;
+  std::optional<TimeSplit> split;
+  std::vector<ListedEvent> events;
+  u64 omitted_events = 0;
+};
+
+}  // namespace kvmscope

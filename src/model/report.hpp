@@ -1,0 +1,172 @@
+// What the writers print. It holds names and final figures, and nothing to look up.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/trace_info.hpp"
+
+namespace kvmscope {
+
+// One key's value in a row, such as "0x3f8:W" named "COM1 data".
+struct Label {
+  std::string value;  // empty: the key does not apply
+  std::string name{};
+  bool is_number = false;
+};
+
+struct TimeStats {
+  u64 total = 0;
+  u64 min = 0;
+  u64 mean = 0;
+  u64 stddev = 0;
+  u64 p50 = 0;
+  u64 p90 = 0;
+  u64 p99 = 0;
+  u64 p999 = 0;
+  u64 max = 0;
+};
+
+struct TimeSplit {
+  u64 kernel = 0;
+  std::optional<u64> user;
+  std::optional<u64> halted;
+  std::optional<u64> runqueue;
+};
+
+struct Bucket {
+  u64 upper = 0;  // inclusive
+  u64 count = 0;
+};
+
+struct Stats {
+  u64 count = 0;
+  u64 timed = 0;
+  u64 idle = 0;
+  std::optional<u64> reflected;
+  std::optional<double> per_second;
+  std::optional<TimeStats> time;
+  std::optional<TimeSplit> split;
+  std::vector<Bucket> histogram;
+
+  u64 busy() const { return time ? time->total - idle : 0; }
+};
+
+struct Row {
+  std::vector<Label> key;
+  Stats stats;
+  bool other = false;
+};
+
+// The rows that share all keys but the last.
+struct RowGroup {
+  Row sum;
+  std::vector<size_t> rows;  // those that were not cut
+};
+
+struct FailedInstruction {
+  u64 rip = 0;
+  std::string mode;
+  std::string bytes;
+  std::string assembly;  // empty: the bytes are no instruction
+  bool guessed = false;
+  u64 count = 0;
+  std::string symbol;
+  std::optional<u64> address;  // of the first
+  std::string outcome;         // of the first; empty: not seen
+};
+
+struct EmulationSummary {
+  u64 attempts = 0;
+  u64 failures = 0;
+  std::vector<FailedInstruction> failed;
+};
+
+struct ExitSummary {
+  std::optional<u64> time;
+  std::optional<u64> duration;
+  std::string reason;
+  u64 rip = 0;
+  Label detail;
+};
+
+using Value = std::variant<std::monostate, u64, i64, double, std::string>;
+using NamedValues = std::vector<std::pair<std::string, Value>>;
+
+struct Finding {
+  std::string kind;
+  std::string message;
+  std::string next_step;
+  NamedValues evidence;
+  std::vector<ExitSummary> exits{};  // oldest first
+};
+
+struct VcpuTime {
+  u64 guest = 0;
+  u64 exits = 0;
+  u64 halted = 0;
+};
+
+struct ShadowPages {
+  u64 created = 0;
+  u64 reused = 0;
+  u64 synced = 0;
+  u64 unsynced = 0;
+  u64 zapped = 0;
+};
+
+struct HostFaults {
+  u32 thread = 0;
+  std::string comm;
+  bool in_kernel = false;
+  u64 error_code = 0;
+  std::string meaning;
+  u64 count = 0;
+};
+
+struct Losses {
+  u64 lost_events = 0;
+  u64 gaps = 0;
+  u64 damaged = 0;
+};
+
+struct TraceSummary {
+  std::string name;
+  std::string format;
+  std::string arch;
+  std::string kernel;
+  std::string clock;
+  std::optional<u64> duration;
+  Losses losses;
+};
+
+// From the start of the trace.
+struct Span {
+  u64 start = 0;
+  u64 end = 0;
+};
+
+struct Report {
+  TraceSummary trace;
+  std::optional<Span> interval;
+  std::vector<std::string> by;
+  std::vector<std::string> where;
+  std::vector<std::string> vms;
+  u64 vcpu_threads = 0;
+  bool has_histograms = false;
+
+  std::vector<Row> rows;
+  std::vector<RowGroup> groups;  // for a drill-down
+  Stats total;
+
+  std::optional<VcpuTime> vcpu_time;
+  std::optional<EmulationSummary> emulation;
+  std::optional<ShadowPages> shadow_pages;
+  std::optional<std::vector<HostFaults>> host_faults;
+  std::vector<Finding> findings;
+  std::vector<Warning> warnings;
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,128 @@
+#include "record/drain.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/units.hpp"
+
+namespace kvmscope {
+namespace {
+
+// One thread compresses about 500 MB/s, and a CPU at a million exits a second makes 200.
+constexpr size_t kCpusPerWorker = 4;
+constexpr size_t kChunkSize = 128 * kKiB;
+// poll() is silent until a buffer is a quarter full, so a quiet guest's events are fetched on a
+// timer. It also bounds what a killed recorder leaves in the kernel.
+constexpr u64 kSweepPeriod = 200 * kMillisecond;
+// An event's time is taken a moment before it can be read.
+constexpr u64 kCommitMargin = 10 * kMillisecond;
+
+}  // namespace
+
+Drain::Drain(const Instance& instance, RecordingFile& file)
+    : layout_(instance.layout()), file_(file), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
+  if (!stop_signal_) fail("cannot create an eventfd: {}", errno_text());
+  for (const u16 cpu : instance.cpus()) {
+    if (workers_.empty() || workers_.back().buffers.size() == kCpusPerWorker)
+      workers_.emplace_back();
+    workers_.back().buffers.push_back({cpu, instance.open_pages(cpu)});
+  }
+  try {
+    for (Worker& worker : workers_) {
+      worker.chunk.resize(round_up(kChunkSize, layout_.size));
+      worker.thread = std::thread([this, &worker] {
+        try {
+          work(worker);
+        } catch (...) {
+          worker.error = std::current_exception();
+          has_failed_ = true;
+        }
+      });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail("cannot start a thread: {}", error.what());
+  }
+}
+
+Drain::Outcome Drain::save_chunk(Worker& worker, const CpuBuffer& buffer, bool to_the_end) {
+  Outcome outcome = Outcome::more_to_read;
+  size_t size = 0;
+  while (size < worker.chunk.size() && outcome == Outcome::more_to_read) {
+    const auto page = std::span(worker.chunk).subspan(size, layout_.size);
+    const ssize_t got = read(buffer.pages.descriptor(), page.data(), page.size());
+    if (got > 0) {
+      // A short page means that we have caught up with the writer, and chasing it would only yield
+      // more of them. The first may be just the rest of a page that was read in part before.
+      if (!to_the_end && size > 0 && page_fill(page, layout_) < layout_.size / 2) {
+        outcome = Outcome::caught_up;
+      }
+      std::fill(page.begin() + got, page.end(), 0);
+      size += page.size();
+    } else if (got == 0 || errno == EAGAIN) {
+      outcome = Outcome::caught_up;
+    } else if (errno == ENODEV) {
+      outcome = Outcome::no_buffer;
+    } else if (errno != EINTR) {
+      fail("cannot read {}: {}", buffer.pages.name(), errno_text());
+    }
+  }
+  if (size > 0) file_.add_pages(buffer.cpu, Bytes(worker.chunk).first(size));
+  return outcome;
+}
+
+void Drain::work(Worker& worker) {
+  const size_t count = worker.buffers.size();
+  std::vector<pollfd> polled(count + 1, {-1, POLLIN, 0});
+  polled.back().fd = stop_signal_.descriptor();
+  std::vector<bool> is_behind(count);
+  std::vector<u64> caught_up_at(count);
+  u64 next_sweep = 0;
+  while (polled.back().revents == 0) {
+    const u64 now = monotonic_now();
+    const bool is_sweep = now >= next_sweep;
+    if (is_sweep) next_sweep = now + kSweepPeriod;
+    // A chunk at a time, so that one busy CPU does not starve the others.
+    for (size_t i = 0; i < count; ++i) {
+      if (!is_sweep && !is_behind[i] && polled[i].revents == 0) continue;
+      const Outcome outcome = save_chunk(worker, worker.buffers[i], false);
+      is_behind[i] = outcome == Outcome::more_to_read;
+      if (!is_behind[i]) caught_up_at[i] = now - kCommitMargin;
+      // A CPU that was never online fails poll() at once. The sweep notices when it arrives.
+      polled[i].fd = outcome == Outcome::no_buffer ? -1 : worker.buffers[i].pages.descriptor();
+    }
+    worker.complete_until = *std::min_element(caught_up_at.begin(), caught_up_at.end());
+    const bool has_backlog = std::find(is_behind.begin(), is_behind.end(), true) != is_behind.end();
+    const u64 wait = has_backlog ? 0 : (next_sweep - now) / kMillisecond + 1;
+    poll(polled.data(), polled.size(), static_cast<int>(wait));
+  }
+}
+
+u64 Drain::complete_until() const {
+  u64 time = kNever;
+  for (const Worker& worker : workers_) time = std::min(time, worker.complete_until.load());
+  return time;
+}
+
+void Drain::stop() {
+  eventfd_write(stop_signal_.descriptor(), 1);
+  for (Worker& worker : workers_) {
+    if (worker.thread.joinable()) worker.thread.join();
+  }
+}
+
+void Drain::finish() {
+  stop();
+  for (Worker& worker : workers_) {
+    if (worker.error) std::rethrow_exception(worker.error);
+    for (const CpuBuffer& buffer : worker.buffers) {
+      while (save_chunk(worker, buffer, true) == Outcome::more_to_read) {
+      }
+    }
+  }
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,56 @@
+// A private tracefs instance: its own buffers, events, clock and filter, so that no other tracer
+// notices us. Its name holds the owner's pid and start time, which tells the live from the stale.
+#pragma once
+
+#include <memory>
+
+#include "base/file.hpp"
+#include "sources/ring_page.hpp"
+
+struct tracefs_instance;
+
+namespace kvmscope {
+
+class Instance {
+ public:
+  // Tracing is off until start(). `buffer_size` is for each CPU; 0 chooses one.
+  Instance(const std::string& tracefs, u64 buffer_size);
+
+  void enable(const std::vector<std::string>& events);
+  // Limits tracing to these threads, and to whatever they start later.
+  void follow(const std::vector<u32>& threads);
+  std::vector<u32> followed() const;
+  void start() { write("tracing_on", "1"); }
+  void stop() { write("tracing_on", "0"); }
+
+  const std::vector<u16>& cpus() const { return cpus_; }
+  const PageLayout& layout() const { return layout_; }
+  File open_pages(u16 cpu) const;
+  // Empty for a CPU that has never been online.
+  std::string stats(u16 cpu) const;
+  std::string read(const std::string& file) const;
+
+ private:
+  struct Remover {
+    void operator()(tracefs_instance* instance) const;
+  };
+
+  bool try_write(const std::string& file, std::string_view text) const;
+  void write(const std::string& file, std::string_view text) const;
+  void size_buffers(u64 size);
+
+  std::string directory_;
+  std::unique_ptr<tracefs_instance, Remover> instance_;
+  // Closing this, even by dying, stops the tracing and frees the buffers.
+  File free_on_close_;
+  std::vector<u16> cpus_;
+  PageLayout layout_;
+};
+
+// Removes the instances of recorders that have died, and returns their number.
+size_t remove_stale_instances(const std::string& tracefs);
+
+// Large enough for a burst, small enough for a host with hundreds of CPUs.
+u64 default_buffer_size(u64 cpus, u64 available_memory);
+
+}  // namespace kvmscope

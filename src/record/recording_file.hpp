@@ -1,0 +1,64 @@
+// The output file. While recording it is a spool, which is only appended to and readable at every
+// moment. At the end a trace.dat, with each CPU's data in one piece, takes its place.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "base/file.hpp"
+#include "record/trace_dat_writer.hpp"
+#include "sources/trace_dat_layout.hpp"
+
+namespace kvmscope {
+
+class RecordingFile {
+ public:
+  // Fails if the path cannot be written. An earlier file stays in place until publish().
+  explicit RecordingFile(std::string path);
+
+  void begin(const TraceDatMetadata& metadata);
+  // Gives the spool its name, and keeps an earlier file as NAME.old.
+  void publish();
+
+  // Any thread may add. After a failed write they all fail, so that the spool has no hole.
+  void add_pages(u16 cpu, Bytes pages);
+  void add_notes(std::string_view notes) { add(spool::Entry::notes, 0, as_bytes(notes)); }
+  void add_checkpoint(u64 time) {
+    add(spool::Entry::checkpoint, 0, ByteWriter().put<u64>(time).bytes());
+  }
+
+  // If this fails the spool remains.
+  void convert(const TraceDatMetadata& metadata);
+  u64 size() const { return size_; }
+
+ private:
+  // A file beside the output, which is removed unless it has been moved into place.
+  class Draft {
+   public:
+    Draft(const std::string& destination, std::string_view suffix);
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+    ~Draft();
+    const File& file() const { return file_; }
+    void move_into_place();
+
+   private:
+    std::string path_;
+    File file_;
+  };
+  struct Block {
+    u64 offset;
+    u32 size;
+  };
+
+  void add(spool::Entry kind, u16 cpu, Bytes content);
+
+  std::string path_;
+  Draft spool_;
+  std::mutex mutex_;
+  std::string failure_;
+  std::atomic<u64> size_ = 0;
+  std::map<u32, std::vector<Block>> blocks_;  // by CPU
+};
+
+}  // namespace kvmscope

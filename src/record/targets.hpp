@@ -1,0 +1,46 @@
+// What is traced, and who its threads are.
+#pragma once
+
+#include <set>
+
+#include "model/trace_info.hpp"
+#include "record/instance.hpp"
+
+namespace kvmscope {
+
+struct TargetChoice {
+  std::vector<u32> pids;
+  std::vector<std::string> vm_names;
+  bool whole_host = false;
+
+  bool is_empty() const { return pids.empty() && vm_names.empty() && !whole_host; }
+};
+
+class Targets {
+ public:
+  // An empty choice waits for add_command(). Fails if a target does not exist.
+  explicit Targets(const TargetChoice& choice);
+
+  void add_command(u32 pid) { add(pid); }
+  void attach(Instance& instance) const;
+  bool have_all_ended() const;
+
+  // Looks for new threads and VMs, and returns what it had not known.
+  Identities discover(const Instance& instance);
+  const Identities& identities() const { return identities_; }
+
+ private:
+  void add(u32 pid);
+  void add_vm_named(const std::string& name);
+  void note_thread(u32 thread, u32 pid, Identities& news);
+  void note_vm(u32 pid, Identities& news);
+
+  bool whole_host_;
+  bool ids_are_global_;
+  std::map<u32, u64> start_times_;  // by pid
+  Identities identities_;
+  std::set<u32> vms_;
+  u64 next_search_ = 0;
+};
+
+}  // namespace kvmscope

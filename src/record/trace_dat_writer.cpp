@@ -1,0 +1,102 @@
+#include "record/trace_dat_writer.hpp"
+
+#include "base/zstd.hpp"
+#include "sources/trace_dat_layout.hpp"
+
+namespace kvmscope {
+namespace {
+
+using namespace trace_dat;
+
+// Every section's header names a string in the strings section. One serves them all.
+constexpr std::string_view kDescription = "kvmscope";
+constexpr std::string_view kClockName = "mono";
+
+void put_section_header(ByteWriter& file, Id id, bool compressed, u64 size) {
+  file.put<u16>(id).put<u16>(compressed ? kSectionIsCompressed : 0).put<u32>(0).put<u64>(size);
+}
+
+void put_packed_section(ByteWriter& file, Id id, const ByteWriter& content) {
+  Buffer block;
+  append_zstd_block(content.bytes(), block);
+  put_section_header(file, id, true, block.size());
+  file.append(block);
+}
+
+void put_option(ByteWriter& options, Id id, const ByteWriter& data) {
+  options.put<u16>(id).sized<u32>(data.bytes());
+}
+
+std::vector<std::pair<Id, ByteWriter>> metadata_blocks(const TraceDatMetadata& metadata) {
+  ByteWriter headers;
+  headers.c_string("header_page").sized<u64>(as_bytes(metadata.header_page));
+  headers.c_string("header_event").sized<u64>(as_bytes(metadata.header_event));
+  ByteWriter formats;
+  formats.put<u32>(static_cast<u32>(metadata.formats.size()));
+  for (const auto& [system, texts] : metadata.formats) {
+    formats.c_string(system).put<u32>(static_cast<u32>(texts.size()));
+    for (const std::string& text : texts) formats.sized<u64>(as_bytes(text));
+  }
+  const ByteWriter empty = ByteWriter().put<u32>(0);
+  return {
+      {kHeaders, headers},      {kFtraceFormats, empty},
+      {kEventFormats, formats}, {kKallsyms, empty},
+      {kPrintk, empty},         {kCmdlines, ByteWriter().sized<u64>(as_bytes(metadata.cmdlines))}};
+}
+
+void put_host_options(ByteWriter& options, const TraceDatMetadata& metadata) {
+  put_option(options, kClock, ByteWriter().c_string(fmt::format("[{}]", kClockName)));
+  put_option(options, kUname, ByteWriter().c_string(metadata.uname));
+  put_option(options, kCpuCount, ByteWriter().put<u32>(metadata.cpu_count));
+  for (const std::string& stats : metadata.cpu_stats) {
+    put_option(options, kCpuStats, ByteWriter().c_string(stats));
+  }
+  put_option(options, kRecordingNotes, ByteWriter().c_string(metadata.notes));
+}
+
+// Ends the options with the CPU table, given where the data section's header will be.
+ByteWriter with_cpu_table(ByteWriter options, u32 page_size, u64 data_section,
+                          std::span<CpuExtent> extents) {
+  ByteWriter table;
+  table.put<u64>(data_section).c_string("").c_string(kClockName).put<u32>(page_size);
+  table.put<u32>(static_cast<u32>(extents.size()));
+  u64 offset = data_section + kSectionHeaderSize;
+  for (CpuExtent& extent : extents) {
+    extent.offset = offset;
+    table.put<u32>(extent.cpu).put<u64>(offset).put<u64>(extent.blocks_size);
+    offset += sizeof(u32) + extent.blocks_size;
+  }
+  put_option(options, kBuffer, table);
+  put_option(options, kOptions, ByteWriter().put<u64>(0));
+  return options;
+}
+
+}  // namespace
+
+std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExtent> extents) {
+  ByteWriter file;
+  file.append(as_bytes(kMagic)).c_string("7").put<u8>(kHostIsBigEndian ? 1 : 0);
+  file.put<u8>(sizeof(long)).put<u32>(metadata.page_size).c_string("zstd").c_string(zstd_version());
+
+  const u64 sections_start = file.size() + sizeof(u64);
+  ByteWriter sections;
+  ByteWriter options;
+  for (const auto& [id, content] : metadata_blocks(metadata)) {
+    put_option(options, id, ByteWriter().put<u64>(sections_start + sections.size()));
+    put_packed_section(sections, id, content);
+  }
+  put_packed_section(sections, kStrings, ByteWriter().c_string(kDescription));
+  put_host_options(options, metadata);
+  file.put<u64>(sections_start + sections.size()).append(sections.bytes());
+
+  const u64 options_size = with_cpu_table(options, metadata.page_size, 0, extents).size();
+  const u64 data_section = file.size() + kSectionHeaderSize + options_size;
+  put_section_header(file, kOptions, false, options_size);
+  file.append(with_cpu_table(options, metadata.page_size, data_section, extents).bytes());
+  u64 data_size = 0;
+  for (const CpuExtent& extent : extents) data_size += sizeof(u32) + extent.blocks_size;
+  put_section_header(file, kBuffer, true, data_size);
+  return std::string(as_text(file.bytes()));
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,33 @@
+// Lays out a trace.dat v7. Everything but the pages comes first, so a file that was cut short
+// can still be read.
+#pragma once
+
+#include <map>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+struct TraceDatMetadata {
+  u32 page_size = 0;
+  u32 cpu_count = 0;
+  std::string header_page;
+  std::string header_event;
+  std::map<std::string, std::vector<std::string>> formats;  // by system
+  std::string uname;
+  std::string cmdlines;
+  std::vector<std::string> cpu_stats;
+  std::string notes;
+};
+
+// One CPU's data: a u32 count, then that many zstd blocks.
+struct CpuExtent {
+  u32 cpu = 0;
+  u64 blocks_size = 0;
+  u64 offset = 0;
+};
+
+// The start of the file. Sets each extent's offset, where the caller then writes the data.
+std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExtent> extents);
+
+}  // namespace kvmscope

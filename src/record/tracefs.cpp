@@ -1,0 +1,79 @@
+#include "record/tracefs.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+// libtracefs would mount it when it is missing, and we change nothing on a host unasked.
+std::string find_mount() {
+  std::vector<std::string> candidates{"/sys/kernel/tracing"};
+  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
+  for (const std::string_view line : split(mounts, '\n')) {
+    const auto words = split_words(line);
+    if (words.size() < 3) continue;
+    if (words[2] == "tracefs") candidates.emplace_back(words[1]);
+    if (words[2] == "debugfs") candidates.push_back(std::string(words[1]) + "/tracing/");
+  }
+  for (const std::string& path : candidates) {
+    struct statfs status {};
+    if (statfs(path.c_str(), &status) == 0 && status.f_type == TRACEFS_MAGIC) return path;
+  }
+  fail("tracefs is not mounted. Mount it{} with: mount -t tracefs tracefs /sys/kernel/tracing",
+       geteuid() == 0 ? "" : ", as root,");
+}
+
+void check_lockdown() {
+  if (contains(try_read_file("/sys/kernel/security/lockdown").value_or(""), "[confidentiality]")) {
+    fail(
+        "kernel lockdown is set to confidentiality, which forbids tracing even to root. Boot "
+        "with lockdown=integrity, which allows it");
+  }
+}
+
+}  // namespace
+
+std::string find_usable_tracefs() {
+  check_lockdown();
+  std::string tracefs = find_mount();
+  const std::string instances = tracefs + "/instances";
+  if (faccessat(AT_FDCWD, instances.c_str(), W_OK, AT_EACCESS) != 0) {
+    if (errno == EACCES)
+      fail("no permission to trace through {}. Run as root, or with sudo", tracefs);
+    fail("cannot use {}: {}. It must be writable, and not emptied by kernel lockdown", instances,
+         errno_text());
+  }
+  if (access((tracefs + "/events/kvm").c_str(), F_OK) != 0) {
+    fail(
+        "the kernel has no KVM tracepoints, since the kvm module is not loaded. Load it with: "
+        "modprobe kvm_intel (or kvm_amd)");
+  }
+  // Without securityfs mounted, this is the only sign of lockdown.
+  if (!try_read_file(tracefs + "/trace_clock") && errno == EPERM) {
+    fail(
+        "the kernel refuses access to tracefs, as it does under lockdown=confidentiality. Boot "
+        "with lockdown=integrity");
+  }
+  return tracefs;
+}
+
+bool in_initial_pid_namespace() {
+  const std::string link = read_link("/proc/self/ns/pid");
+  // The number is fixed. A kernel without namespaces has no link, and only one set of ids.
+  return link == "pid:[4026531836]" || (link.empty() && access("/proc/self", F_OK) == 0);
+}
+
+std::vector<std::string> available_events(const std::string& tracefs) {
+  const auto text = try_read_file(tracefs + "/available_events");
+  if (!text) fail("cannot list the events of {}: {}", tracefs, errno_text());
+  const auto words = split_words(*text);
+  return {words.begin(), words.end()};
+}
+
+}  // namespace kvmscope

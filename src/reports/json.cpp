@@ -1,0 +1,155 @@
+// Schema 1, as docs/json.md describes it. Fields may be added, and never changed or removed.
+#include "base/text.hpp"
+#include "reports/json_values.hpp"
+#include "reports/writers.hpp"
+
+namespace kvmscope {
+namespace {
+
+template <typename T, typename Convert>
+Json list(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+template <typename T, typename Convert>
+Json maybe(const std::optional<T>& value, Convert convert) {
+  return value ? convert(*value) : Json();
+}
+
+Json time_json(const TimeStats& time) {
+  return {{"total", time.total},   {"min", time.min},   {"mean", time.mean},
+          {"stddev", time.stddev}, {"p50", time.p50},   {"p90", time.p90},
+          {"p99", time.p99},       {"p999", time.p999}, {"max", time.max}};
+}
+
+void add_stats(const Stats& stats, const Report& report, Json& json) {
+  json["count"] = stats.count;
+  json["timed"] = stats.timed;
+  json["per_second"] = or_null(stats.per_second);
+  json["time_ns"] = maybe(stats.time, time_json);
+  json["split_ns"] = maybe(stats.split, split_json);
+  json["reflected"] = or_null(stats.reflected);
+  if (!report.has_histograms) return;
+  json["histogram"] = list(stats.histogram, [](const Bucket& bucket) {
+    return Json{{"le_ns", bucket.upper}, {"count", bucket.count}};
+  });
+}
+
+Json row_json(const Row& row, const Report& report) {
+  Json key = Json::object();
+  Json names = Json::object();
+  for (size_t i = 0; i < row.key.size(); ++i) {
+    const Label& label = row.key[i];
+    key[report.by[i]] = label.is_number ? or_null(parse_number(label.value)) : or_null(label.value);
+    names[report.by[i]] = or_null(label.name);
+  }
+  Json json{{"key", key}, {"names", names}};
+  if (row.other) json["other"] = true;
+  add_stats(row.stats, report, json);
+  return json;
+}
+
+Json failed_json(const FailedInstruction& failed) {
+  return {{"rip", hex(failed.rip)},
+          {"mode", failed.mode},
+          {"bytes", failed.bytes},
+          {"asm", or_null(failed.assembly)},
+          {"guessed", failed.guessed},
+          {"count", failed.count},
+          {"symbol", or_null(failed.symbol)},
+          {"address", failed.address ? Json(hex(*failed.address)) : Json()},
+          {"outcome", or_null(failed.outcome)}};
+}
+
+Json emulation_json(const EmulationSummary& emulation) {
+  return {{"attempts", emulation.attempts},
+          {"failures", emulation.failures},
+          {"failed", list(emulation.failed, failed_json)}};
+}
+
+Json finding_json(const Finding& finding) {
+  Json evidence = to_json(finding.evidence);
+  if (finding.kind == "fatal_exit") {
+    evidence["exits"] = list(finding.exits, [](const ExitSummary& exit) {
+      return Json{{"time_ns", or_null(exit.time)},
+                  {"duration_ns", or_null(exit.duration)},
+                  {"reason", exit.reason},
+                  {"rip", hex(exit.rip)},
+                  {"detail", or_null(exit.detail.value)}};
+    });
+  }
+  return {{"kind", finding.kind},
+          {"message", finding.message},
+          {"next_step", finding.next_step},
+          {"evidence", evidence}};
+}
+
+Json faults_json(const HostFaults& faults) {
+  return {{"thread", faults.thread},
+          {"comm", or_null(faults.comm)},
+          {"mode", faults.in_kernel ? "kernel" : "user"},
+          {"error_code", hex(faults.error_code)},
+          {"meaning", faults.meaning},
+          {"count", faults.count}};
+}
+
+Json before_rows(const Report& report) {
+  const TraceSummary& trace = report.trace;
+  Json json{{"schema", kJsonSchema}, {"type", report.interval ? "interval" : "report"}};
+  if (report.interval) {
+    json["start_ns"] = report.interval->start;
+    json["end_ns"] = report.interval->end;
+  }
+  json["trace"] = {{"format", trace.format},
+                   {"arch", trace.arch},
+                   {"kernel", or_null(trace.kernel)},
+                   {"clock", or_null(trace.clock)},
+                   {"duration_ns", or_null(trace.duration)},
+                   {"lost_events", trace.losses.lost_events},
+                   {"gaps", trace.losses.gaps},
+                   {"damaged", trace.losses.damaged}};
+  json["by"] = report.by;
+  json["where"] = report.where;
+  json["vms"] = report.vms;
+  return json;
+}
+
+Json after_rows(const Report& report) {
+  Json json;
+  add_stats(report.total, report, json["total"]);
+  json["vcpu_time_ns"] = maybe(report.vcpu_time, [](const VcpuTime& time) {
+    return Json{{"guest", time.guest}, {"exits", time.exits}, {"halted", time.halted}};
+  });
+  json["emulation"] = maybe(report.emulation, emulation_json);
+  json["shadow_pages"] = maybe(report.shadow_pages, [](const ShadowPages& pages) {
+    return Json{{"created", pages.created},
+                {"reused", pages.reused},
+                {"zapped", pages.zapped},
+                {"synced", pages.synced},
+                {"unsynced", pages.unsynced}};
+  });
+  json["host_faults"] = report.host_faults ? list(*report.host_faults, faults_json) : Json();
+  json["findings"] = list(report.findings, finding_json);
+  json["warnings"] = list(report.warnings, [](const Warning& warning) {
+    return Json{{"kind", warning.kind}, {"message", warning.message}};
+  });
+  return json;
+}
+
+}  // namespace
+
+// Row by row: as one tree, 50,000 rows would take ten times the memory of the analysis.
+void write_json(const Report& report, bool /*is_first*/, Output& output) {
+  std::string head = dump(before_rows(report));
+  head.back() = ',';
+  output.write(head + "\"rows\":[");
+  for (const Row& row : report.rows) {
+    if (&row != report.rows.data()) output.write(",");
+    output.write(dump(row_json(row, report)));
+  }
+  output.write("]," + dump(after_rows(report)).substr(1) + "\n");
+}
+
+}  // namespace kvmscope

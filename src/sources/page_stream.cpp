@@ -1,0 +1,87 @@
+#include "sources/page_stream.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace kvmscope {
+
+LossCounters LossCounters::parse(std::string_view stats) {
+  const auto counter = [&](std::string_view label) {
+    return labelled_number(stats, label).value_or(0);
+  };
+  return {counter("overrun"), counter("dropped events") + counter("commit overrun")};
+}
+
+u64 PageStream::read(RecordSink& sink, size_t budget) {
+  if (!std::exchange(started_, true) && options_.losses.dropped > 0) {
+    sink.add_gap(0, options_.cpu, {kNever, options_.losses.dropped, Gap::Cause::unlocated});
+  }
+  const size_t page_size = options_.layout.size;
+  const PageReader::Pages pages = reader_->read(round_up(budget, page_size));
+  for (size_t at = 0; at < pages.bytes.size(); at += page_size) {
+    deliver(pages.bytes.subspan(at, std::min(page_size, pages.bytes.size() - at)), sink);
+  }
+  if (!pages.damage.empty()) note_damage(pages.damage, sink);
+  if (!pages.at_end) return std::min(last_time_, kNever - 1);
+  finish(sink);
+  return kNever;
+}
+
+void PageStream::deliver(Bytes page, RecordSink& sink) {
+  thread_local std::vector<Record> scratch;
+  scratch.resize(std::max(scratch.size(), most_records_in(page.size())));
+  const PageContent content = parse_page(page, options_.layout, options_.cpu, scratch.data());
+  const std::span<Record> records(scratch.data(), content.records);
+  if (const ClockScale& scale = options_.scale; scale.multiplier != 0) {
+    for (Record& record : records) {
+      record.time =
+          static_cast<u64>(u128{record.time} * scale.multiplier >> scale.shift) + scale.offset;
+    }
+  }
+  if (content.follows_loss) after_loss_ = after_loss_.value_or(0) + content.lost_events;
+  if (!records.empty()) {
+    // The kernel keeps one CPU's pages in order, apart from the jitter of nested writers.
+    if (saturating_add(records.front().time, kMillisecond) < last_time_) {
+      note_damage("a page's time runs backwards", sink);
+    }
+    close_gaps(records.front().time, sink);
+    sink.add_records(records);
+    last_time_ = records.back().time;
+  }
+  if (content.damaged) note_damage("a page is cut off or has an impossible length", sink);
+}
+
+void PageStream::note_damage(const std::string& what, RecordSink& sink) {
+  if (std::exchange(after_damage_, true)) return;
+  sink.add_warning({"damaged", fmt::format("CPU {}: {}", options_.cpu, what)});
+}
+
+void PageStream::close_gaps(u64 end, RecordSink& sink) {
+  const u16 cpu = options_.cpu;
+  if (std::exchange(after_damage_, false)) {
+    sink.add_gap(last_time_, cpu, {end, 0, Gap::Cause::damaged});
+  }
+  if (const auto lost = std::exchange(after_loss_, std::nullopt)) {
+    sink.add_gap(last_time_, cpu, {end, *lost, Gap::Cause::lost});
+    counted_in_pages_ += *lost;
+  } else if (options_.losses.dropped > 0 && last_time_ != 0) {
+    // A full ring that does not overwrite drops events between two pages, and marks neither.
+    sink.add_gap(last_time_, cpu, {end, 0, Gap::Cause::possible});
+  }
+}
+
+void PageStream::finish(RecordSink& sink) {
+  close_gaps(kNever, sink);
+  const u16 cpu = options_.cpu;
+  if (options_.losses.overwritten > counted_in_pages_) {
+    const u64 uncounted = options_.losses.overwritten - counted_in_pages_;
+    sink.add_gap(last_time_, cpu, {kNever, uncounted, Gap::Cause::recount});
+  }
+  if (options_.complete_until != kNever) {
+    sink.add_gap(std::max(last_time_, options_.complete_until), cpu,
+                 {kNever, 0, Gap::Cause::possible});
+  }
+}
+
+}  // namespace kvmscope
