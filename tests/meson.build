@@ -1,0 +1,18 @@
+catch2 = dependency('catch2-with-main', required: false, include_type: 'system')
+unit_sources = files('unit/analysis_test.cpp', 'unit/sources_test.cpp', 'unit/words_test.cpp')
+if not catch2.found()
+  catch2 = dependency('catch2', required: false, include_type: 'system')
+  unit_sources += files('unit/main.cpp')
+endif
+
+if catch2.found()
+  unit_tests = executable(
+    'unit_tests',
+    unit_sources,
+    dependencies: [core, catch2],
+    # Optimizing Catch2's headers would take longer than compiling kvmscope.
+    override_options: ['optimization=0'],
+    build_by_default: false,
+  )
+  test('unit', unit_tests, timeout: 300)
+endif

@@ -102,9 +102,7 @@ bool reflected(const Exit& exit, Naming& /*naming*/, u64& value) {
   value = exit.reflected ? 1 : 0;
   return exit.level == Level::l2;
 }
-Label as_reflected(u64 value, const Naming& /*naming*/) {
-  return value != 0 ? Label{"yes", "passed on to L1"} : Label{"no", "handled by the host"};
-}
+Label as_reflected(u64 value, const Naming& /*naming*/) { return {value != 0 ? "yes" : "no"}; }
 
 constexpr u8 kThreadNumber = Key::kOfThread | Key::kPlainNumber;
 

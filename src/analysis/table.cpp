@@ -98,10 +98,9 @@ void Table::add_drill_down(const std::vector<Entry>& entries, const StatsContext
     u32 parent = parents.find(key.data());
     const bool is_shown = position < report.rows.size();
     if (parent == FlatIndex::kAbsent) {
-      if (!is_shown) continue;
       parent = parents.add(key.data());
       sums.emplace_back();
-      const std::vector<Label>& labels = report.rows[position].key;
+      const std::vector<Label>& labels = is_shown ? report.rows[position].key : entry.row.key;
       report.groups.emplace_back().sum.key.assign(labels.begin(), labels.end() - 1);
     }
     sums[parent].add(tallies_[entry.group]);
@@ -112,6 +111,11 @@ void Table::add_drill_down(const std::vector<Entry>& entries, const StatsContext
                    [this](const RowGroup& left, const RowGroup& right) {
                      return sorts_before(left.sum, right.sum);
                    });
+  if (query_.limit == 0 || report.groups.size() <= query_.limit) return;
+  const auto is_empty = [](const RowGroup& group) { return group.rows.empty(); };
+  const auto past_limit = report.groups.begin() + static_cast<std::ptrdiff_t>(query_.limit);
+  report.groups.erase(std::remove_if(past_limit, report.groups.end(), is_empty),
+                      report.groups.end());
 }
 
 void Table::summarize(const Naming& naming, const StatsContext& context, Report& report) const {

@@ -22,7 +22,7 @@ class ProgressLine {
     if (!redraws_) return;
     // The cursor goes back, so that the next message overwrites the line.
     const std::string line =
-        fmt::format("\x1b[K{:.0f}s, {}, {} lost\r", static_cast<double>(progress.elapsed) / 1e9,
+        fmt::format("\x1b[K{:.1f}s, {}, {} lost\r", static_cast<double>(progress.elapsed) / 1e9,
                     format_size(progress.file_size), count_of(progress.lost_events, "event"));
     std::ignore = std::fputs(line.c_str(), stderr);
   }

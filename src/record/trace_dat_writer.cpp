@@ -51,7 +51,6 @@ void put_host_options(ByteWriter& options, const TraceDatMetadata& metadata) {
   for (const std::string& stats : metadata.cpu_stats) {
     put_option(options, kCpuStats, ByteWriter().c_string(stats));
   }
-  put_option(options, kRecordingNotes, ByteWriter().c_string(metadata.notes));
 }
 
 // Ends the options with the CPU table, given where the data section's header will be.
@@ -81,6 +80,7 @@ std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExt
   const u64 sections_start = file.size() + sizeof(u64);
   ByteWriter sections;
   ByteWriter options;
+  put_packed_section(sections, kRecordingNotes, ByteWriter().append(as_bytes(metadata.notes)));
   for (const auto& [id, content] : metadata_blocks(metadata)) {
     put_option(options, id, ByteWriter().put<u64>(sections_start + sections.size()));
     put_packed_section(sections, id, content);

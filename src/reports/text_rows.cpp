@@ -60,7 +60,8 @@ class Outline {
   }
 
   void add(const Row& row, std::string label) {
-    if (row.stats.reflected.value_or(0) > 0) {
+    const bool has_column = std::count(report_.by.begin(), report_.by.end(), "reflected") > 0;
+    if (row.stats.reflected.value_or(0) > 0 && !has_column) {
       label += fmt::format(" ({} to L1)", format_count(*row.stats.reflected));
     }
     lines_.push_back({std::move(label), printable(row.key.back().name), row.stats,
@@ -85,7 +86,7 @@ class Outline {
           add(row, "  " + cell(row.key.back()));
         shown += row.stats.count;
       }
-      add_remainder("  [other]", group.sum.stats.count - shown);
+      if (shown > 0) add_remainder("  [other]", group.sum.stats.count - shown);
       in_groups += group.sum.stats.count;
     }
     add_remainder("[other]", report_.total.count - in_groups);

@@ -2,7 +2,6 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "sources/recording_notes.hpp"
 #include "sources/trace_dat_layout.hpp"
 
 namespace kvmscope {
@@ -74,9 +73,6 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
     case trace_dat::kTscScale:
       scale.multiplier = reader.read<u32>();
       scale.shift = reader.read<u32>() % 64;
-      break;
-    case trace_dat::kRecordingNotes:
-      read_recording_notes(text, info);
       break;
     default:
       break;

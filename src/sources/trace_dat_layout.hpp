@@ -30,7 +30,7 @@ enum Id : u16 {
   kPrintk = 20,
   kCmdlines = 21,
   kLatencyText = 22,
-  kRecordingNotes = 0x4b53,  // ours; other readers skip it
+  kRecordingNotes = 0x4b53,  // ours: the first section. trace-cmd would warn of an option for it
 };
 
 }  // namespace trace_dat

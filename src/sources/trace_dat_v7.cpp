@@ -3,6 +3,7 @@
 
 #include "base/limits.hpp"
 #include "base/zstd.hpp"
+#include "sources/recording_notes.hpp"
 #include "sources/trace_dat_index.hpp"
 #include "sources/trace_dat_layout.hpp"
 #include "sources/trace_dat_salvage.hpp"
@@ -34,6 +35,7 @@ class V7Reader {
     reader.c_string();
     const bool whole = follow_options(reader.read<u64>());
     if (!whole) walk_sections(position + reader.position());
+    read_notes(position + reader.position());
     read_metadata();
   }
 
@@ -134,6 +136,12 @@ class V7Reader {
     ByteReader reader(*content, swap_, "its metadata");
     parse(reader, index_.info);
     return true;
+  }
+
+  void read_notes(u64 offset) {
+    const auto section = section_at(offset);
+    if (!section || section->id != trace_dat::kRecordingNotes) return;
+    read_recording_notes(as_text(content_at(offset, section->id).value_or(Buffer{})), index_.info);
   }
 
   void read_metadata() {

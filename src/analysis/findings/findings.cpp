@@ -15,7 +15,7 @@ void Findings::admit(const Exit& exit) {
   if (exit.slot >= vcpus_.size()) vcpus_.resize(exit.slot + 1);
   if (exit.vm >= vms_.size()) vms_.resize(exit.vm + 1);
   Vcpu& vcpu = vcpus_[exit.slot];
-  if (vcpu.who.thread != exit.thread) {
+  if (!vcpu.made(exit)) {
     conclude(vcpu);
     vcpu = {};
   }

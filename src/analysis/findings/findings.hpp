@@ -13,8 +13,8 @@ class Findings {
   explicit Findings(const FindingContext& context) : context_(context) {}
 
   void see(const Exit& exit) {
-    if (exit.slot >= vcpus_.size() || vcpus_[exit.slot].who.thread != exit.thread ||
-        !vcpus_[exit.slot].is_active) [[unlikely]] {
+    if (exit.slot >= vcpus_.size() || !vcpus_[exit.slot].made(exit) || !vcpus_[exit.slot].is_active)
+        [[unlikely]] {
       admit(exit);
     }
     Vcpu& vcpu = vcpus_[exit.slot];
@@ -35,6 +35,9 @@ class Findings {
     LoopWatch loop;
     FatalWatch fatal;
     RunqueueWatch runqueue;
+
+    // Slots are used again, and so are thread ids.
+    bool made(const Exit& exit) const { return who.thread == exit.thread && who.vm == exit.vm; }
   };
 
   void admit(const Exit& exit);

@@ -57,7 +57,9 @@ class LoopWatch {
     u64 strays = 0;
     u64 last_time = 0;
 
-    u64 hits() const { return places[0].count + (places_used > 1 ? places[1].count : 0) + interrupted; }
+    u64 hits() const {
+      return places[0].count + (places_used > 1 ? places[1].count : 0) + interrupted;
+    }
     // A place that was hit once is only what came before or after the loop.
     bool counts(size_t place) const { return place < places_used && places[place].count > 1; }
     u64 first_time() const { return places[counts(1) && !counts(0) ? 1 : 0].first_time; }

@@ -1,0 +1,128 @@
+// A small VMM for the guests in guest.s.
+// usage: known_guest [-g GUEST] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS
+// With -w it creates the VM, and starts its vCPU threads only once FILE exists.
+#include <err.h>
+#include <fcntl.h>
+#include <linux/kvm.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+extern const char guest_begin[], guest_end[];
+__asm__(".pushsection .rodata\nguest_begin: .incbin \"guest.bin\"\nguest_end:\n.popsection");
+
+enum { kLoadAddress = 0x1000, kGuestSpacing = 0x100, kMemory = 1 << 20, kMostVcpus = 64 };
+enum { kSlowPort = 0x512, kRoundPort = 0x513, kPopcntLength = 5 };
+enum Guest { kKnown, kHalt, kTriple, kNested, kGuestCount };
+static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested"};
+
+static int kvm, vm, guest;
+static long rounds, slow_us;
+
+static int must(int result, const char* what) {
+  if (result < 0) err(1, "%s", what);
+  return result;
+}
+
+static void offer_all_features(int vcpu) {
+  enum { kMostLeaves = 256 };
+  struct kvm_cpuid2* leaves = calloc(1, sizeof *leaves + kMostLeaves * sizeof leaves->entries[0]);
+  leaves->nent = kMostLeaves;
+  must(ioctl(kvm, KVM_GET_SUPPORTED_CPUID, leaves), "KVM_GET_SUPPORTED_CPUID");
+  must(ioctl(vcpu, KVM_SET_CPUID2, leaves), "KVM_SET_CPUID2");
+  free(leaves);
+}
+
+static void enter_flat_mode(int vcpu) {
+  struct kvm_sregs sregs;
+  must(ioctl(vcpu, KVM_GET_SREGS, &sregs), "KVM_GET_SREGS");
+  struct kvm_segment flat = {
+      .limit = ~0U, .selector = 8, .type = 11, .present = 1, .db = 1, .s = 1, .g = 1};
+  sregs.cs = flat;
+  flat.type = 3;
+  flat.selector = 16;
+  sregs.ds = sregs.es = sregs.ss = flat;
+  sregs.cr0 |= 1;
+  must(ioctl(vcpu, KVM_SET_SREGS, &sregs), "KVM_SET_SREGS");
+  struct kvm_regs regs = {.rip = kLoadAddress + guest * kGuestSpacing, .rflags = 2};
+  must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
+}
+
+static void skip_popcnt(int vcpu) {
+  struct kvm_regs regs;
+  must(ioctl(vcpu, KVM_GET_REGS, &regs), "KVM_GET_REGS");
+  regs.rip += kPopcntLength;
+  must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
+}
+
+static void* run_vcpu(void* index) {
+  const int vcpu = must(ioctl(vm, KVM_CREATE_VCPU, *(long*)index), "KVM_CREATE_VCPU");
+  const size_t size = ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
+  const struct kvm_run* run = mmap(0, size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0);
+  if (guest == kNested) offer_all_features(vcpu);
+  enter_flat_mode(vcpu);
+  for (long done = 0; done < rounds;) {
+    must(ioctl(vcpu, KVM_RUN, 0), "KVM_RUN");
+    switch (run->exit_reason) {
+      case KVM_EXIT_HLT:
+        done++;
+        break;
+      case KVM_EXIT_IO:
+        if (run->io.port == kSlowPort && slow_us) usleep(slow_us);
+        if (run->io.port == kRoundPort) done++;
+        break;
+      case KVM_EXIT_MMIO:
+        break;
+      case KVM_EXIT_INTERNAL_ERROR:
+        skip_popcnt(vcpu);
+        break;
+      case KVM_EXIT_SHUTDOWN:
+        errx(3, "the guest shut down");
+      default:
+        errx(1, "unexpected exit %u", run->exit_reason);
+    }
+  }
+  return 0;
+}
+
+static void create_vm(void) {
+  kvm = must(open("/dev/kvm", O_RDWR), "/dev/kvm");
+  vm = must(ioctl(kvm, KVM_CREATE_VM, 0), "KVM_CREATE_VM");
+  struct kvm_enable_cap cap = {.cap = KVM_CAP_EXIT_ON_EMULATION_FAILURE, .args = {1}};
+  must(ioctl(vm, KVM_ENABLE_CAP, &cap), "KVM_ENABLE_CAP");
+  if (guest == kHalt) must(ioctl(vm, KVM_CREATE_IRQCHIP, 0), "KVM_CREATE_IRQCHIP");
+  char* memory = mmap(0, kMemory, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  for (const char* byte = guest_begin; byte != guest_end; byte++) {
+    memory[kLoadAddress + (byte - guest_begin)] = *byte;
+  }
+  struct kvm_userspace_memory_region region = {.memory_size = kMemory,
+                                               .userspace_addr = (unsigned long)memory};
+  must(ioctl(vm, KVM_SET_USER_MEMORY_REGION, &region), "KVM_SET_USER_MEMORY_REGION");
+}
+
+int main(int argc, char** argv) {
+  const char* awaited = 0;
+  for (int flag; (flag = getopt(argc, argv, "g:s:w:")) != -1;) {
+    if (flag == 's') slow_us = strtol(optarg, 0, 0);
+    if (flag == 'w') awaited = optarg;
+    while (flag == 'g' && guest < kGuestCount && strcmp(optarg, kGuestNames[guest]) != 0) guest++;
+  }
+  const long vcpus = argc - optind == 2 ? strtol(argv[optind], 0, 0) : 0;
+  if (vcpus < 1 || vcpus > kMostVcpus || guest == kGuestCount) {
+    errx(2, "usage: known_guest [-g GUEST] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS");
+  }
+  rounds = strtol(argv[optind + 1], 0, 0);
+  create_vm();
+  while (awaited && access(awaited, F_OK) != 0) usleep(20000);
+  pthread_t threads[kMostVcpus];
+  long indexes[kMostVcpus];
+  for (long i = 0; i < vcpus; i++) {
+    indexes[i] = i;
+    pthread_create(&threads[i], 0, run_vcpu, &indexes[i]);
+  }
+  for (long i = 0; i < vcpus; i++) pthread_join(threads[i], 0);
+  return 0;
+}

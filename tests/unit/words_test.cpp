@@ -1,0 +1,118 @@
+// Units, names and tables.
+#include <set>
+
+#if defined(__x86_64__)
+#include <asm/svm.h>
+#include <asm/vmx.h>
+#endif
+
+#include "base/data_table.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "catch.hpp"
+#include "decoders/name_table.hpp"
+#include "decoders/reasons.hpp"
+#include "record/capture.hpp"
+#include "record/instance.hpp"
+#include "record/processes.hpp"
+
+namespace kvmscope {
+namespace {
+
+TEST_CASE("durations and sizes as people type them") {
+  CHECK(parse_duration("0.1") == 100 * kMillisecond);
+  CHECK(parse_duration(" 1.5 min") == 90 * kSecond);
+  CHECK(parse_duration("250us") == 250000U);
+  CHECK(parse_size("8", 4096) == 32 * kKiB);
+  CHECK(parse_size("1.5m", 4096) == 1536 * kKiB);
+  for (const char* bad : {"", ".", "-1", "1e3", "1.2.3", "1,5s", "ten", "99999999999d"}) {
+    CHECK_FALSE(parse_duration(bad).has_value());
+  }
+}
+
+TEST_CASE("figures keep three digits and never round to a wrong extreme") {
+  CHECK(format_duration(999) == "999ns");
+  CHECK(format_duration(999600) == "1.00ms");
+  CHECK(format_duration(12345678) == "12.3ms");
+  CHECK(format_count(1234567) == "1,234,567");
+  CHECK(format_share(99999, 100000) == "99.9%");
+  CHECK(format_share(1, 100000) == "<0.1%");
+}
+
+TEST_CASE("only harmless text reaches a terminal") {
+  CHECK(printable("caf\xc3\xa9 \xe6\x97\xa5") == "caf\xc3\xa9 \xe6\x97\xa5");
+  CHECK(printable("\x1b[2J\x7f\xc2\x9b") == "\\x1b[2J\\x7f\\xc2\\x9b");
+  CHECK(printable("\xc0\x80\xed\xa0\x80\xe6") == "\\xc0\\x80\\xed\\xa0\\x80\\xe6");
+  CHECK(display_width("a\xe6\x97\xa5") == 3);
+}
+
+TEST_CASE("QEMU's -name in its forms") {
+  CHECK(guest_name({"qemu", "-name", "web"}) == "web");
+  CHECK(guest_name({"qemu", "-name", "guest=a,,b,debug-threads=on"}) == "a,b");
+  CHECK(guest_name({"qemu", "--name", "process=p,guest=db", "-name", "debug-threads=on"}) == "db");
+  CHECK(guest_name({"qemu", "-name"}).empty());
+}
+
+TEST_CASE("capture lists") {
+  const std::vector<std::string> kernel{"kvm:kvm_entry", "kvm:kvm_exit", "kvm:kvm_pio",
+                                        "kvm:kvm_set_irq", "irq:softirq_entry"};
+  CHECK(choose_events("minimal", kernel).events.size() == 2);
+  CHECK(choose_events("default", kernel).events.size() == 3);
+  CHECK(choose_events("kvm_set_*,irq", kernel).events.size() == 4);
+  CHECK(choose_events("all,kvm:gone", kernel).unknown == std::vector<std::string>{"kvm:gone"});
+}
+
+TEST_CASE("default buffers stay reasonable on large and small hosts") {
+  constexpr u64 kPlenty = 1024 * kKiB * kMiB;
+  CHECK(default_buffer_size(2, kPlenty) == 16 * kMiB);
+  CHECK(default_buffer_size(512, kPlenty) * 512 == 512 * kMiB);
+  CHECK(default_buffer_size(8, 256 * kMiB) == 2 * kMiB);
+}
+
+TEST_CASE("every table is well formed") {
+  for (const EmbeddedFile& file : embedded_files()) {
+    INFO(file.name);
+    std::set<std::string_view> numbers;
+    const bool is_reasons = file.name.starts_with("exit_reasons/");
+    for (const DataRow& row : data_table(file.name)) {
+      REQUIRE((numbers.insert(row[0]).second && !row.at(1).empty() && !row.back().empty()));
+      REQUIRE((is_reasons ? row.size() == 5 : row.size() <= 3));
+    }
+    if (!is_reasons) CHECK_FALSE(NameTable(split(file.name, '/')[1]).empty());
+  }
+}
+
+#if defined(__x86_64__)
+TEST_CASE("exit reasons have the names of the kernel's own headers") {
+  using Named = std::vector<std::pair<long long, std::string>>;
+  enum : int {  // the SVM list uses these, and its header does not define them
+    DE_VECTOR = 0,
+    DB_VECTOR = 1,
+    BP_VECTOR = 3,
+    OF_VECTOR = 4,
+    BR_VECTOR = 5,
+    UD_VECTOR = 6,
+    NM_VECTOR = 7,
+    DF_VECTOR = 8,
+    TS_VECTOR = 10,
+    NP_VECTOR = 11,
+    SS_VECTOR = 12,
+    GP_VECTOR = 13,
+    PF_VECTOR = 14,
+    MF_VECTOR = 16,
+    AC_VECTOR = 17,
+    MC_VECTOR = 18,
+    XM_VECTOR = 19,
+  };
+  const Reasons reasons({});
+  for (const auto& [isa, names] :
+       {std::pair(Isa::vmx, Named{VMX_EXIT_REASONS}), {Isa::svm, Named{SVM_EXIT_REASONS}}}) {
+    for (const auto& [code, name] : names) {
+      CHECK(reasons.describe({isa, static_cast<u32>(code)}).name == name);
+    }
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace kvmscope
