@@ -19,6 +19,8 @@ libraries = [
   dependency('threads'),
   dependency('fmt', include_type: 'system'),
   dependency('libelf'),
+  dependency('liblzma'),
+  dependency('zlib'),
   dependency('libtraceevent', include_type: 'system'),
   dependency('libtracefs', include_type: 'system'),
   dependency('libzstd'),
@@ -26,6 +28,9 @@ libraries = [
   # Debian ships no pkg-config file for Zydis.
   cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
 ]
+
+babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
+libraries += babeltrace
 
 subdir('data')
 subdir('src')

@@ -1,6 +1,15 @@
 tables = files(
+  'exit_reasons/arm64.txt',
+  'exit_reasons/loongarch.txt',
+  'exit_reasons/ppc64.txt',
+  'exit_reasons/pvm.txt',
+  'exit_reasons/riscv.txt',
+  'exit_reasons/s390.txt',
   'exit_reasons/svm.txt',
   'exit_reasons/vmx.txt',
+  'names/arm64_hypercalls.txt',
+  'names/arm64_sysregs.txt',
+  'names/ppc64_hypercalls.txt',
   'names/vmm_reasons.txt',
   'names/x86_apic.txt',
   'names/x86_cpuid.txt',
@@ -12,6 +21,7 @@ tables = files(
   'names/x86_mmio.txt',
   'names/x86_msrs.txt',
   'names/x86_ports.txt',
+  'text/dialects.txt',
 )
 
 embedded_tables = custom_target(

@@ -8,6 +8,12 @@ namespace {
 // A damaged timestamp must not turn into years of empty intervals.
 constexpr u64 kMostEmptyIntervals = 10000;
 
+bool asks_for_pid(const Report& report) {
+  return report.by == std::vector<std::string>{"pid"} ||
+         std::any_of(report.where.begin(), report.where.end(),
+                     [](const std::string& condition) { return condition.starts_with("pid="); });
+}
+
 }  // namespace
 
 Analyzer::Analyzer(Source source, PipelineOptions options, Query query)
@@ -25,12 +31,13 @@ void Analyzer::on_exit(const Exit& exit) {
   Naming& naming = pipeline_.naming();
   Filter& filter = pipeline_.filter();
   period_.exits += exit.happened ? 1 : 0;
+  period_.with_pid += exit.pid != 0 ? 1 : 0;
   if (!filter.passes_thread(exit, naming)) return;
   // A loop or a death shows only in all of a vCPU's exits, so conditions on exits do not apply.
   findings_.see(exit);
-  if (exit.timed) {
+  if (exit.timed || (!exit.resumed && exit.idle > 0)) {
     period_.vcpu_time.guest += exit.guest_time;
-    period_.vcpu_time.exits += exit.duration - exit.idle;
+    period_.vcpu_time.exits += exit.timed ? exit.duration - exit.idle : 0;
     period_.vcpu_time.halted += exit.idle;
   }
   if (!filter.passes_exit(exit, naming)) return;
@@ -73,12 +80,25 @@ void Analyzer::explain_shortfalls(Report& report) {
                      "/proc/kallsyms, or the offset: --symbols FILE@0xOFFSET",
                      format_count(period_.with_symbol), count_of(period_.selected, "exit")));
   }
+  const u64 resolution = pipeline_.info().resolution;
+  const auto is_too_fast = [resolution](const Row& row) {
+    return row.stats.time && row.stats.time->p50 < 10 * resolution;
+  };
+  if (resolution > 1 && std::any_of(report.rows.begin(), report.rows.end(), is_too_fast)) {
+    warn("coarse_clock",
+         fmt::format("timestamps come in steps of {}, too coarse for the faster exits. "
+                     "Print nanoseconds with trace-cmd report -t or perf script --ns",
+                     format_duration(resolution)));
+  }
   if (report.interval) return;  // a quiet interval is nothing to explain
   const Coverage coverage = pipeline_.tracker().coverage();
   if (!coverage.has(EventKind::exit)) {
     warn("no_exits", "kvm:kvm_exit was not recorded. Record it, and kvm:kvm_entry for the times");
   } else if (period_.exits == 0) {
     warn("no_exits", "there are no exits: no traced vCPU ran, or this KVM backend logs none");
+  } else if (report.total.count == 0 && period_.with_pid == 0 && asks_for_pid(report)) {
+    warn("no_match",
+         "this trace has no process ids, only thread ids. Use --by thread or --where thread=N");
   } else if (period_.selected == 0) {
     warn("no_match", fmt::format("none of the {} matches {}. --by KEY lists a key's values",
                                  count_of(period_.exits, "exit"), join(report.where, " and ")));
@@ -105,7 +125,7 @@ Report Analyzer::cut(u64 start, u64 end) {
   const VcpuTime& time = period_.vcpu_time;
   if (time.guest + time.exits + time.halted > 0) report.vcpu_time = time;
   if (coverage.has(EventKind::emulation)) period_.emulation.summarize(naming, report);
-  period_.memory.summarize(coverage, report);
+  period_.memory.summarize(coverage, naming.threads(), report);
   findings_.summarize(report);
   explain_shortfalls(report);
   period_ = {Table(query_.table)};

@@ -31,6 +31,7 @@ class Analyzer final : private ExitSink {
     MemoryLog memory{};
     VcpuTime vcpu_time{};
     u64 exits = 0;
+    u64 with_pid = 0;
     u64 selected = 0;
     u64 with_symbol = 0;
   };

@@ -36,15 +36,20 @@ Finding finding_for(const FailedInstruction& failed, const Naming& naming) {
   const auto* outcome = std::find_if(kOutcomes.begin(), kOutcomes.end(), [&](const auto& words) {
     return words.name == failed.outcome;
   });
-  const std::string what = failed.assembly.empty() ? "an instruction" : "`" + failed.assembly + "`";
+  const std::string what = failed.assembly.empty()
+                               ? "an instruction"
+                               : "`" + failed.assembly + (failed.guessed ? "` (guessed)" : "`");
   return {"emulation_failure",
           fmt::format("KVM failed {} to emulate {} at {}{}. {}", count_of(failed.count, "time"),
                       what, naming.describe_rip(failed.rip), access, outcome->sentence),
-          "KVM emulates only simple instructions on device memory. Make the guest use plain loads "
-          "and stores there, or check whether that address should have been RAM.",
+          fmt::format("KVM emulates only simple instructions. If this one touches a device, make "
+                      "the guest use plain loads and stores, or check whether that memory should "
+                      "be RAM. For the events: kvmscope events --where rip={:#x} --last 1",
+                      failed.rip),
           {{"count", failed.count},
            {"rip", hex(failed.rip)},
            {"asm", or_null(failed.assembly)},
+           {"guessed", failed.guessed},
            {"address", or_null(failed.address ? hex(*failed.address) : "")},
            {"outcome", or_null(failed.outcome)}}};
 }
@@ -57,6 +62,7 @@ void EmulationLog::add_failure(const Exit& exit, const EmulationFailure& failure
   const std::array<u64, 4> key{failure.rip, instruction[0], instruction[1], instruction[2]};
   if (const u32 site = index_.find(key.data()); site != FlatIndex::kAbsent) {
     ++sites_[site].count;
+    sites_[site].first.outcome = std::max(sites_[site].first.outcome, failure.outcome);
   } else if (sites_.size() < kMostSites) {
     index_.add(key.data());
     const bool only_mmio = !exit.has(Detail::page) && exit.has(Detail::mmio);
@@ -83,8 +89,12 @@ void EmulationLog::summarize(const Naming& naming, Report& report) const {
         .symbol = naming.symbols().locate(failure.rip),
         .address = site.address,
         .outcome = std::string(kOutcomes[static_cast<u8>(failure.outcome)].name)};
-    merged.try_emplace({failure.rip, failure.instruction.mode, code.bytes}, first)
-        .first->second.count += site.count;
+    FailedInstruction& failed =
+        merged.try_emplace({failure.rip, failure.instruction.mode, code.bytes}, first)
+            .first->second;
+    failed.count += site.count;
+    if (failed.outcome.empty() || failure.outcome == EmulationFailure::Outcome::vmm_error)
+      failed.outcome = first.outcome;
   }
   for (auto& [key, failed] : merged) summary.failed.push_back(std::move(failed));
   std::stable_sort(summary.failed.begin(), summary.failed.end(),

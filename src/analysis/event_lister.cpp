@@ -34,6 +34,11 @@ void EventLister::Excerpt::add(const Event& raw, Bytes record) {
   records.insert(records.end(), record.begin(), record.end());
 }
 
+// A thread that never runs its guest again can go on for long, in nothing but host events.
+void EventLister::Excerpt::drop_tail() {
+  while (!events.empty() && !events.back().raw.format->system.starts_with("kvm")) events.pop_back();
+}
+
 void EventLister::Excerpt::clear() {
   events.clear();
   records.clear();
@@ -67,7 +72,7 @@ ListedEvent EventLister::place(const Event& event) {
   listed.time = pipeline_.since_start(event.time);
   listed.timestamp = std::max(event.time, pipeline_.start());
   listed.clock_is_time = pipeline_.info().clock_is_time;
-  listed.cpu = event.cpu;
+  if (event.cpu != kNoCpu) listed.cpu = event.cpu;
   return listed;
 }
 
@@ -75,7 +80,7 @@ ListedEvent EventLister::describe(const Event& raw, Bytes record) {
   const Naming& naming = pipeline_.naming();
   const RecordView view(*raw.raw.format, record, pipeline_.info().swap);
   ListedEvent listed = place(raw);
-  listed.thread = raw.thread;
+  if (raw.thread < kFirstUnknownThread) listed.thread = raw.thread;
   listed.comm = raw.thread == 0 ? "<idle>" : naming.threads().comm(raw.thread);
   listed.name = view.format().name;
   listed.fields = view.values();
@@ -100,7 +105,7 @@ ListedExit EventLister::describe(const Picked& picked) {
   listed.code = exit.code;
   listed.vm = naming.threads().vm_label(exit.vm);
   if (exit.vcpu != kNoVcpu) listed.vcpu = exit.vcpu;
-  listed.thread = exit.thread;
+  if (exit.thread < kFirstUnknownThread) listed.thread = exit.thread;
   listed.symbol = naming.symbols().locate(exit.rip);
   if (exit.level != Level::unknown) listed.level = exit.level == Level::l2 ? "L2" : "L1";
   if (stats.reflected) listed.reflected = exit.reflected;
@@ -136,6 +141,7 @@ void EventLister::on_exit(const Exit& exit) {
   if (!by_exit_ || !exit.happened) return;
   Excerpt& excerpt = open_[exit.thread];
   if (in_window_ && pipeline_.filter().passes(exit, pipeline_.naming())) {
+    if (!exit.resumed) excerpt.drop_tail();
     if (query_.pick != ListQuery::Pick::stream) {
       pick(exit, excerpt);
     } else {
@@ -152,7 +158,7 @@ void EventLister::on_other(const Event& event) {
   const Gap& gap = event.gap;
   if (gap.cause == Gap::Cause::possible || gap.cause == Gap::Cause::recount) return;
   if (!in_window_ && gap.end < pipeline_.window_start()) return;
-  const bool is_damage = gap.cause == Gap::Cause::damaged;
+  const bool is_damage = gap.cause == Gap::Cause::damaged || gap.cause == Gap::Cause::unreadable;
   ListedEvent listed = place(event);
   const bool has_end = gap.end != kNever && listed.clock_is_time;
   listed.name = "gap";
@@ -182,8 +188,9 @@ void EventLister::settle_pending(const Event* decoded) {
     subject = decoded->sched_switch.to;
   if (decoded != nullptr && decoded->kind == EventKind::sched_wake) subject = decoded->task.thread;
   if (by_exit_) {
-    attach_pending(raw.thread);
-    if (subject != raw.thread) attach_pending(subject);
+    attach_pending(subject);
+    if (subject != raw.thread && decoded->kind == EventKind::sched_switch)
+      attach_pending(raw.thread);
   } else if (in_window_ && is_wanted(*raw.raw.format)) {
     Event as_subject = raw;
     as_subject.thread = subject;
@@ -228,6 +235,7 @@ std::vector<Warning> EventLister::run() {
       for (const Event* event : events) take(*event);
     }
     settle_pending(nullptr);
+    pipeline_.tracker().close_fatal_exits();
     in_window_ = true;
   }
   pipeline_.finish();

@@ -38,6 +38,7 @@ class EventLister final : private ExitSink {
     bool is_open = false;
 
     void add(const Event& raw, Bytes record);
+    void drop_tail();
     void clear();
     Bytes record_of(const Event& raw) const {
       return Bytes(records).subspan(raw.raw.offset, raw.raw.size);

@@ -14,6 +14,10 @@ bool member(const Exit& exit, Naming& /*naming*/, u64& value) {
   value = static_cast<u64>(exit.*Member);
   return value != Missing;
 }
+bool thread(const Exit& exit, Naming& /*naming*/, u64& value) {
+  value = exit.thread;
+  return value < kFirstUnknownThread;
+}
 Label as_number(u64 value, const Naming& /*naming*/) { return {std::to_string(value), "", true}; }
 Label as_thread(u64 value, const Naming& naming) {
   return {std::to_string(value), naming.threads().comm(static_cast<u32>(value)), true};
@@ -113,16 +117,17 @@ constexpr auto kKeys = std::to_array<Key>({
      as_vm, vm_aliases},
     {"pid", "the VMM's process", kThreadNumber, member<&Exit::pid, 0>, as_thread},
     {"vcpu", "the vCPU's number in its VM", kThreadNumber, member<&Exit::vcpu, kNoVcpu>, as_number},
-    {"thread", "the vCPU's host thread", kThreadNumber, member<&Exit::thread>, as_thread},
-    {"cpu", "the host CPU on which the exit happened", kThreadNumber, member<&Exit::cpu>,
+    {"thread", "the vCPU's host thread", kThreadNumber, thread, as_thread},
+    {"cpu", "the host CPU on which the exit happened", kThreadNumber, member<&Exit::cpu, kNoCpu>,
      as_number},
     {"port", "I/O port and direction", 0, detail<Detail::port>, as_detail<Detail::port>},
     {"mmio", "guest-physical address and direction", 0, detail<Detail::mmio>,
      as_detail<Detail::mmio>},
     {"msr", "MSR and direction", 0, detail<Detail::msr>, as_detail<Detail::msr>},
     {"cpuid", "CPUID leaf", 0, detail<Detail::cpuid>, as_detail<Detail::cpuid>},
-    {"hypercall", "KVM, Hyper-V or Xen hypercall", 0, detail<Detail::hypercall>,
-     as_detail<Detail::hypercall>},
+    {"hypercall", "hypercall number", 0, detail<Detail::hypercall>, as_detail<Detail::hypercall>},
+    {"sysreg", "arm64 system register and direction", 0, detail<Detail::sysreg>,
+     as_detail<Detail::sysreg>},
     {"cr", "control register and direction", 0, detail<Detail::cr>, as_detail<Detail::cr>,
      register_number},
     {"apic", "local APIC register and direction", 0, detail<Detail::apic>, as_detail<Detail::apic>,

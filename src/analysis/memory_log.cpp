@@ -25,17 +25,21 @@ void MemoryLog::add(const Event& event, const ThreadDirectory& threads) {
   } else if (faults_.size() < kMostFaultRows) {
     fault_index_.add(key.data());
     const u64 code = event.value >> 1;
-    faults_.push_back({event.thread, threads.comm(event.thread), (event.value & 1) != 0, code,
-                       describe_fault_code(code), 1});
+    faults_.push_back({event.thread, threads.pid(event.thread), threads.comm(event.thread),
+                       (event.value & 1) != 0, code, describe_fault_code(code), 1});
   } else {
     ++unlisted_faults_;
   }
 }
 
-void MemoryLog::summarize(Coverage coverage, Report& report) const {
+void MemoryLog::summarize(Coverage coverage, const ThreadDirectory& threads, Report& report) const {
   if (coverage.has(EventKind::shadow_page)) report.shadow_pages = pages_;
   if (!coverage.has(EventKind::host_fault)) return;
   std::vector<HostFaults>& faults = report.host_faults.emplace(faults_);
+  // A trace of the whole host has every process's faults.
+  std::erase_if(faults, [&](const HostFaults& row) {
+    return threads.knows_a_vm_process() && !threads.is_vm(row.pid);
+  });
   std::stable_sort(faults.begin(), faults.end(),
                    [](const auto& left, const auto& right) { return left.count > right.count; });
   if (unlisted_faults_ > 0) {

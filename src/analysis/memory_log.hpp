@@ -9,7 +9,7 @@ class MemoryLog {
  public:
   // For shadow_page and host_fault events.
   void add(const Event& event, const ThreadDirectory& threads);
-  void summarize(Coverage coverage, Report& report) const;
+  void summarize(Coverage coverage, const ThreadDirectory& threads, Report& report) const;
 
  private:
   ShadowPages pages_;

@@ -11,10 +11,10 @@ constexpr size_t kCachedInstructions = 65536;
 
 }  // namespace
 
-Naming::Naming(const Reasons& reasons, Identities identities, GuestDevices devices, Symbols symbols)
-    : reasons_(reasons),
+Naming::Naming(const Decoder& decoder, Identities identities, GuestDevices devices, Symbols symbols)
+    : reasons_(decoder.reasons()),
       threads_(std::move(identities)),
-      details_(std::move(devices)),
+      details_(std::move(devices), decoder.is_x86()),
       symbols_(std::move(symbols)),
       symbol_cache_(kCachedSymbols, {0, symbols_.find(0)}) {}
 
@@ -55,6 +55,7 @@ std::string Naming::describe_rip(u64 rip) const {
 
 std::string Naming::describe_vcpu(const Exit& exit) const {
   const std::string vcpu = exit.vcpu == kNoVcpu ? "A vCPU" : fmt::format("vCPU {}", exit.vcpu);
+  if (exit.thread >= kFirstUnknownThread) return vcpu;
   return fmt::format("{} of {} (thread {})", vcpu, threads_.vm_label(exit.vm), exit.thread);
 }
 

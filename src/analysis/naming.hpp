@@ -3,15 +3,15 @@
 
 #include "analysis/thread_directory.hpp"
 #include "base/flat_index.hpp"
+#include "decoders/decoder.hpp"
 #include "decoders/detail_names.hpp"
-#include "decoders/reasons.hpp"
 #include "decoders/symbols.hpp"
 
 namespace kvmscope {
 
 class Naming {
  public:
-  Naming(const Reasons& reasons, Identities identities, GuestDevices devices, Symbols symbols);
+  Naming(const Decoder& decoder, Identities identities, GuestDevices devices, Symbols symbols);
 
   const Reasons& reasons() const { return reasons_; }
   const DetailNames& details() const { return details_; }

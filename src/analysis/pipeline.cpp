@@ -41,7 +41,7 @@ Pipeline::Pipeline(Source source, PipelineOptions options, ExitSink& sink)
       window_(options.window),
       where_(texts_of(options.where)),
       decoder_(source_.info),
-      naming_(decoder_.reasons(), source_.info.identities, std::move(options.devices),
+      naming_(decoder_, source_.info.identities, std::move(options.devices),
               std::move(options.symbols)),
       filter_(std::move(options.where)),
       merge_(source_, decoder_, {options.jobs, options.keep_raw}),
@@ -55,10 +55,11 @@ void Pipeline::run_until(u64 time) {
   for (auto events = merge_.next(time); !events.empty(); events = merge_.next(time)) {
     tracker_.consume(events);
   }
+  tracker_.close_fatal_exits();
 }
 
 void Pipeline::finish() {
-  if (merge_.horizon() == kNever && merge_.end() <= window_end()) tracker_.finish();
+  if (merge_.horizon() == kNever && merge_.end() <= window_end()) tracker_.finish(merge_.end());
 }
 
 TraceSummary Pipeline::take_summary(u64 length, std::vector<Warning>& warnings) {

@@ -52,7 +52,7 @@ u32 ThreadDirectory::vcpu(u32 thread) const {
 
 u32 ThreadDirectory::vm(u32 thread) {
   const u32 process = pid(thread);
-  const u32 id = process != 0 ? process : thread;
+  const u32 id = process != 0 ? process : std::min(thread, kFirstUnknownThread);
   const auto [entry, is_new] = vm_by_id_.try_emplace(id, static_cast<u32>(vms_.size()));
   if (is_new) {
     const std::string name = comm(id).empty() ? comm(thread) : comm(id);
@@ -67,6 +67,7 @@ std::string ThreadDirectory::guest_name(u32 vm) const {
 }
 
 std::string ThreadDirectory::vm_label(u32 vm) const {
+  if (vms_[vm].id == kFirstUnknownThread) return vms_[vm].comm;
   std::string name = guest_name(vm);
   const auto has_name = [&](const auto& entry) { return entry.second == name; };
   if (std::count_if(known_.vm_names.begin(), known_.vm_names.end(), has_name) == 1) return name;

@@ -1,6 +1,8 @@
 // Who a thread id is: its name, its process and its VM.
 #pragma once
 
+#include <set>
+
 #include "model/event.hpp"
 #include "model/trace_info.hpp"
 
@@ -19,6 +21,12 @@ class ThreadDirectory {
   u32 vcpu(u32 thread) const;
   std::string comm(u32 thread) const;
 
+  bool knows_a_vm_process() const { return !vm_processes_.empty(); }
+  bool is_vm(u32 pid) const { return vm_processes_.contains(pid); }
+  void note_vm_process(u32 pid) {
+    if (pid != 0) vm_processes_.insert(pid);
+  }
+
   // Numbers the VMs in the order asked for.
   u32 vm(u32 thread);
   // The guest's name, else "comm:pid", else "comm:thread".
@@ -36,6 +44,7 @@ class ThreadDirectory {
   std::string guest_name(u32 vm) const;
 
   Identities known_;
+  std::set<u32> vm_processes_;
   std::vector<Vm> vms_;
   std::map<u32, u32> vm_by_id_;
 };

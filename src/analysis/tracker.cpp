@@ -14,11 +14,19 @@ void set(Exit& exit, Detail kind, u64 value) {
   exit.present |= Exit::bit(kind);
 }
 
+void refine(Exit& exit, const Event::Exit& better) {
+  exit.traits = better.traits;
+  if (better.isa == Isa::unknown) return;
+  exit.reason = {better.isa, better.reason};
+  exit.code = better.code;
+  if (better.hint_kind != Detail::none) set(exit, better.hint_kind, better.hint);
+}
+
 void forget_details(Exit& exit) {
   exit.happened = exit.timed = exit.resumed = exit.reflected = exit.has_instruction = false;
   exit.present = 0;
   exit.emulations = 0;
-  exit.written = 0;
+  exit.data = exit.idle = 0;
   exit.vmm_failure = 0;
   exit.level = Level::unknown;
 }
@@ -62,6 +70,7 @@ Tracker::Thread& Tracker::add(u32 id) {
   Thread& thread = threads_[id];
   thread.exit.thread = id;
   thread.exit.pid = directory_.pid(id);
+  directory_.note_vm_process(thread.exit.pid);
   thread.exit.vm = directory_.vm(id);
   thread.exit.vcpu = directory_.vcpu(id);
   thread.exit.slot = free_slots_.back();
@@ -124,11 +133,14 @@ inline void Tracker::on_entry(const Event& event) {
   Thread& thread = find_or_add(event.thread);
   Exit& exit = thread.exit;
   if (exit.vcpu == kNoVcpu) learn_vcpu(exit, event.entry.vcpu);
-  thread.entered_at = event.time;
+  // Some fast paths log no exit, and the guest then runs on as far as the trace can tell.
+  if (thread.entered_at == kNever || thread.entered_at < gaps_.end())
+    thread.entered_at = event.time;
   exit.resumed = true;
   if (is_sound(thread)) {
     const auto phases = thread.clock.finish(event.time);
-    exit.timed = phases && clock_is_time_;
+    exit.timed =
+        phases && clock_is_time_ && (!event.entry.shares_thread || event.entry.vcpu == exit.vcpu);
     exit.duration = event.time - exit.time;
     exit.phases = phases.value_or(Phases{});
     exit.idle = exit.phases.halted;
@@ -150,16 +162,16 @@ inline void Tracker::on_detail(const Event& event) {
     if (detail.value == (kInjected | kInvalidOpcode)) thread->failure.outcome = invalid_opcode;
     if (detail.value == (kInjected | kProtectionFault)) thread->failure.outcome = protection_fault;
   }
-  if (!is_sound(*thread)) return;
+  if (!belongs_to_exit(event, *thread)) return;
   Exit& exit = thread->exit;
   thread->clock.leave_vmm(event.time);
+  exit.data += detail.data;
   // The emulator also runs CPUID for itself, as on a vCPU reset.
   if (detail.kind == Detail::cpuid && (exit.traits & trait::kMayRunCpuid) == 0) return;
   const u16 bit = Exit::bit(detail.kind);
   if ((exit.present & ~thread->hinted & bit) != 0) return;
   thread->hinted &= static_cast<u16>(~bit);
   set(exit, detail.kind, detail.value);
-  exit.written += detail.written;
 }
 
 void Tracker::on_emulation(const Event& event) {
@@ -167,7 +179,7 @@ void Tracker::on_emulation(const Event& event) {
   Exit& exit = thread.exit;
   const Event::Emulation& emulation = event.emulation;
   flush_failure(thread);
-  if (exit.happened && !is_sound(thread)) {
+  if (exit.happened && !belongs_to_exit(event, thread)) {
     // The gap may hide an entry and another exit, so this need not belong to the open one.
     exit.resumed = true;
     close(thread);
@@ -183,10 +195,13 @@ void Tracker::on_emulation(const Event& event) {
     thread.has_failure = true;
     thread.failure = {emulation.rip, emulation.instruction};
     // Refused before decoding: the bytes are those of an earlier instruction.
-    if (thread.attempted_rip != emulation.rip) thread.failure.instruction.length = 0;
+    if (thread.attempt.rip != emulation.rip &&
+        thread.attempt.instruction.bytes == emulation.instruction.bytes) {
+      thread.failure.instruction = {{}, 0, emulation.instruction.mode, 0};
+    }
     return;
   }
-  thread.attempted_rip = emulation.rip;
+  thread.attempt = emulation;
   ++exit.emulations;
   if (!exit.happened || !exit.has_instruction) exit.instruction = emulation.instruction;
   exit.has_instruction = true;
@@ -204,7 +219,8 @@ inline void Tracker::on_return_to_vmm(const Event& event) {
   Exit& exit = thread->exit;
   const auto reason = static_cast<u32>(event.value);
   const bool is_deadly = reason == vmm_reason::kShutdown || reason == vmm_reason::kFailEntry;
-  if (is_sound(*thread)) {
+  if (belongs_to_exit(event, *thread) ||
+      (is_deadly && exit.happened && (exit.traits & trait::kFatal) != 0)) {
     thread->clock.return_to_vmm(event.time);
     if (is_deadly || reason == vmm_reason::kInternalError) exit.vmm_failure = reason;
     if (!exit.has(Detail::vmm_reason)) set(exit, Detail::vmm_reason, reason);
@@ -226,9 +242,14 @@ void Tracker::on_switch(const Event& event) {
   if (Thread* to = find_in_exit(change.to)) to->clock.switch_in(event.time);
 }
 
-void Tracker::end_thread(u32 id) {
+void Tracker::end_thread(u32 id, u64 time) {
   Thread* thread = find(id);
   if (thread == nullptr) return;
+  Exit& exit = thread->exit;
+  if (is_sound(*thread) && clock_is_time_ && coverage_.has(EventKind::entry) &&
+      (exit.traits & trait::kHalt) != 0) {
+    exit.idle = time - std::min(time, exit.time);
+  }
   close(*thread);
   free_slots_.push_back(thread->exit.slot);
   cache_[id % kCacheLines] = {};
@@ -236,14 +257,17 @@ void Tracker::end_thread(u32 id) {
 }
 
 void Tracker::on_rare(const Event& event) {
-  Thread* thread =
-      find_in_exit(event.kind == EventKind::sched_wake ? event.task.thread : event.thread);
+  Thread* thread = find(event.kind == EventKind::sched_wake ? event.task.thread : event.thread);
+  if (thread != nullptr && !belongs_to_exit(event, *thread)) thread = nullptr;
   switch (event.kind) {
     case EventKind::sched_wake:
       if (thread != nullptr) thread->clock.wake(event.time);
       break;
     case EventKind::halt_end:
       if (thread != nullptr) thread->clock.end_halt(event.time, event.value);
+      break;
+    case EventKind::refinement:
+      if (thread != nullptr) refine(thread->exit, event.exit);
       break;
     case EventKind::nested_exit:
       if (thread != nullptr) thread->exit.level = Level::l2;
@@ -254,13 +278,13 @@ void Tracker::on_rare(const Event& event) {
       break;
     case EventKind::thread_start:
     case EventKind::thread_end:
-      end_thread(event.task.thread);
+      end_thread(event.task.thread, event.time);
       [[fallthrough]];
     case EventKind::thread_rename:
       directory_.apply(event);
       break;
     case EventKind::gap:
-      gaps_.add(event.gap);
+      gaps_.add(event.gap, event.cpu);
       [[fallthrough]];
     default:
       sink_.on_other(event);
@@ -293,12 +317,27 @@ void Tracker::consume(std::span<const Event* const> events) {
   }
 }
 
-void Tracker::finish() {
-  std::vector<std::pair<u64, u32>> open;
-  open.reserve(threads_.size());
-  for (const auto& [id, thread] : threads_) open.emplace_back(thread.exit.time, id);
-  std::sort(open.begin(), open.end());
-  for (const auto& [time, id] : open) end_thread(id);
+std::vector<u32> Tracker::threads_by_exit_time() const {
+  std::vector<u32> ids;
+  ids.reserve(threads_.size());
+  for (const auto& [id, thread] : threads_) ids.push_back(id);
+  std::sort(ids.begin(), ids.end(), [this](u32 left, u32 right) {
+    return std::pair(threads_.at(left).exit.time, left) <
+           std::pair(threads_.at(right).exit.time, right);
+  });
+  return ids;
+}
+
+void Tracker::close_fatal_exits() {
+  for (const u32 id : threads_by_exit_time()) {
+    Thread& thread = threads_.at(id);
+    const u32 failure = thread.exit.vmm_failure;
+    if (failure == vmm_reason::kShutdown || failure == vmm_reason::kFailEntry) close(thread);
+  }
+}
+
+void Tracker::finish(u64 time) {
+  for (const u32 id : threads_by_exit_time()) end_thread(id, time);
 }
 
 }  // namespace kvmscope

@@ -29,7 +29,9 @@ class Tracker {
 
   void consume(std::span<const Event* const> events);
   // Closes the exits that have no entry, in the order in which they began.
-  void finish();
+  void finish(u64 time);
+  // Closes the exits that killed their vCPU, so that they count where they happened.
+  void close_fatal_exits();
   Coverage coverage() const { return coverage_; }
 
  private:
@@ -38,7 +40,7 @@ class Tracker {
     u64 entered_at = kNever;
     u16 hinted = 0;  // details that an event of their own may still replace
     bool has_failure = false;
-    u64 attempted_rip = kNever;
+    Event::Emulation attempt{};  // the latest
     PhaseClock clock;
     EmulationFailure failure;
   };
@@ -56,6 +58,13 @@ class Tracker {
     return thread.exit.happened && thread.exit.time >= gaps_.end();
   }
 
+  // A gap elsewhere does not part an exit from what follows it on its own CPU.
+  bool belongs_to_exit(const Event& event, const Thread& thread) const {
+    const Exit& exit = thread.exit;
+    return is_sound(thread) ||
+           (exit.happened && event.cpu == exit.cpu && exit.time >= gaps_.end_on(exit.cpu));
+  }
+
   void on_exit(const Event& event);
   void on_entry(const Event& event);
   void on_detail(const Event& event);
@@ -63,7 +72,8 @@ class Tracker {
   void on_return_to_vmm(const Event& event);
   void on_switch(const Event& event);
   void on_rare(const Event& event);
-  void end_thread(u32 id);
+  void end_thread(u32 id, u64 time);
+  std::vector<u32> threads_by_exit_time() const;
   void learn_vcpu(Exit& exit, u32 vcpu);
   void flush_failure(Thread& thread);
   void close(Thread& thread);

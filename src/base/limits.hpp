@@ -13,6 +13,11 @@ constexpr size_t kThreads = 4 * kMiB;   // the kernel's own bound on pid_max
 constexpr size_t kPageSize = 8 * kMiB;  // 128 system pages of 64 KiB
 constexpr size_t kChunkSize = 128 * kMiB;
 constexpr size_t kSectionSize = 256 * kMiB;
+constexpr size_t kLineLength = 64 * kKiB;
+constexpr size_t kUnsortedEvents = 32 * kMiB;  // of perf.data, waiting for an earlier one
+// A compressed file may unpack to this much, plus kUnpackRatio times its own size.
+constexpr size_t kUnpackAllowance = 256 * kMiB;
+constexpr size_t kUnpackRatio = 500;
 constexpr size_t kSections = 65536;
 constexpr size_t kEventFormats = 65536;
 constexpr size_t kFieldsPerEvent = 1024;

@@ -21,11 +21,13 @@ void append_utf8(u32 code, std::string& text) {
   }
 }
 
-std::string from_utf16(Bytes bytes, bool big_endian) {
+}  // namespace
+
+std::string from_utf16(Bytes bytes, std::endian order) {
   std::string text;
   u32 high_half = 0;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const u32 unit = load<u16>(&bytes[at], big_endian != kHostIsBigEndian);
+    const u32 unit = load<u16>(&bytes[at], order != std::endian::native);
     if ((unit & 0xfc00) == 0xd800) {
       high_half = unit & 0x3ff;
     } else {
@@ -36,10 +38,13 @@ std::string from_utf16(Bytes bytes, bool big_endian) {
   return text;
 }
 
-std::string to_utf8(std::string_view raw) {
-  const bool little = raw.starts_with("\xff\xfe") || (raw.size() > 3 && raw[1] == 0 && raw[3] == 0);
-  const bool big = raw.starts_with("\xfe\xff") || (raw.size() > 3 && raw[0] == 0 && raw[2] == 0);
-  return little || big ? from_utf16(as_bytes(raw), big) : std::string(raw);
+std::optional<std::endian> utf16_order(std::string_view start) {
+  const auto is_zero = [start](size_t first) {
+    return start.size() > 3 && start[first] == 0 && start[first + 2] == 0 && start[1 - first] != 0;
+  };
+  if (start.starts_with("\xff\xfe") || is_zero(1)) return std::endian::little;
+  if (start.starts_with("\xfe\xff") || is_zero(0)) return std::endian::big;
+  return std::nullopt;
 }
 
 std::string without_decoration(std::string_view line) {
@@ -60,10 +65,8 @@ std::string without_decoration(std::string_view line) {
     }
     line.remove_prefix(used);
   }
-  return std::string(trim(plain.erase(0, plain.find_first_not_of("> \t"))));
+  return plain;
 }
-
-}  // namespace
 
 std::string read_whole(const File& file) {
   std::string content;
@@ -78,10 +81,12 @@ std::string read_whole(const File& file) {
 }
 
 std::vector<std::string> pasted_lines(std::string_view raw) {
-  const std::string text = to_utf8(raw);
+  const auto order = utf16_order(raw);
+  const std::string text = order ? from_utf16(as_bytes(raw), *order) : std::string(raw);
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, contains(text, "\n") ? '\n' : '\r')) {
-    lines.push_back(without_decoration(line));
+    std::string plain = without_decoration(line);
+    lines.emplace_back(trim(plain.erase(0, plain.find_first_not_of("> \t"))));
   }
   return lines;
 }

@@ -29,7 +29,7 @@ ExitStatus run(EventsOptions& options) {
                           [&](const ListedExit& exit) { format.write_exit(exit, output); }};
   PipelineOptions pipeline = reader.pipeline_options();
   const auto warnings =
-      EventLister(reader.open(), std::move(pipeline), options.query, writer).run();
+      EventLister(reader.open(true), std::move(pipeline), options.query, writer).run();
   output.flush();
   reader.warn(warnings, false);
   return reader.status();

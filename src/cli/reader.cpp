@@ -7,6 +7,8 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/text_file.hpp"
+#include "decoders/architectures.hpp"
+#include "decoders/kvm_grammar.hpp"
 
 namespace kvmscope {
 namespace {
@@ -83,6 +85,8 @@ void Reader::add_flags(const std::vector<std::string>& formats, std::vector<Flag
        [this](Text path) { set_input(path); }},
       {"-o,--output", "FILE", "Write to FILE", [this](Text path) { output_ = path; }},
       {"--strict", "", "Exit with 3 if data was lost or damaged", [this](Text) { strict_ = true; }},
+      {"--arch", "NAME", "Settle an ambiguous trace: " + join(architecture_names(), ", "),
+       [this](Text name) { architecture_named(arch_ = name); }},
       {"--jobs", "N", "Threads to use",
        [this](Text count) {
          jobs_ = static_cast<unsigned>(positive_number("--jobs", count, 256));
@@ -136,14 +140,16 @@ PipelineOptions Reader::pipeline_options() const {
   return options;
 }
 
-Source Reader::open() const {
+Source Reader::open(bool keep_text) const {
   if (input_.empty() && access(kDefaultInput, F_OK) != 0) {
     fail("there is no {} here. Name a trace, or make one with: kvmscope record -p PID",
          kDefaultInput);
   }
   const std::string input = input_.empty() ? kDefaultInput : input_;
   if (is_same_file(input, output_)) fail_usage("-o {} would overwrite the trace", output_);
-  return open_source(input);
+  Source source = open_source(input, {make_kvm_grammar(arch_), keep_text});
+  if (!arch_.empty()) source.info.arch = arch_;
+  return source;
 }
 
 void Reader::warn(const std::vector<Warning>& warnings, bool shown_in_output) {

@@ -35,7 +35,7 @@ class Reader {
   }
   const std::string& output() const { return output_; }
   PipelineOptions pipeline_options() const;
-  Source open() const;
+  Source open(bool keep_text) const;
 
   // Prints each warning once. `shown_in_output` says that those about missing data already are.
   void warn(const std::vector<Warning>& warnings, bool shown_in_output);
@@ -49,6 +49,7 @@ class Reader {
 
   std::string input_;
   std::string output_;
+  std::string arch_;
   std::string format_ = "text";
   bool format_was_given_ = false;
   std::vector<std::string> where_;

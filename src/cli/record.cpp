@@ -44,6 +44,7 @@ std::string as_shell_word(const std::string& path) {
 
 ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) {
   options.command = command;
+  if (options.capture.empty()) options.capture = "default";
   const TargetChoice& targets = options.targets;
   if (targets.is_empty() && command.empty()) {
     fail_usage("say what to record: -p PID, --vm NAME, -a for all VMs, or -- COMMAND");
@@ -96,7 +97,9 @@ Command record_command() {
                fail_usage("-m needs a size such as 16M, and got '{}'", size);
            }},
           {"--capture", "SET,...", "minimal, default, mmu, faults, all, or SYSTEM:EVENT",
-           [options](Text list) { options->capture = list; }},
+           [options](Text list) {
+             options->capture += (options->capture.empty() ? "" : ",") + list;
+           }},
       },
       [options](const std::vector<std::string>& command) { return run(*options, command); },
       true};

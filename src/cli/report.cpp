@@ -41,7 +41,7 @@ ExitStatus run(ReportOptions& options) {
   table.limit = options.limit.value_or(is_text ? kRowsInText : 0);
 
   PipelineOptions pipeline = reader.pipeline_options();
-  Analyzer analyzer(reader.open(), std::move(pipeline), options.query);
+  Analyzer analyzer(reader.open(false), std::move(pipeline), options.query);
   Output output(reader.output());
   const bool shows_missing_data = is_text && output.is_standard() && isatty(STDOUT_FILENO) != 0;
   bool is_first = true;

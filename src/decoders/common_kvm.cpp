@@ -9,8 +9,7 @@ namespace {
 bool decode_mmio(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
   enum { kType, kAddress, kValue };
   const bool write = fields[kType] == 2;
-  return set_detail(event, Detail::mmio, make_access(fields[kAddress], write),
-                    write ? fields[kValue] : 0);
+  return set_detail(event, Detail::mmio, make_access(fields[kAddress], write), fields[kValue]);
 }
 
 // When KVM_RUN fails, `reason` is left over from an earlier return.

@@ -2,38 +2,10 @@
 
 #include <algorithm>
 
+#include "decoders/architectures.hpp"
+
 namespace kvmscope {
 namespace {
-
-struct Architecture {
-  std::string_view name;
-  // Several architectures have a kvm_exit, so its fields tell them apart.
-  std::string_view telling_event;
-  std::string_view telling_field;
-  std::span<const EventRule> (*rules)();
-};
-
-constexpr auto kArchitectures = std::to_array<Architecture>({
-    {"x86_64", "kvm_exit", "guest_rip", x86_rules},
-});
-
-const Architecture& architecture_of(const TraceInfo& info) {
-  bool has_exit_event = false;
-  for (const EventFormat& format : info.formats) {
-    has_exit_event = has_exit_event || format.name == "kvm_exit";
-    for (const Architecture& architecture : kArchitectures) {
-      if (format.name == architecture.telling_event &&
-          format.field(architecture.telling_field) != nullptr) {
-        return architecture;
-      }
-    }
-  }
-  if (has_exit_event) {
-    fail("{} has a kvm_exit event that is not x86's{}. Only x86 traces can be read", info.name,
-         info.machine.empty() ? "" : " (it is from " + info.machine + ")");
-  }
-  return kArchitectures[0];
-}
 
 bool is_one_of(std::string_view name, std::string_view alternatives) {
   const auto names = split(alternatives, '|');
@@ -64,9 +36,13 @@ std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_vi
 }  // namespace
 
 Decoder::Decoder(const TraceInfo& info)
-    : reasons_(info.formats), swap_(info.swap), binding_by_id_(size_t{1} << 16), bindings_(1) {
+    : reasons_(info.formats, isa_named(info.arch).value_or(Isa::vmx)),
+      swap_(info.swap),
+      binding_by_id_(size_t{1} << 16),
+      bindings_(1) {
   const Architecture& architecture = architecture_of(info);
-  arch_ = architecture.name;
+  is_x86_ = architecture.isa == Isa::vmx;
+  arch_ = is_x86_ && info.long_size == 4 ? "i386" : architecture.name;
   bindings_[0].least_size = ~u32{0};
   for (const EventFormat& format : info.formats) {
     binding_by_id_[format.id] = static_cast<u32>(bindings_.size());

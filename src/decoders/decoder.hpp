@@ -14,6 +14,7 @@ class Decoder {
   explicit Decoder(const TraceInfo& info);
 
   const std::string& arch() const { return arch_; }
+  bool is_x86() const { return is_x86_; }
   const Reasons& reasons() const { return reasons_; }
   // What the trace is known to have recorded, even if it never happened.
   Coverage declared() const { return declared_; }
@@ -49,6 +50,7 @@ class Decoder {
   std::string arch_;
   Reasons reasons_;
   bool swap_;
+  bool is_x86_ = true;
   bool mmio_was_recorded_ = false;
   Coverage declared_;
   std::vector<Warning> warnings_;

@@ -29,18 +29,19 @@ std::string DetailNames::port_name(u64 port) const {
 }
 
 std::string DetailNames::mmio_name(u64 address) const {
-  if ((address & ~kPageMask) == kLapicBase) {
+  if ((address & ~kPageMask) == kLapicBase && !mmio_.empty()) {
     if (const NamedRange* reg = apic_.find(address & 0xff0)) return "LAPIC " + reg->name;
   }
   const NamedRange* device = devices_.memory.find(address);
   const NamedRange* usual = mmio_.find(address);
   if (device == nullptr) return usual != nullptr ? usual->name : "";
-  const std::string name = fmt::format("{}+{:#x}", device->name, address - device->first);
+  const std::string name =
+      fmt::format("{}+{:#x}", device->name, address - device->first + device->offset);
   return usual != nullptr ? fmt::format("{} ({})", name, usual->name) : name;
 }
 
 Label DetailNames::hypercall_label(u64 value) const {
-  constexpr std::array<std::string_view, 3> kPrefixes{"", "hyperv:", "xen:"};
+  constexpr std::array<std::string_view, 6> kPrefixes{"", "hyperv:", "xen:", "", "", ""};
   const size_t abi = value >> 32;
   const u32 number = static_cast<u32>(value);
   return {fmt::format("{}{:#x}", kPrefixes.at(abi), number), hypercalls_.at(abi).name(number)};
@@ -58,6 +59,13 @@ Label DetailNames::describe(Detail kind, u64 value) const {
       return {with_direction(hex(address), value), msrs_.name(address)};
     case Detail::apic:
       return {with_direction(named(apic_, address).value, value)};
+    case Detail::sysreg: {
+      const std::string name = sysregs_.name(address);
+      const std::string encoding =
+          fmt::format("S{}_{}_C{}_C{}_{}", address >> 14, address >> 11 & 7, address >> 7 & 15,
+                      address >> 3 & 15, address & 7);
+      return {with_direction(name.empty() ? encoding : name, value)};
+    }
     case Detail::cr:
       return {with_direction(fmt::format("CR{}", address), value)};
     case Detail::cpuid:

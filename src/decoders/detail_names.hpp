@@ -9,7 +9,8 @@ namespace kvmscope {
 
 class DetailNames {
  public:
-  explicit DetailNames(GuestDevices devices = {}) : devices_(std::move(devices)) {}
+  DetailNames(GuestDevices devices, bool is_x86)
+      : devices_(std::move(devices)), mmio_(is_x86 ? "x86_mmio" : "") {}
 
   Label describe(Detail kind, u64 value) const;
 
@@ -19,8 +20,9 @@ class DetailNames {
   Label hypercall_label(u64 value) const;
 
   GuestDevices devices_;
+  NameTable mmio_;  // only x86 has devices at fixed addresses
+  NameTable sysregs_{"arm64_sysregs"};
   NameTable ports_{"x86_ports"};
-  NameTable mmio_{"x86_mmio"};
   NameTable msrs_{"x86_msrs"};
   NameTable apic_{"x86_apic"};
   NameTable cpuid_{"x86_cpuid"};
@@ -28,9 +30,10 @@ class DetailNames {
   NameTable host_vectors_{"x86_host_vectors"};
   NameTable vmm_reasons_{"vmm_reasons"};
   // In the order of HypercallAbi.
-  std::array<NameTable, 3> hypercalls_{NameTable("x86_hypercalls_kvm"),
-                                       NameTable("x86_hypercalls_hyperv"),
-                                       NameTable("x86_hypercalls_xen")};
+  std::array<NameTable, 6> hypercalls_{
+      NameTable("x86_hypercalls_kvm"), NameTable("x86_hypercalls_hyperv"),
+      NameTable("x86_hypercalls_xen"), NameTable("arm64_hypercalls"),
+      NameTable("ppc64_hypercalls"),   NameTable()};
 };
 
 // "write, user mode, not present", for a host page fault.

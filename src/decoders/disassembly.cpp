@@ -48,16 +48,21 @@ Disassembly disassemble(const Instruction& instruction, u64 rip) {
       instruction.length == 0 && std::all_of(bytes.begin(), bytes.end(), std::logical_not());
   if (instruction.mode == CpuMode::unknown || nothing_fetched) return result;
 
-  const Mode& mode = kModes[static_cast<u8>(instruction.mode)];
-  ZydisDecoder decoder{};
-  ZydisDecoderInit(&decoder, mode.machine, mode.stack);
   ZydisDecodedInstruction decoded{};
   std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
+  const auto decode_in = [&](CpuMode cpu_mode) {
+    const Mode& mode = kModes[static_cast<u8>(cpu_mode)];
+    ZydisDecoder decoder{};
+    ZydisDecoderInit(&decoder, mode.machine, mode.stack);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), instruction.logged, &decoded,
+                                               operands.data()));
+  };
+  // An instruction that real mode forbids, such as ARPL, is still worth naming.
+  const bool is_real = instruction.mode == CpuMode::real || instruction.mode == CpuMode::vm86;
+  if (!decode_in(instruction.mode) && !(is_real && decode_in(CpuMode::prot16))) return result;
   static const ZydisFormatter formatter = make_formatter();
   std::array<char, 256> text{};
-  if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(), &decoded,
-                                           operands.data())) ||
-      !ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands.data(),
+  if (!ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded, operands.data(),
                                                     decoded.operand_count_visible, text.data(),
                                                     text.size(), rip, nullptr))) {
     return result;

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "base/text.hpp"
-#include "model/event.hpp"
+#include "decoders/reasons.hpp"
 
 namespace kvmscope {
-
-class Reasons;
 
 struct BoundField {
   u32 offset = 0;
@@ -25,6 +23,7 @@ class Fields {
   }
   [[gnu::always_inline]] u32 word(size_t index) const { return static_cast<u32>((*this)[index]); }
   bool has(size_t index) const { return bound_[index].size != 0; }
+  size_t size(size_t index) const { return bound_[index].size; }
 
   template <typename Byte, size_t Size>
   std::array<Byte, Size> array(size_t index) const {
@@ -57,8 +56,8 @@ struct EventRule {
   bool (*decode)(const Fields& fields, const DecodeContext& context, Event& event);
 };
 
-inline bool set_detail(Event& event, Detail kind, u64 value, u64 written = 0) {
-  event.detail = {value, written, kind};
+inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0) {
+  event.detail = {value, data, kind};
   return true;
 }
 
@@ -73,8 +72,32 @@ inline bool first_field_as_value(const Fields& fields, const DecodeContext& /*co
   return true;
 }
 
+// For an exit whose record says nothing about its cause.
+inline bool set_exit(Event& event, const DecodeContext& context, Reason reason, u64 rip,
+                     u32 vcpu = kNoVcpu) {
+  event.exit = {rip,  0,          reason.number, reason.number,
+                vcpu, reason.isa, Detail::none,  context.reasons.traits(reason)};
+  return true;
+}
+
+template <HypercallAbi Abi>
+bool decode_hypercall(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+  return set_detail(event, Detail::hypercall, u64{static_cast<u8>(Abi)} << 32 | fields.word(0));
+}
+
+// The only field, if there is one, is the vCPU's number.
+inline bool decode_entry(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+  event.entry = {fields.has(0) ? fields.word(0) : kNoVcpu, false};
+  return true;
+}
+
 std::span<const EventRule> common_kvm_rules();
 std::span<const EventRule> host_rules();
 std::span<const EventRule> x86_rules();
+std::span<const EventRule> arm64_rules();
+std::span<const EventRule> riscv_rules();
+std::span<const EventRule> s390_rules();
+std::span<const EventRule> ppc64_rules();
+std::span<const EventRule> loongarch_rules();
 
 }  // namespace kvmscope

@@ -21,6 +21,7 @@ std::optional<std::string> describe_x86_event(const RecordView& record, const Vo
 inline std::string describe_event(const RecordView& record, const Vocabulary& words,
                                   KernelPrinter& printer) {
   auto text = describe_x86_event(record, words);
+  if (!text && record.has(kOriginalText)) text = as_text(record.bytes(kOriginalText));
   if (!text) text = printer.print(record);
   return text ? std::move(*text) : record.as_pairs();
 }

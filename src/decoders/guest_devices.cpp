@@ -28,14 +28,18 @@ std::optional<ListedRange> parse_line(std::string_view line) {
   const auto attributes = split_words(line.substr(span.size(), colon - span.size()));
   std::string_view name = trim(line.substr(colon + 1));
   std::string_view kind;
+  u64 offset = 0;
   if (!attributes.empty()) {
     if (attributes.front() != "(prio") return std::nullopt;
     kind = attributes.back().substr(0, attributes.back().size() - 1);
+    if (const size_t at = name.find(" @"); at != std::string_view::npos)
+      offset = parse_number(name.substr(at + 2, 16), 16).value_or(0);
     name = name.substr(0, std::min(name.find(" @"), name.find(" owner:")));
     if (name.ends_with(" KVM")) name.remove_suffix(4);
   }
   if (name.empty()) return std::nullopt;
-  return ListedRange{{*first, *last, std::string(name)}, bounds[0].size(), std::string(kind)};
+  return ListedRange{
+      {*first, *last, std::string(name), "", offset}, bounds[0].size(), std::string(kind)};
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ struct NamedRange {
   u64 last = 0;
   std::string name;
   std::string meaning{};
+  u64 offset = 0;  // of `first` within the device
 };
 
 // Names for numbers and ranges of numbers. The narrowest range wins, and of equals the latest.

@@ -15,6 +15,12 @@ struct ReasonFile {
 constexpr auto kReasonFiles = std::to_array<ReasonFile>({
     {Isa::vmx, "exit_reasons/vmx"},
     {Isa::svm, "exit_reasons/svm"},
+    {Isa::pvm, "exit_reasons/pvm"},
+    {Isa::arm64, "exit_reasons/arm64"},
+    {Isa::riscv, "exit_reasons/riscv"},
+    {Isa::s390, "exit_reasons/s390"},
+    {Isa::ppc64, "exit_reasons/ppc64"},
+    {Isa::loongarch, "exit_reasons/loongarch"},
 });
 
 u8 traits_of_class(std::string_view name) {
@@ -25,7 +31,8 @@ u8 traits_of_class(std::string_view name) {
 
 }  // namespace
 
-Reasons::Reasons(const std::vector<EventFormat>& formats) {
+Reasons::Reasons(const std::vector<EventFormat>& formats, Isa assumed_isa)
+    : assumed_isa_(assumed_isa) {
   enum { kCode, kName, kClass, kOtherNames, kMeaning };
   for (const auto& [isa, table] : kReasonFiles) {
     for (const DataRow& row : data_table(table)) {

@@ -16,12 +16,13 @@ struct ReasonInfo {
 
 class Reasons {
  public:
-  explicit Reasons(const std::vector<EventFormat>& formats);
+  explicit Reasons(const std::vector<EventFormat>& formats, Isa assumed_isa = Isa::vmx);
 
   // An unknown reason is named by its number.
   ReasonInfo describe(Reason reason) const;
   // For the oldest kernels, whose kvm_exit has no isa field.
-  Isa assumed_isa() const { return Isa::vmx; }
+  Isa assumed_isa() const { return assumed_isa_; }
+  const std::map<u64, ReasonInfo>& all() const { return known_; }
 
   u8 traits(Reason reason) const {
     if (reason.number < kCommonCodes)
@@ -32,10 +33,10 @@ class Reasons {
 
  private:
   static constexpr size_t kCommonCodes = 0x410;  // up to SVM's nested page fault and AVIC exits
-  static constexpr size_t kIsaCount = static_cast<size_t>(Isa::pvm) + 1;
 
   void add_names_from(const EventFormat& exit_format);
 
+  Isa assumed_isa_;
   std::map<u64, ReasonInfo> known_;
   std::array<std::array<u8, kCommonCodes>, kIsaCount> common_traits_{};
 };

@@ -56,7 +56,9 @@ Value RecordView::value(const FieldFormat& field) const {
 
 NamedValues RecordView::values() const {
   NamedValues values;
-  for (const FieldFormat& field : format_.fields) values.emplace_back(field.name, value(field));
+  for (const FieldFormat& field : format_.fields) {
+    if (field.name != kOriginalText) values.emplace_back(field.name, value(field));
+  }
   return values;
 }
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "decoders/event_rule.hpp"
-#include "decoders/reasons.hpp"
 #include "decoders/x86_exit.hpp"
 
 namespace kvmscope {
@@ -26,8 +25,18 @@ bool decode_exit(const Fields& fields, const DecodeContext& context, Event& even
   return true;
 }
 
-bool decode_entry(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
-  event.entry.vcpu = fields.has(0) ? fields.word(0) : kNoVcpu;
+// An SEV-ES guest asks for everything through one exit, and this event says for what.
+bool decode_guest_request(const Fields& fields, const DecodeContext& context, Event& event) {
+  enum { kCode, kInfo1, kInfo2 };
+  constexpr u32 kMmioRead = 0x80000001;
+  constexpr u32 kMmioWrite = 0x80000002;
+  Event::Exit& exit = event.exit;
+  set_exit(event, context, {Isa::svm, fields.word(kCode)}, 0);
+  interpret_x86_exit({fields[kInfo1], fields[kInfo2], 0, true}, exit);
+  if (exit.code == kMmioRead || exit.code == kMmioWrite) {
+    exit.hint_kind = Detail::mmio;
+    exit.hint = make_access(fields[kInfo1], exit.code == kMmioWrite);
+  }
   return true;
 }
 
@@ -35,7 +44,7 @@ bool decode_entry(const Fields& fields, const DecodeContext& /*context*/, Event&
 template <Detail Kind>
 bool decode_access(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
   const bool write = fields[0] != 0;
-  return set_detail(event, Kind, make_access(fields[1], write), write ? fields[2] : 0);
+  return set_detail(event, Kind, make_access(fields[1], write), fields[2]);
 }
 
 template <Detail Kind>
@@ -48,21 +57,17 @@ bool decode_injection(const Fields& fields, const DecodeContext& /*context*/, Ev
   return set_detail(event, Kind, kInjected | (fields[0] & 0xff));
 }
 
-template <HypercallAbi Abi>
-bool decode_hypercall(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
-  return set_detail(event, Detail::hypercall, u64{static_cast<u8>(Abi)} << 32 | fields.word(0));
-}
-
 // Only a zero-length ioeventfd takes this path, and those are writes.
 bool decode_fast_mmio(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
   return set_detail(event, Detail::mmio, make_access(fields[0], true));
 }
 
 bool decode_emulation(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
-  enum { kRip, kLength, kBytes, kFlags, kFailed };
+  enum { kRip, kLength, kBytes, kFlags, kFailed, kLogged };
   const auto length = static_cast<u8>(std::min<u64>(fields[kLength], 15));
   event.emulation = {fields[kRip],
-                     {fields.array<u8, 15>(kBytes), length, x86_cpu_mode(fields[kFlags])},
+                     {fields.array<u8, 15>(kBytes), length, x86_cpu_mode(fields[kFlags]),
+                      fields.has(kLogged) ? length : u8{15}},
                      fields[kFailed] != 0};
   return true;
 }
@@ -83,6 +88,8 @@ constexpr auto kRules = std::to_array<EventRule>({
     {"kvm", "kvm_exit", "exit_reason guest_rip ?isa ?info1 ?info2 ?intr_info ?vcpu_id",
      EventKind::exit, decode_exit},
     {"kvm", "kvm_entry", "?vcpu_id", EventKind::entry, decode_entry},
+    {"kvm", "kvm_vmgexit_enter", "exit_reason info1 info2", EventKind::refinement,
+     decode_guest_request},
     {"kvm", "kvm_pio", "rw port ?val", EventKind::detail, decode_access<Detail::port>},
     {"kvm", "kvm_msr", "write|rw ecx ?data", EventKind::detail, decode_access<Detail::msr>},
     {"kvm", "kvm_cr", "rw cr ?val", EventKind::detail, decode_access<Detail::cr>},
@@ -96,7 +103,7 @@ constexpr auto kRules = std::to_array<EventRule>({
     {"kvm", "kvm_hypercall", "nr", EventKind::detail, decode_hypercall<HypercallAbi::kvm>},
     {"kvm", "kvm_hv_hypercall", "code", EventKind::detail, decode_hypercall<HypercallAbi::hyperv>},
     {"kvm", "kvm_xen_hypercall", "nr", EventKind::detail, decode_hypercall<HypercallAbi::xen>},
-    {"kvm", "kvm_emulate_insn", "rip len insn flags failed", EventKind::emulation,
+    {"kvm", "kvm_emulate_insn", "rip len insn flags failed ?only_len_bytes", EventKind::emulation,
      decode_emulation},
     {"kvm", "kvm_nested_vmexit", "", EventKind::nested_exit, no_payload},
     {"kvm", "kvm_nested_vmexit_inject", "", EventKind::nested_reflect, no_payload},

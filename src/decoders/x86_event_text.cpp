@@ -55,6 +55,7 @@ std::string emulation_text(const RecordView& record, const Vocabulary& words) {
   instruction.length =
       static_cast<u8>(std::min<u64>(record.number("len"), instruction.bytes.size()));
   instruction.mode = x86_cpu_mode(record.number("flags"));
+  instruction.logged = record.has("only_len_bytes") ? instruction.length : 15;
   const u64 rip = record.number("rip");
   const Disassembly code = disassemble(instruction, rip);
   return fmt::format(
@@ -153,8 +154,8 @@ struct Printer {
 constexpr auto kPrinters = std::to_array<Printer>({
     {"kvm_exit", "guest_rip", exit_text},
     {"kvm_nested_vmexit", "exit_reason", exit_text},
-    {"kvm_nested_vmexit", "isa", exit_text},
-    {"kvm_nested_vmexit_inject", "isa", exit_text},
+    {"kvm_nested_vmexit", "exit_code", exit_text},
+    {"kvm_nested_vmexit_inject", "exit_code", exit_text},
     {"kvm_emulate_insn", "insn", emulation_text},
     {"kvm_inj_exception", "exception", exception_text},
     {"kvm_userspace_exit", "reason", userspace_exit_text},

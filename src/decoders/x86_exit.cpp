@@ -12,8 +12,12 @@ enum : u32 {
   kCpuid = 10,
   kCr = 28,
   kIo = 30,
+  kMsrRead = 31,
+  kMsrWrite = 32,
   kApicAccess = 44,
   kEoiInduced = 45,
+  kEptViolation = 48,
+  kEptMisconfig = 49,
   kApicWrite = 56,
   kMsrReadImmediate = 84,
   kMsrWriteImmediate = 85,
@@ -29,6 +33,7 @@ enum : u32 {
   kCr0Selective = 0x65,
   kCpuid = 0x72,
   kIo = 0x7b,
+  kMsr = 0x7c,
   kWriteCrTrap = 0x90,
   kNestedFault = 0x400,
   kAvicIncompleteIpi = 0x401,
@@ -81,6 +86,12 @@ void interpret_vmx(const X86ExitInfo& info, Event::Exit& exit) {
         hint(exit, Detail::apic, make_access(qualification & kApicOffsetMask, kind == 1));
       }
       break;
+    case vmx::kMsrRead:
+    case vmx::kMsrWrite:
+    case vmx::kEptViolation:
+    case vmx::kEptMisconfig:
+      exit.traits |= trait::kHasAddress;
+      break;
     case vmx::kEoiInduced:
       hint(exit, Detail::apic, make_access(kApicEoi, true));
       break;
@@ -108,6 +119,8 @@ void interpret_svm(const X86ExitInfo& info, Event::Exit& exit) {
     } else {
       hint(exit, Detail::page, info.info2);
     }
+  } else if (code == svm::kMsr) {
+    exit.traits |= trait::kHasAddress;
   } else if (code == svm::kCpuid) {
     exit.traits |= trait::kMayRunCpuid;
   } else if (code < svm::kReadDr) {

@@ -9,7 +9,18 @@
 namespace kvmscope {
 
 // Whose numbering an exit code follows. The x86 values are those of kvm_exit's isa field.
-enum class Isa : u8 { unknown = 0, vmx = 1, svm = 2, pvm = 3 };
+enum class Isa : u8 {
+  unknown = 0,
+  vmx = 1,
+  svm = 2,
+  pvm = 3,
+  arm64,
+  riscv,
+  s390,
+  ppc64,
+  loongarch
+};
+constexpr size_t kIsaCount = static_cast<size_t>(Isa::loongarch) + 1;
 
 // What an exit was about, in the order in which they explain it.
 enum class Detail : u8 {
@@ -17,6 +28,7 @@ enum class Detail : u8 {
   msr,        // an access
   cpuid,      // the leaf
   hypercall,  // HypercallAbi << 32 | number
+  sysreg,     // an access
   mmio,       // an access
   apic,       // an access to a register offset
   cr,         // an access
@@ -28,7 +40,7 @@ enum class Detail : u8 {
 };
 constexpr size_t kDetailCount = static_cast<size_t>(Detail::none);
 
-enum class HypercallAbi : u8 { kvm, hyperv, xen };
+enum class HypercallAbi : u8 { kvm, hyperv, xen, smccc, papr, diagnose };
 
 // Marks a vector that KVM gave to the guest, as against one that caused the exit.
 constexpr u64 kInjected = 0x100;
@@ -51,6 +63,7 @@ constexpr u8 kHalt = 1;
 constexpr u8 kAsync = 2;  // not caused by the instruction at rip
 constexpr u8 kFatal = 4;
 constexpr u8 kMayRunCpuid = 8;
+constexpr u8 kHasAddress = 16;  // which only a detail event tells
 }  // namespace trait
 
 enum class CpuMode : u8 { unknown, real, vm86, prot16, prot32, prot64 };
@@ -59,6 +72,7 @@ struct Instruction {
   std::array<u8, 15> bytes;
   u8 length;  // what KVM's decoder consumed, which can be too little
   CpuMode mode;
+  u8 logged;  // how many of the bytes the trace holds
 };
 
 constexpr u32 kNoVcpu = ~u32{0};
@@ -66,6 +80,7 @@ constexpr u32 kNoVcpu = ~u32{0};
 enum class EventKind : u8 {
   exit,
   entry,
+  refinement,  // corrects the open exit's reason or traits
   detail,
   emulation,
   to_vmm,
@@ -99,10 +114,11 @@ struct Event {
   };
   struct Entry {
     u32 vcpu;
+    bool shares_thread;  // this thread may run other vCPUs too
   };
   struct Cause {
     u64 value;
-    u64 written;
+    u64 data;  // read or written
     Detail kind;
   };
   struct Emulation {
@@ -133,7 +149,7 @@ struct Event {
   EventKind kind;
   u8 instance;
   union {
-    Exit exit;
+    Exit exit;  // also for a refinement, which keeps the reason if `isa` is unknown
     Entry entry;
     Cause detail;
     Emulation emulation;

@@ -34,7 +34,8 @@ struct Exit {
   u64 time = 0;
   u64 duration = 0;    // only if timed
   u64 guest_time = 0;  // the run that this exit ended, where its start was seen
-  u64 idle = 0;        // the part of `duration` in which the guest had nothing to do
+  // Also set for a halt that lasts to the end.
+  u64 idle = 0;  // the part of `duration` in which the guest had nothing to do
   Phases phases;
   u64 rip = 0;
   Reason reason;
@@ -57,7 +58,7 @@ struct Exit {
   u16 present = 0;      // a bit for each of `details`
   u32 vmm_failure = 0;  // a vmm_reason that says the vCPU cannot go on, or 0
   u32 emulations = 0;
-  u64 written = 0;
+  u64 data = 0;  // the sum of what was read and written
   std::array<u64, kDetailCount> details{};
   Instruction instruction{};
 

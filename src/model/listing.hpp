@@ -9,7 +9,7 @@ struct ListedEvent {
   u64 time = 0;       // from the start of the trace
   u64 timestamp = 0;  // on the trace's clock
   bool clock_is_time = true;
-  u16 cpu = 0;
+  std::optional<u16> cpu;
   std::optional<u32> thread;  // a gap has none
   std::string comm;
   std::string name;
@@ -22,7 +22,7 @@ struct ListedExit {
   u32 code = 0;
   std::string vm;
   std::optional<u32> vcpu;
-  u32 thread = 0;
+  std::optional<u32> thread;
   std::string symbol;
   std::string level;
   std::optional<bool> reflected;

@@ -8,6 +8,14 @@
 
 namespace kvmscope {
 
+constexpr u16 kNoCpu = 0xffff;
+// For a gap on the CPUs of which the trace holds nothing.
+constexpr u16 kUnseenCpu = 0xfffe;
+// Where a trace has no thread ids, a source makes them up from here on.
+constexpr u32 kFirstUnknownThread = 1U << 30;
+// The field in which a record that was read from text keeps that text.
+constexpr std::string_view kOriginalText = "__text";
+
 struct FieldFormat {
   enum class Shape : u8 { number, array, dynamic_array };
 
@@ -34,6 +42,13 @@ struct EventFormat {
     }
     return nullptr;
   }
+
+  // For the sources that lay out records themselves.
+  u32 record_size() const { return fields.empty() ? 0 : fields.back().offset + fields.back().size; }
+  FieldFormat& append(std::string_view field_name, u32 size) {
+    const u32 offset = record_size();
+    return fields.emplace_back(FieldFormat{std::string(field_name), offset, size, size});
+  }
 };
 
 // `data` lives only as long as the call that passes the record.
@@ -49,11 +64,12 @@ struct Record {
 // A stretch of one CPU's time in which events are, or may be, missing.
 struct Gap {
   enum class Cause : u8 {
-    lost,       // the kernel overwrote events here
-    damaged,    // the file is unreadable here
-    possible,   // events may be missing here; breaks pairs, but is not counted
-    unlocated,  // events were dropped somewhere; counted, but breaks no pair
-    recount,    // the size of earlier gaps, learnt late
+    lost,        // the kernel overwrote events here
+    damaged,     // the file is unreadable here
+    unreadable,  // one event that is neither exit nor entry; counted, but breaks no pair
+    possible,    // events may be missing here; breaks pairs, but is not counted
+    unlocated,   // events were dropped somewhere; counted, but breaks no pair
+    recount,     // the size of earlier gaps, learnt late
   };
 
   u64 end;

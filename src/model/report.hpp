@@ -75,7 +75,7 @@ struct FailedInstruction {
   u64 count = 0;
   std::string symbol;
   std::optional<u64> address;  // of the first
-  std::string outcome;         // of the first; empty: not seen
+  std::string outcome;         // the gravest; empty: not seen
 };
 
 struct EmulationSummary {
@@ -92,7 +92,7 @@ struct ExitSummary {
   Label detail;
 };
 
-using Value = std::variant<std::monostate, u64, i64, double, std::string>;
+using Value = std::variant<std::monostate, bool, u64, i64, double, std::string>;
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
 struct Finding {
@@ -119,6 +119,7 @@ struct ShadowPages {
 
 struct HostFaults {
   u32 thread = 0;
+  u32 pid = 0;
   std::string comm;
   bool in_kernel = false;
   u64 error_code = 0;

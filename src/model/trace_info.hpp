@@ -39,8 +39,10 @@ struct TraceInfo {
   std::string format;  // "trace.dat"
   std::string kernel;
   std::string machine;  // as uname -m, where the file says
+  std::string arch;     // where the user or the text has settled it
   std::string clock;
   bool clock_is_time = true;  // false for cycles and counters
+  u64 resolution = 1;         // of the timestamps
   bool swap = false;          // byte order differs from ours
   u8 long_size = 8;
   size_t instances = 1;

@@ -45,6 +45,8 @@ Child::Child(const std::vector<std::string>& command) : program_(command.at(0)) 
 
 Child::~Child() {
   if (has_ended()) return;
+  if (was_released_)
+    print_message(fmt::format("sending SIGTERM to {}, which is still running", program_));
   kill(pid_, SIGTERM);
   for (int tries = 0; tries < 200 && !has_ended(); ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -58,6 +60,7 @@ void Child::release() {
   if (channel_.read(error) == error.size()) {
     fail("cannot run {}: {}", program_, errno_text(static_cast<int>(load<u32>(error.data()))));
   }
+  was_released_ = true;
 }
 
 bool Child::has_ended() {

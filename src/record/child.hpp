@@ -26,6 +26,7 @@ class Child {
   std::string program_;
   pid_t pid_ = -1;
   File channel_;
+  bool was_released_ = false;
   std::optional<int> status_;
 };
 

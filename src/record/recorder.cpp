@@ -104,9 +104,10 @@ class Recording {
 
  private:
   bool is_over() const {
-    const bool is_traced_command = options_.targets.is_empty();
-    return drain_.has_failed() || (child_ != nullptr && child_->has_ended()) ||
-           (!is_traced_command && targets_.have_all_ended());
+    const bool command_has_ended = child_ != nullptr && child_->has_ended();
+    if (drain_.has_failed()) return true;
+    if (options_.targets.is_empty()) return command_has_ended && !targets_.have_live_vms(instance_);
+    return command_has_ended || targets_.have_all_ended();
   }
 
   void wait_for_the_end(const std::function<void(const RecordProgress&)>& show) {

@@ -12,7 +12,7 @@ struct RecordOptions {
   TargetChoice targets;
   std::vector<std::string> command;
   std::string output = "kvmscope.dat";
-  std::string capture = "default";
+  std::string capture;
   u64 length = kNever;
   u64 buffer_size = 0;  // for each CPU; 0 chooses one
 };

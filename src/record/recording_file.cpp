@@ -57,9 +57,14 @@ void check_room(const File& file, u64 needed) {
 
 }  // namespace
 
-RecordingFile::Draft::Draft(const std::string& destination, std::string_view suffix)
-    : path_(fmt::format("{}.{}-XXXXXX", destination, suffix)) {
-  file_ = File(mkostemp(path_.data(), O_CLOEXEC), destination);  // mode 0600
+// Nameless where the file system allows, so that not even a kill leaves it behind.
+RecordingFile::Draft::Draft(const std::string& destination) {
+  const std::string folder = destination.substr(0, destination.rfind('/') + 1) + ".";
+  file_ = File(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), destination);
+  if (!file_) {
+    path_ = destination + ".new-XXXXXX";
+    file_ = File(mkostemp(path_.data(), O_CLOEXEC), destination);
+  }
   if (!file_) fail("cannot write {}: {}. Give another path with -o", destination, errno_text());
   give_to_sudo_caller(file_);
 }
@@ -68,7 +73,18 @@ RecordingFile::Draft::~Draft() {
   if (!path_.empty()) unlink(path_.c_str());
 }
 
+void RecordingFile::Draft::give_a_name() {
+  if (!path_.empty()) return;
+  const std::string path = fmt::format("{}.new-{}", file_.name(), getpid());
+  const std::string self = fmt::format("/proc/self/fd/{}", file_.descriptor());
+  if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    fail("cannot write {}: {}", file_.name(), errno_text());
+  }
+  path_ = path;
+}
+
 void RecordingFile::Draft::move_into_place() {
+  give_a_name();
   if (std::rename(path_.c_str(), file_.name().c_str()) != 0) {
     fail("cannot write {}: {}", file_.name(), errno_text());
   }
@@ -76,7 +92,7 @@ void RecordingFile::Draft::move_into_place() {
 }
 
 RecordingFile::RecordingFile(std::string path)
-    : path_(checked_destination(std::move(path))), spool_(path_, "new") {
+    : path_(checked_destination(std::move(path))), spool_(path_) {
   flock(spool_.file().descriptor(), LOCK_EX | LOCK_NB);
 }
 
@@ -88,6 +104,7 @@ void RecordingFile::begin(const TraceDatMetadata& metadata) {
 }
 
 void RecordingFile::publish() {
+  spool_.give_a_name();
   const std::string old = checked_destination(path_) + ".old";
   if (std::rename(path_.c_str(), old.c_str()) != 0 && errno != ENOENT) {
     fail("cannot keep the earlier {} as {}: {}", path_, old, errno_text());
@@ -128,7 +145,7 @@ void RecordingFile::convert(const TraceDatMetadata& metadata) {
     for (const Block& block : blocks) extents.back().blocks_size += block.size;
   }
   const std::string head = lay_out_trace_dat(metadata, extents);
-  Draft draft(path_, "new");
+  Draft draft(path_);
   const File& file = draft.file();
   check_room(file, size_);  // filling the disk could harm the very VM that is being looked at
   Buffer pending(head.begin(), head.end());

@@ -35,11 +35,12 @@ class RecordingFile {
   // A file beside the output, which is removed unless it has been moved into place.
   class Draft {
    public:
-    Draft(const std::string& destination, std::string_view suffix);
+    explicit Draft(const std::string& destination);
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
     ~Draft();
     const File& file() const { return file_; }
+    void give_a_name();
     void move_into_place();
 
    private:

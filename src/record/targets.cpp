@@ -83,6 +83,11 @@ bool Targets::have_all_ended() const {
   });
 }
 
+bool Targets::have_live_vms(const Instance& instance) const {
+  const std::vector<u32> threads = instance.followed();
+  return std::any_of(threads.begin(), threads.end(), has_vm);
+}
+
 void Targets::note_thread(u32 thread, u32 pid, Identities& news) {
   const ThreadIdentity identity{pid, comm_of(thread)};
   if (pid == 0 || identity.comm.empty() || identities_.threads[thread] == identity) return;

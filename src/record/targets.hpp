@@ -24,6 +24,8 @@ class Targets {
   void add_command(u32 pid) { add(pid); }
   void attach(Instance& instance) const;
   bool have_all_ended() const;
+  // Whether a VM that a traced process started still runs, as after -daemonize.
+  bool have_live_vms(const Instance& instance) const;
 
   // Looks for new threads and VMs, and returns what it had not known.
   Identities discover(const Instance& instance);

@@ -20,19 +20,19 @@ std::string text_cell(std::string_view raw) {
 
 class Line {
  public:
-  void text(std::string title, std::string_view value) { add(std::move(title), text_cell(value)); }
+  void text(const std::string& title, std::string_view value) { add(title, text_cell(value)); }
   template <typename T>
-  void number(std::string title, const std::optional<T>& value) {
-    add(std::move(title), value ? fmt::format("{}", *value) : "");
+  void number(const std::string& title, const std::optional<T>& value) {
+    add(title, value ? fmt::format("{}", *value) : "");
   }
-  void number(std::string title, u64 value) { number(std::move(title), std::optional(value)); }
+  void number(const std::string& title, u64 value) { number(title, std::optional(value)); }
 
   std::string titles() const { return join(titles_, ",") + "\n"; }
   std::string cells() const { return join(cells_, ",") + "\n"; }
 
  private:
-  void add(std::string title, std::string cell) {
-    titles_.push_back(std::move(title));
+  void add(const std::string& title, std::string cell) {
+    titles_.push_back(title);
     cells_.push_back(std::move(cell));
   }
 

@@ -6,6 +6,10 @@
 namespace kvmscope {
 namespace {
 
+std::string cpu_text(const ListedEvent& event) {
+  return event.cpu ? fmt::format("{:03}", *event.cpu) : " - ";
+}
+
 std::string split_text(const TimeSplit& split) {
   std::string text = "kernel " + format_duration(split.kernel);
   for (const auto& [name, time] : {std::pair("user", split.user), std::pair("halted", split.halted),
@@ -21,9 +25,9 @@ std::string split_text(const TimeSplit& split) {
 void write_event_text(const ListedEvent& event, Output& output) {
   const std::string who = event.thread ? fmt::format("{}:{}", event.comm, *event.thread) : "-";
   output.write(printable(
-      fmt::format("{:>13} [{:03}] {:<20} {:<20} {}",
+      fmt::format("{:>13} [{}] {:<20} {:<20} {}",
                   event.clock_is_time ? format_timestamp(event.time) : std::to_string(event.time),
-                  event.cpu, who, event.name, event.text)));
+                  cpu_text(event), who, event.name, event.text)));
   output.write("\n");
 }
 
@@ -37,20 +41,20 @@ void write_exit_text(const ListedExit& exit, Output& output) {
   page.heading(fmt::format("{}: {}{}", join(title, " "),
                            summary.duration ? format_duration(*summary.duration) : "not timed",
                            exit.split ? " (" + split_text(*exit.split) + ")" : ""));
-  page.line(fmt::format("  {}{}, thread {}, rip {:#x}{}{}{}{}", exit.vm,
-                        exit.vcpu ? fmt::format(", vCPU {}", *exit.vcpu) : "", exit.thread,
-                        summary.rip, exit.symbol.empty() ? "" : " <" + exit.symbol + ">",
-                        exit.level == "L2" ? ", L2" : "",
-                        exit.reflected.value_or(false) ? ", reflected to L1" : "",
-                        summary.time ? ", at " + format_timestamp(*summary.time) : ""));
+  page.line(fmt::format(
+      "  {}{}{}, rip {:#x}{}{}{}{}", exit.vm, exit.vcpu ? fmt::format(", vCPU {}", *exit.vcpu) : "",
+      exit.thread ? fmt::format(", thread {}", *exit.thread) : "", summary.rip,
+      exit.symbol.empty() ? "" : " <" + exit.symbol + ">", exit.level == "L2" ? ", L2" : "",
+      exit.reflected.value_or(false) ? ", reflected to L1" : "",
+      summary.time ? ", at " + format_timestamp(*summary.time) : ""));
   for (const ListedEvent& event : exit.events) {
     if (exit.omitted_events > 0 && &event == &exit.events.back()) {
       page.line(fmt::format("  ... {} left out", count_of(exit.omitted_events, "event")));
     }
     const u64 offset = event.time - std::min(event.time, summary.time.value_or(0));
-    page.line(fmt::format("  {:>8} [{:03}] {:<20} {}",
-                          summary.time ? "+" + format_duration(offset) : "", event.cpu, event.name,
-                          event.text));
+    page.line(fmt::format("  {:>8} [{}] {:<20} {}",
+                          summary.time ? "+" + format_duration(offset) : "", cpu_text(event),
+                          event.name, event.text));
   }
   page.line();
 }

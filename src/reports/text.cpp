@@ -83,7 +83,7 @@ void print_memory(const Report& report, Page& page) {
   }
   if (!report.host_faults || report.host_faults->empty()) return;
   page.line();
-  page.line("Host page faults: the VMM's own, not guest memory faults (for those, use --by page)");
+  page.line("Page faults of host threads, not guest memory faults (for those, use --by page)");
   TextTable table({"THREAD", {"COUNT", "IN", "CODE"}, "MEANING"});
   for (const HostFaults& faults : first_rows(*report.host_faults)) {
     table.add(

@@ -102,15 +102,6 @@ class ScatteredPages final : public PageReader {
   size_t next_ = 0;
 };
 
-class MissingPages final : public PageReader {
- public:
-  explicit MissingPages(std::string reason) : reason_(std::move(reason)) {}
-  Pages read(size_t /*budget*/) override { return {.damage = reason_, .at_end = true}; }
-
- private:
-  std::string reason_;
-};
-
 }  // namespace
 
 std::optional<BlockSizes> BlockSizes::read(const File& file, u64 offset, bool swap) {
@@ -129,10 +120,6 @@ std::unique_ptr<PageReader> chunked_pages(SharedFile file, u64 offset, bool swap
 
 std::unique_ptr<PageReader> scattered_pages(SharedFile file, std::vector<u64> offsets, bool swap) {
   return std::make_unique<ScatteredPages>(std::move(file), std::move(offsets), swap);
-}
-
-std::unique_ptr<PageReader> missing_pages(std::string reason) {
-  return std::make_unique<MissingPages>(std::move(reason));
 }
 
 }  // namespace kvmscope

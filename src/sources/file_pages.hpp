@@ -13,8 +13,6 @@ std::unique_ptr<PageReader> plain_pages(SharedFile file, u64 offset, u64 size);
 std::unique_ptr<PageReader> chunked_pages(SharedFile file, u64 offset, bool swap);
 // zstd blocks at the given offsets.
 std::unique_ptr<PageReader> scattered_pages(SharedFile file, std::vector<u64> offsets, bool swap);
-// For a CPU whose data the file has lost altogether.
-std::unique_ptr<PageReader> missing_pages(std::string reason);
 
 struct BlockSizes {
   static constexpr size_t kSize = 8;

@@ -20,12 +20,40 @@ u64 PageStream::read(RecordSink& sink, size_t budget) {
   const size_t page_size = options_.layout.size;
   const PageReader::Pages pages = reader_->read(round_up(budget, page_size));
   for (size_t at = 0; at < pages.bytes.size(); at += page_size) {
-    deliver(pages.bytes.subspan(at, std::min(page_size, pages.bytes.size() - at)), sink);
+    offer(pages.bytes.subspan(at, std::min(page_size, pages.bytes.size() - at)), sink);
   }
+  if ((pages.at_end || !pages.damage.empty()) && !doubted_.empty())
+    deliver(std::exchange(doubted_, {}), sink);
   if (!pages.damage.empty()) note_damage(pages.damage, sink);
   if (!pages.at_end) return std::min(last_time_, kNever - 1);
   finish(sink);
   return kNever;
+}
+
+// A long pause and a flipped bit in a page's time look alike, until the next page comes.
+void PageStream::offer(Bytes page, RecordSink& sink) {
+  const auto stamp_of = [this](Bytes bytes) {
+    return load<u64>(bytes.data(), options_.layout.swap);
+  };
+  if (page_fill(page, options_.layout) == 0) return deliver(page, sink);
+  const u64 stamp = stamp_of(page);
+  if (!doubted_.empty()) {
+    if (stamp >= last_stamp_ && stamp < stamp_of(doubted_)) {
+      note_damage("a page's time lies beyond the next page's", sink);
+    } else {
+      last_stamp_ = stamp_of(doubted_);
+      deliver(doubted_, sink);
+    }
+    doubted_.clear();
+  }
+  if (stamp > saturating_add(last_stamp_, 100 * kMillisecond)) {
+    doubted_.assign(page.begin(), page.end());
+  } else if (saturating_add(stamp, kMillisecond) < last_stamp_ && !after_damage_) {
+    note_damage("a page's time runs backwards", sink);
+  } else {
+    last_stamp_ = stamp;
+    deliver(page, sink);
+  }
 }
 
 void PageStream::deliver(Bytes page, RecordSink& sink) {
@@ -41,10 +69,6 @@ void PageStream::deliver(Bytes page, RecordSink& sink) {
   }
   if (content.follows_loss) after_loss_ = after_loss_.value_or(0) + content.lost_events;
   if (!records.empty()) {
-    // The kernel keeps one CPU's pages in order, apart from the jitter of nested writers.
-    if (saturating_add(records.front().time, kMillisecond) < last_time_) {
-      note_damage("a page's time runs backwards", sink);
-    }
     close_gaps(records.front().time, sink);
     sink.add_records(records);
     last_time_ = records.back().time;

@@ -52,6 +52,7 @@ class PageStream final : public RecordStream {
   u64 read(RecordSink& sink, size_t budget) override;
 
  private:
+  void offer(Bytes page, RecordSink& sink);
   void deliver(Bytes page, RecordSink& sink);
   void note_damage(const std::string& what, RecordSink& sink);
   void close_gaps(u64 end, RecordSink& sink);
@@ -59,6 +60,8 @@ class PageStream final : public RecordStream {
 
   std::unique_ptr<PageReader> reader_;
   PageStreamOptions options_;
+  Buffer doubted_;  // a page whose time the next one must confirm
+  u64 last_stamp_ = 0;
   u64 last_time_ = 0;
   u64 counted_in_pages_ = 0;
   bool started_ = false;

@@ -1,56 +1,69 @@
 #include "sources/source.hpp"
 
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <array>
 
-#include "base/file.hpp"
+#include "sources/ctf.hpp"
+#include "sources/perf_data.hpp"
 #include "sources/spool.hpp"
+#include "sources/text_trace.hpp"
 #include "sources/trace_dat.hpp"
 #include "sources/trace_dat_layout.hpp"
+#include "sources/unpack.hpp"
 
 namespace kvmscope {
 namespace {
 
 struct InputFormat {
   std::string_view magic;
-  Source (*open)(const std::shared_ptr<const File>& file);
+  Source (*open)(const SharedFile& file);
 };
 
-constexpr std::array<InputFormat, 2> kInputFormats{{
+// Whatever has none of these is tried as text.
+constexpr auto kInputFormats = std::to_array<InputFormat>({
     {trace_dat::kMagic, open_trace_dat},
     {spool::kMagic, open_spool},
-}};
+    {"PERFILE2", open_perf_data},
+    {"2ELIFREP", open_perf_data},
+});
 
-// Each CPU's data is one range of a trace.dat, so merging them needs to seek.
-File seekable(File file) {
-  if (file.is_regular()) return file;
-  if (isatty(file.descriptor()) != 0) fail("{} is a terminal, not a trace", file.name());
-  File copy = File::temporary(file.name());
-  Buffer block(kMiB);
-  while (const size_t size = file.read(block)) copy.write({block.data(), size});
-  return copy;
+template <typename Open>
+Source named(const std::string& name, Open open) {
+  try {
+    Source source = open();
+    source.info.name = name;
+    return source;
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", name, error.what());
+  }
 }
 
 }  // namespace
 
-Source open_source(const std::string& path) {
-  const auto file = std::make_shared<const File>(seekable(File::open_to_read(path)));
-  const Buffer head = file->read_at(0, 64);
+Source open_source(File file, const SourceOptions& options) {
+  std::vector<Warning> warnings;
+  const auto plain = std::make_shared<const File>(unpacked(std::move(file), warnings));
+  const Buffer head = plain->read_at(0, 64);
   const std::string_view start = as_text(head);
-  if (start.empty()) fail("{} is empty. Make a recording with: kvmscope record", file->name());
-  for (const InputFormat& format : kInputFormats) {
-    if (!start.starts_with(format.magic) && !format.magic.starts_with(start)) continue;
-    try {
-      Source source = format.open(file);
-      source.info.name = file->name();
-      return source;
-    } catch (const Error& error) {
-      fail("cannot read {}: {}", file->name(), error.what());
+  if (start.empty()) fail("{} is empty. Make a recording with: kvmscope record", plain->name());
+  Source source = named(plain->name(), [&] {
+    for (const InputFormat& format : kInputFormats) {
+      if (start.starts_with(format.magic) || format.magic.starts_with(start))
+        return format.open(plain);
     }
+    return open_text_trace(plain, options);
+  });
+  source.info.warnings.insert(source.info.warnings.begin(), warnings.begin(), warnings.end());
+  return source;
+}
+
+Source open_source(const std::string& path, const SourceOptions& options) {
+  struct stat status {};
+  if (path != "-" && stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
+    return named(path, [&path] { return open_ctf(path); });
   }
-  fail("{} is not a trace.dat file. Make one with kvmscope record or trace-cmd record -e kvm",
-       file->name());
+  return open_source(File::open_to_read(path), options);
 }
 
 }  // namespace kvmscope

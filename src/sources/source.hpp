@@ -4,7 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "model/trace_info.hpp"
+#include "base/file.hpp"
+#include "model/text_grammar.hpp"
 
 namespace kvmscope {
 
@@ -33,7 +34,14 @@ struct Source {
   std::vector<std::unique_ptr<RecordStream>> streams;
 };
 
-// Detects the format from the content. "-" is standard input.
-Source open_source(const std::string& path);
+struct SourceOptions {
+  // What the bodies of a text trace's lines mean. The source shares it from then on.
+  std::shared_ptr<TextGrammar> grammar;
+  bool keep_text = false;
+};
+
+// Detects the format and the compression from the content. "-" is standard input.
+Source open_source(const std::string& path, const SourceOptions& options);
+Source open_source(File file, const SourceOptions& options);
 
 }  // namespace kvmscope

@@ -61,8 +61,7 @@ Source open_spool(const SharedFile& file) {
         {"unfinished",
          "the recorder was killed, ran out of disk space or is still running. This "
          "report covers what it had saved"});
-    // Stands for the CPUs that had saved nothing yet.
-    index.blocks.try_emplace(limits::kCpus - 1);
+    index.blocks.try_emplace(kUnseenCpu);
   }
   for (auto& [cpu, offsets] : index.blocks) {
     const PageStreamOptions options{.layout = index.metadata.layout,

@@ -5,6 +5,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "sources/known_gaps.hpp"
 #include "sources/tracing_data.hpp"
 
 namespace kvmscope {
@@ -88,9 +89,10 @@ Source open_trace_dat(const SharedFile& file) {
     add_streams(file, index, static_cast<u8>(instance), source);
   }
   if (index.lacks_cpus) {
-    source.streams.push_back(
-        std::make_unique<PageStream>(missing_pages("the file ends before the data of all CPUs"),
-                                     PageStreamOptions{.layout = index.layout}));
+    auto gaps = std::make_unique<KnownGaps>();
+    gaps->add(0, kUnseenCpu, {kNever, 0, Gap::Cause::damaged});
+    gaps->explain("the last CPUs: the file ends before their data");
+    source.streams.push_back(std::move(gaps));
   }
   source.info = std::move(index.info);
   source.info.instances = index.buffers.size();

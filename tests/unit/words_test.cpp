@@ -71,6 +71,7 @@ TEST_CASE("default buffers stay reasonable on large and small hosts") {
 
 TEST_CASE("every table is well formed") {
   for (const EmbeddedFile& file : embedded_files()) {
+    if (file.name.starts_with("text/")) continue;
     INFO(file.name);
     std::set<std::string_view> numbers;
     const bool is_reasons = file.name.starts_with("exit_reasons/");
@@ -78,7 +79,7 @@ TEST_CASE("every table is well formed") {
       REQUIRE((numbers.insert(row[0]).second && !row.at(1).empty() && !row.back().empty()));
       REQUIRE((is_reasons ? row.size() == 5 : row.size() <= 3));
     }
-    if (!is_reasons) CHECK_FALSE(NameTable(split(file.name, '/')[1]).empty());
+    if (file.name.starts_with("names/")) CHECK_FALSE(NameTable(split(file.name, '/')[1]).empty());
   }
 }
 

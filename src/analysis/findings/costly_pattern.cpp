@@ -1,13 +1,8 @@
 #include "analysis/findings/costly_pattern.hpp"
 
-#include "base/units.hpp"
-
 namespace kvmscope {
 namespace {
 
-using enum PatternWatch::Pattern;
-
-constexpr u64 kLeastExits = 1000;
 constexpr u64 kLeastPerSecond = 1000;
 constexpr u64 kLeastPercent = 10;
 
@@ -22,7 +17,7 @@ constexpr std::string_view kUseParavirtualClock =
     "current_clocksource), hv-time for Windows (and unset useplatformclock).";
 
 // In the order of PatternWatch::Pattern.
-constexpr std::array<Words, kPatternCount> kWords{{
+constexpr std::array<Words, PatternWatch::kPatternCount> kWords{{
     {},
     {"acpi_pm_timer", "polls the ACPI PM timer", kUseParavirtualClock},
     {"hpet", "polls the HPET counter", kUseParavirtualClock},
@@ -41,12 +36,12 @@ PatternWatch::PortMap make_port_map() {
   const auto mark = [&map](u64 first, u64 count, PatternWatch::Pattern pattern) {
     std::fill_n(&map.at(make_access(first, false)), 2 * count, pattern);
   };
-  for (const u64 port : {0x608U, 0xb008U}) mark(port, 1, kPmTimer);
-  for (const u64 port : {0x3f8U, 0x2f8U, 0x3e8U, 0x2e8U}) mark(port, 8, kSerial);
-  mark(0x40, 4, kPit);
-  mark(0x61, 1, kPit);
-  mark(0x70, 2, kRtc);
-  mark(0x80, 1, kPortDelay);
+  for (const u64 port : {0x608U, 0xb008U}) mark(port, 1, PatternWatch::kPmTimer);
+  for (const u64 port : {0x3f8U, 0x2f8U, 0x3e8U, 0x2e8U}) mark(port, 8, PatternWatch::kSerial);
+  mark(0x40, 4, PatternWatch::kPit);
+  mark(0x61, 1, PatternWatch::kPit);
+  mark(0x70, 2, PatternWatch::kRtc);
+  mark(0x80, 1, PatternWatch::kPortDelay);
   return map;
 }
 
@@ -54,15 +49,14 @@ PatternWatch::PortMap make_port_map() {
 
 const PatternWatch::PortMap PatternWatch::kByPort = make_port_map();
 
-void PatternWatch::report(u32 vm, std::optional<u64> duration, const FindingContext& context,
-                          std::vector<Finding>& findings) {
+void PatternWatch::report(u32 vm, const FindingContext& context, std::vector<Finding>& findings) {
   for (size_t pattern = kNone + 1; pattern < kPatternCount; ++pattern) {
-    const u64 count = counts_[pattern];
-    const bool is_frequent = u128{count} * kSecond >= u128{duration.value_or(0)} * kLeastPerSecond;
-    if (count < kLeastExits || !is_frequent || count * 100 < exits_ * kLeastPercent) continue;
+    const u64 count = uses_[pattern].count;
+    if (uses_[pattern].peak_rate < kLeastPerSecond || count * 100 < exits_ * kLeastPercent)
+      continue;
     const Words& words = kWords[pattern];
     const std::string name = context.naming.threads().vm_label(vm);
-    const u64 time = times_[pattern];
+    const u64 time = uses_[pattern].time;
     findings.push_back({"costly_pattern",
                         fmt::format("{} {}: {}, {} of its exits{}.", name, words.what,
                                     count_of(count, "exit"), format_share(count, exits_),

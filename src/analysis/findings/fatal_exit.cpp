@@ -33,8 +33,10 @@ const Manner& manner_of(const Exit& exit, const std::string& reason) {
 
 void FatalWatch::judge(const Exit& exit) {
   if (exit.vmm_failure == vmm_reason::kInternalError) {
-    // Some VMMs mend these. With such a one, the trace has merely ended before the next entry.
-    vmm_handles_errors_ = vmm_handles_errors_ || exit.resumed;
+    // Some VMMs mend these at once. With such a one, the trace has merely ended before the next
+    // entry.
+    const bool is_prompt = exit.resumed && (!exit.timed || exit.duration < kSecond);
+    vmm_handles_errors_ = vmm_handles_errors_ || is_prompt;
     if (vmm_handles_errors_) return;
   } else if (exit.vmm_failure == 0 && (!exit.happened || exit.level == Level::l2)) {
     return;  // a nested guest's death is its own hypervisor's business
@@ -64,8 +66,8 @@ void FatalWatch::report(const FindingContext& context, std::vector<Finding>& fin
       context.clock_is_time ? " at " + format_duration(time) : "",
       exit.happened ? fmt::format(": {} at {}", reason, naming.describe_rip(exit.rip)) : "",
       death->count > 1 ? fmt::format(" (the first of {})", format_count(death->count)) : "");
-  finding.next_step = fmt::format("{}. For the events: kvmscope events --where thread={} --last 20",
-                                  manner.advice, exit.thread);
+  finding.next_step = fmt::format("{}. For the events: {} --last 20", manner.advice,
+                                  FindingContext::events_command(exit));
   finding.evidence = context.identify(exit);
   finding.evidence.insert(finding.evidence.end(),
                           {{"cause", std::string(manner.name)},

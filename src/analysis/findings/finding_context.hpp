@@ -15,7 +15,13 @@ struct FindingContext {
   NamedValues identify(const Exit& exit) const {
     return {{"vm", naming.threads().vm_label(exit.vm)},
             {"vcpu", exit.vcpu == kNoVcpu ? Value{} : Value{u64{exit.vcpu}}},
-            {"thread", u64{exit.thread}}};
+            {"thread", exit.thread >= kFirstUnknownThread ? Value{} : Value{u64{exit.thread}}}};
+  }
+
+  // The start of a command that lists this vCPU's exits.
+  static std::string events_command(const Exit& exit) {
+    if (exit.thread >= kFirstUnknownThread) return "kvmscope events";
+    return fmt::format("kvmscope events --where thread={}", exit.thread);
   }
 };
 

@@ -38,7 +38,7 @@ void Findings::summarize(Report& report) {
   active_vms_.erase(std::unique(active_vms_.begin(), active_vms_.end()), active_vms_.end());
   for (const u32 vm : std::exchange(active_vms_, {})) {
     report.vms.push_back(context_.naming.threads().vm_label(vm));
-    vms_[vm].report(vm, report.trace.duration, context_, found_);
+    vms_[vm].report(vm, context_, found_);
   }
   report.vcpu_threads = std::exchange(active_threads_, 0);
 

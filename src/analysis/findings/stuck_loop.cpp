@@ -50,13 +50,14 @@ Finding LoopWatch::describe(const Streak& streak, bool goes_on, const Exit& last
                    {"count", count},
                    {"start_ns", is_timed ? start : Value{}},
                    {"duration_ns", is_timed ? streak.length() : Value{}}});
-  return {"stuck_loop",
-          fmt::format("{} {} stuck{}: {}, and next to none elsewhere.", naming.describe_vcpu(last),
-                      goes_on ? "is" : "was", when, join(places, " and ")),
-          fmt::format("See what it does there: kvmscope events --where thread={} --where rip={:#x} "
-                      "--last 3",
-                      last.thread, rip),
-          std::move(evidence)};
+  return {
+      "stuck_loop",
+      fmt::format("{} {} stuck{}: {}, and only host interrupts elsewhere.",
+                  naming.describe_vcpu(last), goes_on ? "is" : "was", when, join(places, " and ")),
+      fmt::format("See what it does there: {} --where rip={:#x} "
+                  "--last 3",
+                  FindingContext::events_command(last), rip),
+      std::move(evidence)};
 }
 
 void LoopWatch::report(const Exit& last, const FindingContext& context,
@@ -64,12 +65,20 @@ void LoopWatch::report(const Exit& last, const FindingContext& context,
   const auto lasted = [&](const Streak& streak, u64 least) {
     return context.clock_is_time && streak.length() >= least;
   };
+  // A guest that mostly runs does its work between the exits, unless only interrupts ever stop it.
+  const auto is_tight = [&](const Streak& streak) {
+    const auto is_async = [&](size_t place) {
+      return !streak.counts(place) ||
+             (context.naming.reasons().traits(streak.places[place].reason) & trait::kAsync) != 0;
+    };
+    return streak.guest_time / 9 <= streak.length() / 10 || (is_async(0) && is_async(1));
+  };
   const auto ended = std::exchange(ended_, std::nullopt);
-  const bool is_nearly_all = now_.hits() * 10 >= exits_ * 9;
-  if (now_.places_used > 0 && now_.hits() >= kLeastExits &&
+  const bool is_nearly_all = (now_.hits() + now_.strays) * 10 >= exits_ * 9;
+  if (now_.places_used > 0 && now_.hits() >= kLeastExits && is_tight(now_) &&
       (lasted(now_, kLeastOngoing) || is_nearly_all)) {
     findings.push_back(describe(now_, true, last, context));
-  } else if (ended && lasted(*ended, kLeastEnded)) {
+  } else if (ended && is_tight(*ended) && lasted(*ended, kLeastEnded)) {
     findings.push_back(describe(*ended, false, last, context));
   }
 }

@@ -13,23 +13,25 @@ class LoopWatch {
     if ((exit.traits & trait::kHalt) != 0 || exit.rip == 0) return end_streak(0);
     const bool is_async = (exit.traits & trait::kAsync) != 0;
     const Detail cause = exit.cause();
+    if (cause == Detail::none && (exit.traits & trait::kHasAddress) != 0) return end_streak(0);
+    now_.guest_time += exit.guest_time;
     const u64 detail = cause == Detail::none ? 0 : exit[cause];
     for (size_t i = 0; i < now_.places_used; ++i) {
       Place& place = now_.places[i];
       // A new address or value is progress, even at the same instruction.
       if (place.rip == exit.rip &&
-          (is_async || (place.detail == detail && place.written == exit.written))) {
+          (is_async || (place.detail == detail && place.data == exit.data))) {
         ++(place.reason.number == exit.reason.number ? place.count : now_.interrupted);
         now_.last_time = exit.time;
         return;
       }
     }
     if (now_.places_used == 2) {
-      // The host's interrupts land anywhere in a loop.
-      if (is_async && ++now_.strays * kHitsPerStray <= now_.hits()) return;
+      // The host's interrupts land anywhere in a loop. As many as there are hits are a timer tick.
+      if (is_async && ++now_.strays * 3 <= now_.hits() * 2) return;
       end_streak(1);
     }
-    now_.places[now_.places_used++] = {exit.rip, detail,      exit.written, exit.time,
+    now_.places[now_.places_used++] = {exit.rip, detail,      exit.data, exit.time,
                                        1,        exit.reason, cause};
     now_.last_time = exit.time;
   }
@@ -39,12 +41,11 @@ class LoopWatch {
 
  private:
   static constexpr u64 kLeastExits = 1000;
-  static constexpr u64 kHitsPerStray = 10;
 
   struct Place {
     u64 rip;
     u64 detail;
-    u64 written;
+    u64 data;
     u64 first_time;
     u64 count;
     Reason reason;
@@ -55,6 +56,7 @@ class LoopWatch {
     size_t places_used = 0;
     u64 interrupted = 0;  // at one of the places, but for another reason
     u64 strays = 0;
+    u64 guest_time = 0;
     u64 last_time = 0;
 
     u64 hits() const {
@@ -73,7 +75,7 @@ class LoopWatch {
     }
     now_.places_used = keep == 1 && now_.places[1].count == 1 ? 1 : 0;
     now_.places[0] = now_.places[1];
-    now_.interrupted = now_.strays = 0;
+    now_.interrupted = now_.strays = now_.guest_time = 0;
   }
 
   static Finding describe(const Streak& streak, bool goes_on, const Exit& last,

@@ -1,0 +1,73 @@
+// One way in which an event is printed, such as "msr_{write:read/write} {ecx:x} = {data:X}".
+//
+// A space matches any run of blanks, and what follows the pattern is ignored. In braces:
+//   d D    a decimal number of 4 or 8 bytes; hex with 0x
+//   x X    a hex number
+//   r R    as trace-cmd -R prints a field that the kernel prints in bare hex: newer versions
+//          do too, older ones use decimal
+//   a/b/c  one of these words, as its index; ?word is 1 if the word comes next, else 0
+//   name   text up to the next literal, looked up by the caller
+//   comm   the same, kept as text; skip: the same, dropped
+//   lastid the same, as the number after its last colon ("CPU 0/KVM:135")
+//   bytes  hex bytes; also sets the field "len" if the pattern does not
+//   =N     the constant N
+#pragma once
+
+#include "model/record.hpp"
+
+namespace kvmscope {
+
+class TextPattern {
+ public:
+  static constexpr size_t kMostFields = 12;
+
+  struct Match {
+    std::array<u64, kMostFields> numbers;
+    std::string_view name;  // of the one `name` field
+    std::string_view comm;
+    std::array<u8, 15> bytes;
+  };
+
+  explicit TextPattern(std::string_view pattern);
+
+  const EventFormat& layout() const { return layout_; }
+  std::optional<size_t> index_of(std::string_view field) const;
+  // The field that takes the number of `Match::name`.
+  std::optional<size_t> name_field() const { return name_field_; }
+
+  bool match(std::string_view text, bool raw_is_hex, Match& match) const;
+  void append_record(const Match& match, Buffer& records) const;
+
+ private:
+  enum class Kind : u8 {
+    literal,
+    decimal,
+    hex,
+    raw,
+    choice,
+    flag,
+    name,
+    comm,
+    skip,
+    last_id,
+    bytes,
+    constant
+  };
+  struct Token {
+    Kind kind;
+    std::string_view text;
+    size_t field = 0;
+    u64 constant = 0;
+    std::vector<std::string_view> choices{};
+  };
+
+  void add_capture(std::string_view field, std::string_view type);
+  bool match_token(size_t index, std::string_view& text, bool raw_is_hex, Match& match) const;
+
+  std::vector<Token> tokens_;
+  EventFormat layout_;
+  std::optional<size_t> name_field_;
+  std::optional<size_t> implied_length_;
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,34 @@
+// libbabeltrace2 aborts on some damaged traces. So a child process runs it, and writes down what
+// it reads as entries in two temporary files: one of records, one of everything else.
+#pragma once
+
+#include "base/file.hpp"
+#include "model/record.hpp"
+
+namespace kvmscope {
+
+struct TranscriptEntry {
+  enum class Kind : u16 {
+    record,
+    format,  // "SYSTEM\n", then a format as tracefs has it
+    thread,  // `number` is its pid, and its name follows
+    gap,     // from `time` to `number`; the lost events follow as a u64
+    kernel,  // its release follows
+    no_threads,
+    error,  // the message follows
+    end,
+  };
+
+  u64 time = 0;
+  u64 number = 0;
+  u32 thread = 0;
+  u32 size = 0;  // of what follows
+  Kind kind = Kind::record;
+  u16 cpu = 0;
+  u32 format_id = 0;
+};
+
+// For the child process.
+void transcribe_ctf(const std::vector<std::string>& traces, const File& records, const File& notes);
+
+}  // namespace kvmscope

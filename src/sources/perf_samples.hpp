@@ -1,0 +1,60 @@
+// Where the parts of a perf sample are. That depends on its event's attributes.
+#pragma once
+
+#include "base/flat_index.hpp"
+#include "model/record.hpp"
+
+namespace kvmscope {
+
+struct PerfSample {
+  u64 time = 0;
+  u32 pid = 0;  // these two as the recorder's PID namespace saw them
+  u32 tid = 0;
+  u16 cpu = kNoCpu;
+  Bytes raw{};  // empty unless it is a tracepoint's
+};
+
+class PerfSamples {
+ public:
+  explicit PerfSamples(bool swap) : swap_(swap) {}
+
+  void add_event(Bytes attribute, Bytes ids);
+  // Nothing if the record is damaged.
+  std::optional<PerfSample> read(Bytes body) const;
+  // The time and CPU at the end of another kind of record.
+  PerfSample read_trailer(Bytes body) const;
+
+  // Fails unless the file has tracepoints, with what is needed to read them.
+  void check_usable() const;
+  // The ids of the tracepoints that were only sampled.
+  std::vector<u64> sampled_tracepoints() const;
+
+ private:
+  static constexpr size_t kAbsent = ~size_t{0};
+
+  struct Layout {
+    u64 parts = 0;
+    u64 read_format = 0;
+    u64 config = 0;
+    bool is_tracepoint = false;
+    bool is_sampled = false;
+    bool is_repeat = false;  // of an earlier event, whose samples are the same
+    bool has_trailer = false;
+    size_t thread = kAbsent;
+    size_t time = kAbsent;
+    size_t id = kAbsent;
+    size_t cpu = kAbsent;
+    size_t fixed_size = 0;
+  };
+
+  const Layout* layout_of(Bytes body) const;
+  bool skip_variable_parts(const Layout& layout, Bytes& rest) const;
+
+  bool swap_;
+  std::vector<Layout> layouts_;
+  bool are_alike_ = true;  // then no sample's id needs looking up
+  FlatIndex ids_;
+  std::vector<u32> layout_by_id_;
+};
+
+}  // namespace kvmscope

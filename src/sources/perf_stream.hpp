@@ -1,0 +1,48 @@
+// Puts perf's samples in time order. perf empties each CPU's ring in turn, so they come in sorted
+// runs. Its round markers can be missing or wrong, so the first pass finds what they should say.
+#pragma once
+
+#include <deque>
+
+#include "sources/perf_records.hpp"
+#include "sources/perf_samples.hpp"
+
+namespace kvmscope {
+
+class PerfStream final : public RecordStream {
+ public:
+  static constexpr size_t kSamplesPerSlice = 8192;
+
+  // `earliest` has the earliest time in each slice of the file's samples.
+  PerfStream(PerfRecords records, PerfSamples samples, bool swap, std::vector<u64> earliest);
+
+  u64 read(RecordSink& sink, size_t budget) override;
+
+ private:
+  struct Block {
+    Buffer bytes;
+    size_t used = 0;
+    u64 latest = 0;
+  };
+
+  u64 horizon() const { return slice_ < horizons_.size() ? horizons_[slice_] : kNever; }
+  void read_ahead();
+  void keep(const PerfSample& sample);
+  void sort_pending();
+
+  PerfRecords records_;
+  PerfSamples samples_;
+  bool swap_;
+  std::vector<u64> horizons_;  // no sample from that slice on is earlier
+  size_t slice_ = 0;
+
+  std::deque<Block> blocks_;  // the pending records' data
+  std::vector<Buffer> spare_blocks_;
+  std::vector<Record> pending_;
+  std::vector<Record> scratch_;
+  std::vector<size_t> run_starts_;
+  size_t delivered_ = 0;
+  size_t final_count_ = 0;
+};
+
+}  // namespace kvmscope

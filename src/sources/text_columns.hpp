@@ -1,0 +1,37 @@
+// The columns that tracefs, trace-cmd and perf put before an event. Any of them may be missing.
+//
+//   [INSTANCE:] COMM-TID [(PID)] [[CPU]] [FLAGS] SECONDS: EVENT: BODY
+//   COMM [PID/]TID [[CPU]] SECONDS: [PERIOD] SYSTEM:EVENT: BODY
+//
+// COMM can hold anything, so they are read from right to left.
+#pragma once
+
+#include "model/text_grammar.hpp"
+
+namespace kvmscope {
+
+struct TextColumns {
+  enum class Kind : u8 {
+    other,
+    event,
+    header,  // ends with its timestamp: the event was wrapped to the next line
+    loss,
+    late_start,  // tracefs: this CPU's earlier events were overwritten
+  };
+
+  Kind kind = Kind::other;
+  std::string_view comm;
+  std::optional<u32> thread;
+  u32 pid = 0;
+  u16 cpu = kNoCpu;
+  std::optional<u64> time;
+  u64 resolution = 0;  // 0: the time is a bare count
+  u64 period = 1;
+  u64 lost_events = 0;
+  std::string_view event;
+  std::string_view body;
+};
+
+TextColumns read_columns(std::string_view line, const TextGrammar& grammar);
+
+}  // namespace kvmscope

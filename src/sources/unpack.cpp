@@ -1,0 +1,166 @@
+#include "sources/unpack.hpp"
+
+#include <lzma.h>
+#include <unistd.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <memory>
+
+#include "base/limits.hpp"
+#include "base/units.hpp"
+
+namespace kvmscope {
+namespace {
+
+constexpr size_t kBlockSize = 256 * kKiB;
+
+// Each step consumes from `in` and fills from the front of `out`, and shrinks both by what it used.
+class Unpacker {
+ public:
+  enum class Status : u8 { inside, at_boundary, damaged };
+
+  Unpacker() = default;
+  Unpacker(const Unpacker&) = delete;
+  Unpacker& operator=(const Unpacker&) = delete;
+  virtual ~Unpacker() = default;
+  virtual Status step(Bytes& in, std::span<u8>& out) = 0;
+};
+
+class Gzip final : public Unpacker {
+ public:
+  Gzip() {
+    if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  }
+  ~Gzip() override { inflateEnd(&stream_); }
+
+  Status step(Bytes& in, std::span<u8>& out) override {
+    stream_.next_in = const_cast<u8*>(in.data());
+    stream_.avail_in = static_cast<uInt>(in.size());
+    stream_.next_out = out.data();
+    stream_.avail_out = static_cast<uInt>(out.size());
+    const int result = inflate(&stream_, Z_NO_FLUSH);
+    in = in.last(stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    if (result == Z_STREAM_END)
+      return inflateReset(&stream_) == Z_OK ? Status::at_boundary : Status::damaged;
+    return result == Z_OK || result == Z_BUF_ERROR ? Status::inside : Status::damaged;
+  }
+
+ private:
+  z_stream stream_{};
+};
+
+class Xz final : public Unpacker {
+ public:
+  Xz() { restart(); }
+  ~Xz() override { lzma_end(&stream_); }
+
+  Status step(Bytes& in, std::span<u8>& out) override {
+    stream_.next_in = in.data();
+    stream_.avail_in = in.size();
+    stream_.next_out = out.data();
+    stream_.avail_out = out.size();
+    const lzma_ret result = lzma_code(&stream_, LZMA_RUN);
+    in = in.last(stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    if (result != LZMA_STREAM_END)
+      return result == LZMA_OK || result == LZMA_BUF_ERROR ? Status::inside : Status::damaged;
+    restart();
+    return Status::at_boundary;
+  }
+
+ private:
+  void restart() {
+    if (lzma_stream_decoder(&stream_, limits::kSectionSize, 0) != LZMA_OK) throw std::bad_alloc();
+  }
+
+  lzma_stream stream_{};
+};
+
+class Zstd final : public Unpacker {
+ public:
+  Status step(Bytes& in, std::span<u8>& out) override {
+    ZSTD_inBuffer from{in.data(), in.size(), 0};
+    ZSTD_outBuffer to{out.data(), out.size(), 0};
+    const size_t result = ZSTD_decompressStream(context_.get(), &to, &from);
+    in = in.subspan(from.pos);
+    out = out.subspan(to.pos);
+    return ZSTD_isError(result) != 0 ? Status::damaged
+           : result == 0             ? Status::at_boundary
+                                     : Status::inside;
+  }
+
+ private:
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context_{ZSTD_createDCtx(), ZSTD_freeDCtx};
+};
+
+std::unique_ptr<Unpacker> unpacker_for(std::string_view start) {
+  if (start.starts_with("\x1f\x8b")) return std::make_unique<Gzip>();
+  if (start.starts_with("\xfd"
+                        "7zXZ"))
+    return std::make_unique<Xz>();
+  // The second is a skippable frame, with which pzstd begins.
+  if (start.starts_with("\x28\xb5\x2f\xfd") || start.starts_with("\x50\x2a\x4d\x18"))
+    return std::make_unique<Zstd>();
+  return nullptr;
+}
+
+File copy_of_pipe(const File& pipe) {
+  if (isatty(pipe.descriptor()) != 0)
+    fail("{} is a terminal. Name a trace, or pipe one in", pipe.name());
+  File copy = File::temporary(pipe.name());
+  Buffer block(kBlockSize);
+  while (const size_t size = pipe.read(block)) {
+    if (as_text(block).substr(0, size).find_first_not_of('\0') == std::string_view::npos &&
+        copy.size() == 0) {
+      fail("{} holds only zeros", pipe.name());
+    }
+    copy.write({block.data(), size});
+  }
+  return copy;
+}
+
+// False if the data is damaged or cut off.
+bool unpack(const File& packed, Unpacker& unpacker, const File& plain) {
+  Buffer input(kBlockSize);
+  Buffer output(kBlockSize);
+  auto status = Unpacker::Status::inside;
+  u64 read = 0;
+  u64 written = 0;
+  for (size_t size = 0; (size = packed.read_at(read, input)) > 0;) {
+    read += size;
+    Bytes in(input.data(), size);
+    for (bool may_hold_more = true; !in.empty() || may_hold_more;) {
+      std::span<u8> out = output;
+      status = unpacker.step(in, out);
+      plain.write(Bytes(output).first(output.size() - out.size()));
+      written += output.size() - out.size();
+      if (status == Unpacker::Status::damaged) return false;
+      if (written > limits::kUnpackAllowance + read * limits::kUnpackRatio) {
+        fail(
+            "{} unpacks to over {} times its size, which no trace does. If it is one, unpack it "
+            "first",
+            packed.name(), limits::kUnpackRatio);
+      }
+      may_hold_more = out.empty() && status == Unpacker::Status::inside;
+    }
+  }
+  return status == Unpacker::Status::at_boundary;
+}
+
+}  // namespace
+
+File unpacked(File file, std::vector<Warning>& warnings) {
+  if (!file.is_regular()) file = copy_of_pipe(file);
+  const auto unpacker = unpacker_for(as_text(file.read_at(0, 8)));
+  if (!unpacker) return file;
+  File plain = File::temporary(file.name());
+  if (unpack(file, *unpacker, plain)) return plain;
+  if (plain.size() == 0) fail("the compressed data of {} is cut off or damaged", file.name());
+  warnings.push_back({"damaged", fmt::format("the compressed data is cut off or damaged after {}",
+                                             format_size(plain.size()))});
+  return plain;
+}
+
+}  // namespace kvmscope
