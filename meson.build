@@ -14,6 +14,10 @@ if cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')
   add_project_arguments('-Wno-restrict', language: 'cpp')
 endif
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-D_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
+
 cli11 = dependency('CLI11', include_type: 'system')
 libraries = [
   dependency('threads'),

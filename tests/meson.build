@@ -16,3 +16,26 @@ if catch2.found()
   )
   test('unit', unit_tests, timeout: 300)
 endif
+
+fuzzing = get_option('fuzz')
+fuzz_harness = static_library(
+  'fuzz_harness',
+  'fuzz/harness.cpp',
+  fuzzing ? [] : 'fuzz/replay.cpp',
+  dependencies: core,
+  override_options: ['optimization=0'],
+  build_by_default: false,
+)
+fuzzers = []
+foreach name : ['event_format', 'guest_files', 'perf_data', 'text', 'trace_dat']
+  fuzzers += executable(
+    'fuzz_' + name,
+    'fuzz' / name + '.cpp',
+    link_with: fuzz_harness,
+    link_args: fuzzing ? '-fsanitize=fuzzer' : [],
+    dependencies: core,
+    override_options: ['optimization=0'],
+    build_by_default: false,
+  )
+endforeach
+alias_target('fuzzers', fuzzers)

@@ -11,7 +11,7 @@ Source with_kvm_events(Source source) {
   for (const EventFormat& format : source.info.formats) {
     if (format.system.starts_with("kvm")) return source;
     if (format.system == "ftrace" || others.size() > kMostNamed) continue;
-    others.push_back(others.size() < kMostNamed ? format.system + ":" + format.name : "...");
+    others.push_back(others.size() < kMostNamed ? format.name : "...");
   }
   fail("{} has no KVM events{}. Record them with kvmscope record, or trace-cmd record -e kvm",
        source.info.name, others.empty() ? "" : ", only " + join(others, ", "));

@@ -1,9 +1,11 @@
 #include "sources/ctf_messages.hpp"
 
 #include <babeltrace2/babeltrace.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.hpp"
+#include "base/file.hpp"
 
 namespace kvmscope {
 namespace {
@@ -32,6 +34,20 @@ const bt_plugin* plugin_named(const char* name) {
     fail("libbabeltrace2's {} plugin is not installed", name);
   }
   return plugin;
+}
+
+// The library first indexes every packet, and some damaged metadata makes it loop for ever.
+unsigned seconds_to_index(const std::vector<std::string>& traces) {
+  constexpr u64 kSlowDisk = 10 * kMiB;  // a second
+  u64 size = 0;
+  for (const std::string& trace : traces) {
+    for (const std::string& name : list_directory(trace)) {
+      struct stat status {};
+      if (stat(fmt::format("{}/{}", trace, name).c_str(), &status) == 0)
+        size += static_cast<u64>(status.st_size);
+    }
+  }
+  return 5 + static_cast<unsigned>(size / kSlowDisk);
 }
 
 struct Consumer {
@@ -69,7 +85,7 @@ bt_graph_simple_sink_component_consume_func_status consume(bt_message_iterator* 
 void read_ctf_messages(const std::vector<std::string>& traces,
                        const std::function<void(const bt_message*)>& take) {
   Consumer consumer{take};
-  alarm(10 * kSecondsWithoutProgress);  // the library first indexes every packet
+  alarm(seconds_to_index(traces));
   bt_logging_set_global_level(BT_LOGGING_LEVEL_NONE);
   bt_graph* graph = bt_graph_create(0);
   bt_value* parameters = bt_value_map_create();

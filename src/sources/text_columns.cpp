@@ -193,7 +193,9 @@ TextColumns read_columns(std::string_view line, const TextGrammar& grammar) {
   TextColumns columns;
   if (read_marker(line, columns)) return columns;
   std::string_view prefix = trim_end(line);
-  const bool is_header = take_time(prefix, columns) && columns.resolution != 0;
+  const bool is_header = take_time(prefix, columns) ? columns.resolution != 0
+                                                    : read_prefix(prefix, columns) &&
+                                                          columns.thread && columns.cpu != kNoCpu;
   return {.kind = is_header ? TextColumns::Kind::header : TextColumns::Kind::other,
           .comm = {},
           .thread = {},

@@ -14,7 +14,7 @@ struct TextColumns {
   enum class Kind : u8 {
     other,
     event,
-    header,  // ends with its timestamp: the event was wrapped to the next line
+    header,  // only columns: the event was wrapped to the next line
     loss,
     late_start,  // tracefs: this CPU's earlier events were overwritten
   };

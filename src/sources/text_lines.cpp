@@ -101,10 +101,10 @@ void LogicalLines::look_ahead() {
 bool LogicalLines::continues(const TextColumns& columns, std::string_view text) const {
   using enum TextColumns::Kind;
   if (line_.columns.kind == header) {
-    return columns.kind == other || (columns.kind == event && !columns.time && !columns.thread);
+    return columns.kind == other || (columns.kind == event && !columns.thread);
   }
   return line_.columns.kind == event && columns.kind == other && !trim(text).empty() &&
-         !text.starts_with('#');
+         (!text.starts_with('#') || line_.columns.body.empty());  // a comment, or "#UD"
 }
 
 const LogicalLines::Line* LogicalLines::next() {

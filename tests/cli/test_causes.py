@@ -123,7 +123,7 @@ def test_the_level_is_unknown_without_nested_events(scope):
     (0, "real", "8b 07", "mov ax, [bx]"), (2, "vm86", "8b 07", "mov ax, [bx]"),
     (3, "vm86", "8b 07", "mov ax, [bx]"), (1, "prot16", "63 07", "arpl [bx], ax"),
     (5, "prot32", "8b 07", "mov eax, [edi]"), (9, "prot64", "48 8b 07", "mov rax, [rdi]"),
-    (9, "prot64", "06", None), (0xFF, "unknown", "90", None)])
+    (0, "real", "63 07", "arpl [bx], ax"), (9, "prot64", "06", None), (0xFF, "unknown", "90", None)])
 def test_failures_are_disassembled_in_their_mode(scope, flags, mode, code, assembly):
     trace = Trace().exit(49).emulate(code, flags=flags).emulate(code, flags=flags, failed=1)
     emulation = scope.report(trace.event("kvm_inj_exception", exception=6))["emulation"]
@@ -144,6 +144,7 @@ def test_failures_are_grouped_without_their_stale_bytes_and_need_no_exit(scope):
         ("movups xmm0, [rdi]", True, 2), (None, False, 1)]
 
 
-def test_a_failure_without_an_attempt_shows_its_bytes_only_as_a_guess(scope):
-    emulation = scope.report(Trace().exit(49).emulate("8b 07", failed=1))["emulation"]
-    assert (emulation["attempts"], emulation["failed"][0]["guessed"]) == (0, True)
+def test_a_failure_before_decoding_is_not_blamed_on_the_instruction_before(scope):
+    trace = Trace().exit(49).emulate("8b 07").entry().exit(49).emulate("8b 07", rip=0x2000, failed=1)
+    (failed,) = scope.report(trace)["emulation"]["failed"]
+    assert (failed["rip"], failed["bytes"], failed["asm"]) == ("0x2000", "", None)

@@ -24,7 +24,7 @@ def many_pages():
     (b"\x17\x08Dtra", "cut off"), (b"\x17\x08Dtracing8\0\0\x08\0\x10\0\0", "version 8"),
     (b"\x17\x08Dtracing7\0\0\x08\0\x10\0\0zlib\0\0" + bytes(8), "compressed with zlib"),
     (b"\x17\x08Dtracing6\0\0\x08\xff\xff\xff\xff", "no page size"),
-    (Trace().switch(1, 2).data(), "no KVM events, only sched:sched_switch")])
+    (Trace().switch(1, 2).data(), "no KVM events, only sched_switch")])
 def test_unreadable_files_name_the_cause(scope, content, cause):
     assert cause in scope.error("report", content)
 
@@ -32,7 +32,7 @@ def test_unreadable_files_name_the_cause(scope, content, cause):
 def test_missing_files(scope):
     assert "kvmscope record" in scope.error("report")
     assert "No such file" in scope.error("report", "nothing.dat")
-    assert "Is a directory" in scope.error("report", ".")
+    assert "no LTTng trace in it" in scope.error("report", ".")
 
 
 def test_a_bad_page_is_skipped_and_counted(scope):
@@ -43,6 +43,15 @@ def test_a_bad_page_is_skipped_and_counted(scope):
     assert report["total"]["time_ns"]["max"] == 10 * US
     assert (report["trace"]["damaged"], kinds(report["warnings"])) == (1, ["damaged"])
     assert "1 damaged part skipped" in scope.text("report", bytes(data))
+
+
+def test_a_page_with_a_wild_time_is_skipped(scope):
+    for change in (1 << 40, -(1 << 29)):
+        data = bytearray(many_pages().data())
+        time = int.from_bytes(data[-3 * PAGE:][:8], "little") + change
+        data[-3 * PAGE:-3 * PAGE + 8] = time.to_bytes(8, "little")
+        report = scope.report(bytes(data), "--strict", status=3)
+        assert (report["total"]["timed"], report["trace"]["duration_ns"]) == (390 - 42, 4289 * US)
 
 
 def test_a_flipped_bit_in_our_own_recording_is_noticed(scope, recording):

@@ -25,7 +25,7 @@ def port_read(port):
 def test_a_loop_is_found_through_stray_interrupts(scope):
     def step(trace, index):
         trace.pair(IO, rip=0x500, info1=port_read(0x1F7))
-        if index % 50 == 0:
+        if index % 2 == 1:
             trace.pair(INTERRUPT, rip=0x600 + index)
     (finding,) = findings(scope, repeat(3000, step))
     assert (finding["kind"], finding["evidence"]["rip"]) == ("stuck_loop", "0x500")
@@ -45,6 +45,11 @@ HEALTHY = {
         "kvm_pio", rw=1, port=0x402, val=index % 90).wait(MS).entry(),
     "computing under a periodic tick": lambda trace, index: trace.pair(
         INTERRUPT, MS, rip=0x8000 + index).pair(45, rip=0x100),
+    "faulting on pages that were not recorded": lambda trace, index: trace.pair(48, MS),
+    "reading a disk by port": lambda trace, index: trace.exit(IO).event(
+        "kvm_pio", port=0x1F0, val=index).wait(MS).entry(),
+    "kicking a queue between jobs": lambda trace, index: trace.exit(49).event(
+        "kvm_fast_mmio", gpa=0xFE000000).wait(US).entry().wait(MS),
     "confidential": lambda trace, index: trace.pair(0x403, MS, isa=SVM, rip=0),
     "reading the timer now and then": lambda trace, index: trace.pair(
         IO, info1=port_read(0x608)).pair(HLT, 5 * MS),
@@ -74,6 +79,7 @@ def test_costly_patterns(scope, pattern, step):
     (lambda trace: trace.exit(0x80000021).to_vmm(9), "failed_entry"),
     (lambda trace: trace.exit(0xFFFFFFFF, isa=SVM), "failed_entry"),
     (lambda trace: trace.to_vmm(9), "failed_entry"),
+    (lambda trace: trace.exit(49).to_vmm(17).wait(5000 * MS).entry(), "internal_error"),
     (lambda trace: trace.exit(49).to_vmm(17).wait(MS).to_vmm(17, errno=-4), "internal_error")])
 def test_fatal_exits_come_with_the_exits_before_them(scope, die, cause):
     trace = repeat(20, lambda trace, index: trace.pair(IO, rip=0x100 + index, info1=0x800000))
@@ -81,6 +87,13 @@ def test_fatal_exits_come_with_the_exits_before_them(scope, die, cause):
     assert (finding["kind"], finding["evidence"]["cause"]) == ("fatal_exit", cause)
     before = [item for item in finding["evidence"]["exits"] if item["detail"] == "0x80:W"]
     assert [item["rip"] for item in before[-3:]] == ["0x111", "0x112", "0x113"]
+
+
+def test_a_death_is_in_the_window_where_it_happened(scope):
+    trace = Trace().pair(IO).at(1000 * MS).exit(2).to_vmm(8).at(9000 * MS).event("kvm_fpu")
+    assert kinds(scope.report(trace, "--time", "0,3")["findings"]) == ["fatal_exit"]
+    assert scope.report(trace, "--time", "3,")["findings"] == []
+    assert scope.lines("events", trace, "--time", "0,3", "--last", "1")[0]["reason"] == "TRIPLE_FAULT"
 
 
 def test_what_the_vmm_or_an_inner_hypervisor_handles_is_not_fatal(scope):

@@ -45,6 +45,13 @@ def test_a_detail_after_a_gap_is_not_given_to_the_exit_before_it(scope):
     assert scope.counts(trace, "reason,msr") == {("MSR_READ", None): 1}
 
 
+def test_a_gap_on_another_cpu_keeps_the_details(scope):
+    trace = Trace().on(cpu=1, thread=20).entry().wait(US)
+    trace.on(cpu=0, thread=10).exit(31).event("kvm_msr", ecx=0x10).wait(US).entry()
+    report = scope.report(trace.on(cpu=1, thread=20).wait(MS).lose(2).entry(), "--by", "msr")
+    assert column(report, "timed") == {"0x10:R": 0}
+
+
 def test_a_gap_of_unknown_size_gets_its_size_from_the_statistics(scope):
     trace = Trace().pair(IO).lose().pair(IO)
     summary = scope.report(trace)["trace"]

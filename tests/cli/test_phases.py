@@ -60,6 +60,11 @@ def test_what_was_not_recorded_is_null_and_stays_in_the_phase_around_it(scope):
     assert split(scope, Trace().pair(30)) is None
 
 
+def test_a_vcpu_that_halts_to_the_end_counts_as_halted(scope):
+    trace = Trace().entry().wait(5 * US).entry().wait(5 * US).exit(12).wait(90 * US).event("kvm_fpu")
+    assert scope.report(trace)["vcpu_time_ns"] == {"guest": 10 * US, "exits": 0, "halted": 90 * US}
+
+
 def test_an_idle_guests_halts_do_not_swamp_the_time_share(scope):
     trace = Trace().entry().wait(20 * US).exit(30).wait(10 * US).entry().exit(12).wait(970 * US)
     trace.event("kvm_vcpu_wakeup", ns=960 * US).entry()

@@ -121,10 +121,11 @@ def test_loss(scope, recording):
 def test_two_qemus(scope, recording):
     report = scope.report(recording(TWO_QEMUS), "--by", "thread,vcpu")
     assert column(report) == {(134, 0): 47130, (135, 0): 156616, (136, 1): 41}
-    (finding,) = report["findings"]
+    finding, serial = report["findings"]
+    assert serial["evidence"]["pattern"] == "serial"
     evidence = finding["evidence"]
     assert (finding["kind"], evidence["thread"], evidence["rip"]) == ("stuck_loop", 135, "0xf15d")
-    assert "76,534 exits at 0xf15d (UD excp" in finding["message"]
+    assert "76,531 exits at 0xf15d (UD excp" in finding["message"]  # three more came before the loop
     assert scope.counts(recording(TWO_QEMUS), "vm", "--where", "rip=0xf15d",
                         "--where", "reason=UD excp") == {"CPU 0/KVM:135": 76534}
 

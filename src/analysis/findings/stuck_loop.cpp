@@ -10,6 +10,14 @@ namespace {
 // run longer, so a loop that did end must have been long.
 constexpr u64 kLeastOngoing = 500 * kMillisecond;
 constexpr u64 kLeastEnded = 2 * kSecond;
+// A guest that computes may exit for nothing but its timer tick. Any faster is an interrupt storm.
+constexpr u64 kShortestTick = 500 * kMicrosecond;
+
+bool ends_an_interrupt(Detail kind, u64 access) {
+  return (kind == Detail::msr && access == make_access(0x80b, true)) ||
+         (kind == Detail::apic && access == make_access(0xb0, true)) ||
+         (kind == Detail::mmio && access == make_access(0xfee000b0, true));
+}
 
 }  // namespace
 
@@ -71,6 +79,12 @@ void LoopWatch::report(const Exit& last, const FindingContext& context,
       return !streak.counts(place) ||
              (context.naming.reasons().traits(streak.places[place].reason) & trait::kAsync) != 0;
     };
+    const auto is_tick = [&](size_t index) {
+      const Place& place = streak.places[index];
+      return streak.counts(index) && ends_an_interrupt(place.cause, place.detail) &&
+             streak.length() / place.count >= kShortestTick;
+    };
+    if (is_tick(0) || is_tick(1)) return false;
     return streak.guest_time / 9 <= streak.length() / 10 || (is_async(0) && is_async(1));
   };
   const auto ended = std::exchange(ended_, std::nullopt);

@@ -1,0 +1,136 @@
+"""Writes a builder's trace as perf.data and as CTF. test_perf_data.py and test_ctf.py check that
+perf and babeltrace2 read the same events from these files."""
+import subprocess
+
+IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW = (1 << bit for bit in range(11))
+IDENTIFIER = 1 << 16
+USUAL = IP | TID | TIME | ID | CPU | PERIOD | RAW
+PID = 9
+
+
+def by_cpu(trace):
+    """(cpu, time, record) as perf drains its rings. A loss has no time, and its count as record."""
+    return [(cpu, time, record) for (_, cpu), records in sorted(trace.records.items())
+            for time, record in records]
+
+
+class Perf:
+    def __init__(self, trace, parts=USUAL, period=1, frequency=False, read_format=0):
+        self.trace, self.pack, self.parts = trace, trace.pack, parts
+        self.period, self.frequency, self.read_format = period, frequency, read_format
+        self.events = [trace.layouts[name].number for name in sorted(trace.used)]
+        self.extra = b""
+
+    def record(self, kind, body):
+        body += bytes(-len(body) % 8)
+        return self.pack("IHH", kind, 0, 8 + len(body)) + body
+
+    def some(self, *parts):
+        return b"".join(data for part, data in parts if self.parts & part)
+
+    def trailer(self, cpu, time):
+        number = self.pack("Q", self.events[0])
+        return self.some((TID, self.pack("II", PID, PID)), (TIME, self.pack("Q", time)), (ID, number),
+                         (STREAM_ID, number), (CPU, self.pack("II", cpu, 0)), (IDENTIFIER, number))
+
+    def sample(self, cpu, time, raw):
+        number = self.pack("Q", int.from_bytes(raw[:2], self.trace.order))
+        raw += bytes(-(len(raw) + 4) % 8)
+        counts = self.pack("5Q", 2, 1, 100, 1, 101) if self.read_format else self.pack("Q", 1)
+        return self.record(9, self.some(
+            (IDENTIFIER, number), (IP, bytes(8)), (TID, self.pack("I", PID) + raw[4:8]),
+            (TIME, self.pack("Q", time)), (ADDR, bytes(8)), (ID, number), (STREAM_ID, number),
+            (CPU, self.pack("II", cpu, 0)), (PERIOD, self.pack("Q", 1)), (READ, counts),
+            (CALLCHAIN, self.pack("4Q", 3, 1, 2, 3)), (RAW, self.pack("I", len(raw)) + raw)))
+
+    def records(self):
+        data = self.record(3, self.pack("II", PID, PID) + b"vmm\0\0\0\0\0" + self.trailer(0, 0)) + self.extra
+        lost = None
+        for cpu, time, record in by_cpu(self.trace):
+            if time is None:
+                lost = record
+                continue
+            if lost:
+                data += self.record(2, self.pack("QQ", self.events[0], lost) + self.trailer(cpu, time))
+                lost = None
+            data += self.sample(cpu, time, record)
+        return data + self.record(68, b"")
+
+    def attribute(self, event):
+        bits = [18] + [10] * self.frequency
+        flags = sum(1 << (bit if self.trace.order == "little" else 63 - bit) for bit in bits)
+        return self.pack("IIQQQQQ", 2, 128, event, self.period, self.parts, self.read_format,
+                         flags).ljust(128, b"\0")
+
+    def magic(self):
+        return self.pack("Q", int.from_bytes(b"PERFILE2", "little"))
+
+    def file(self):
+        ids_at = 104
+        attributes_at = ids_at + 8 * len(self.events)
+        attributes = b"".join(self.attribute(event) + self.pack("QQ", ids_at + 8 * index, 8)
+                              for index, event in enumerate(self.events))
+        records, tracing = self.records(), self.trace.tracing_data(b"0.6")
+        data_at = attributes_at + len(attributes)
+        header = self.magic() + self.pack("12Q", 104, 144, attributes_at, len(attributes), data_at,
+                                          len(records), 0, 0, 2, 0, 0, 0)
+        return (header + b"".join(self.pack("Q", event) for event in self.events) + attributes + records
+                + self.pack("QQ", data_at + len(records) + 16, len(tracing)) + tracing)
+
+    def pipe(self, compressed=False):
+        tracing = self.trace.tracing_data(b"0.6")
+        tracing += bytes(-len(tracing) % 8)
+        records = self.records()
+        if compressed:  # in pieces so small that every record straddles two
+            packed = subprocess.check_output(["zstd", "-c"], input=records)
+            records = b"".join(self.pack("IHH", 81, 0, 8 + len(packed[at:at + 50])) + packed[at:at + 50]
+                               for at in range(0, len(packed), 50))
+        return (self.magic() + self.pack("Q", 16)
+                + b"".join(self.record(64, self.attribute(event) + self.pack("Q", event))
+                           for event in self.events)
+                + self.pack("IHHI", 66, 0, 12, len(tracing)) + tracing + records)
+
+
+METADATA = """/* CTF 1.8 */
+typealias integer { size = 8; align = 8; } := u8;
+typealias integer { size = 32; align = 8; } := u32;
+typealias integer { size = 64; align = 8; } := u64;
+trace { major = 1; minor = 8; byte_order = le; packet.header := struct { u32 magic; }; };
+env { domain = "kernel"; kernel_release = "%s"; };
+clock { name = monotonic; freq = 1000000000; };
+typealias integer { size = 64; align = 8; map = clock.monotonic.value; } := stamp;
+stream {
+  packet.context := struct { stamp timestamp_begin; stamp timestamp_end; u64 content_size;
+                             u64 packet_size; u64 events_discarded; u32 cpu_id; };
+  event.header := struct { u32 id; stamp timestamp; };
+  %s
+};
+"""
+
+
+def write_ctf(trace, folder, release="6.1.0", prefix="kvm_x86_", with_tid=True):
+    folder.mkdir(parents=True)
+    metadata = METADATA % (release, "event.context := struct { u32 _tid; };" if with_tid else "")
+    layouts = {trace.layouts[name].number: trace.layouts[name] for name in trace.used}
+    for number, layout in layouts.items():
+        keeps_name = layout.system != "kvm" or layout.name in ("kvm_mmio", "kvm_userspace_exit", "kvm_fpu")
+        name = layout.name if keeps_name else prefix + layout.name[4:]
+        fields = "".join(f"u8 _{field}[{size}];" if "[" in declaration else
+                         f"integer {{ size = {8 * size}; align = 8; }} _{field.replace('pid', 'tid')};"
+                         for field, (declaration, _, size) in layout.fields.items())
+        metadata += f'event {{ name = "{name}"; id = {number}; fields := struct {{ {fields} }}; }};\n'
+    (folder / "metadata").write_text(metadata)
+
+    for (_, cpu), records in trace.records.items():
+        data, discarded = b"", 0
+        for time, record in records:  # a packet for each event
+            if time is None:
+                discarded += record
+                continue
+            layout = layouts[int.from_bytes(record[:2], "little")]
+            event = trace.pack("IQ", layout.number, time) + (record[4:8] if with_tid else b"")
+            event += b"".join(record[offset:offset + size] for _, offset, size in layout.fields.values())
+            bits = 8 * (48 + len(event))
+            data += trace.pack("I5QI", 0xC1FC1FC1, time, time, bits, bits, discarded, cpu) + event
+        (folder / f"channel_{cpu}").write_bytes(data)
+    return folder

@@ -1,0 +1,97 @@
+import re
+import subprocess
+
+import pytest
+
+from builder import US, Trace
+from driver import column, kinds, rows
+from other_formats import ADDR, CALLCHAIN, CPU, ID, IDENTIFIER, RAW, READ, STREAM_ID, TID, TIME, USUAL, Perf
+from stories import random_story
+
+LAYOUTS = {
+    "usual": {},
+    "least": {"parts": TID | TIME | CPU | ID | RAW},
+    "call chains": {"parts": USUAL | CALLCHAIN | ADDR | STREAM_ID},
+    "identifier": {"parts": USUAL - ID | IDENTIFIER},
+    "one count": {"parts": USUAL | READ},
+    "a group's counts": {"parts": USUAL | READ | CALLCHAIN, "read_format": 12},
+}
+
+
+def detailed(scope, content):
+    report = scope.report(content, "--by", "thread,cpu,reason,detail")
+    return [{**row, "names": None} for row in report["rows"]]  # the constructed files name no threads
+
+
+@pytest.mark.parametrize("name", ["svm-6.1-known.perf.data", "svm-6.12-known.perf.data"])
+def test_real_recordings(scope, recording, name):
+    report = scope.report(recording(name), "--strict")
+    assert [column(report)[reason] for reason in ("io", "cpuid", "msr", "hlt")] == [1600, 600, 600, 200]
+    assert column(report, "timed")["hlt"] == 198 and report["emulation"] is None
+    assert scope.counts(recording(name), "mmio") == {"0xd0000010:W": 800, "0xd0000020:R": 200}
+    assert scope.counts(recording(name), "msr") == {"0x1fc:W": 400, "0x1fc:R": 200}
+    (pid,) = scope.counts(recording(name), "pid")
+    assert report["vms"] == [f"known_guest:{pid}"]
+
+
+def test_what_perf_makes_of_a_real_recording_reads_the_same(scope, recording):
+    path = recording("svm-6.1-known.perf.data")
+    for command in (["script", "--ns"], ["script", "--ns", "-F", "+pid,+period"]):
+        made = subprocess.run(["perf", *command, "-f", "-i", path], check=True, capture_output=True).stdout
+        assert detailed(scope, made) == detailed(scope, path)
+
+
+@pytest.mark.parametrize("form", ["file", "pipe"])
+@pytest.mark.parametrize("layout", ["usual", "call chains", "identifier"])
+def test_perf_reads_the_constructed_files(scope, form, layout):
+    path = scope.save(getattr(Perf(Trace().pair(30).pair(12), **LAYOUTS[layout]), form)())
+    text = subprocess.run(["perf", "script", "-f", "--ns", "-F", "tid,time,event", "-i", path],
+                          capture_output=True, text=True).stdout
+    assert re.findall(r"10 +1\.0+(\d*): +kvm:(\w+)", text) == [
+        ("", "kvm_exit"), ("10000", "kvm_entry"), ("11000", "kvm_exit"), ("21000", "kvm_entry")]
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_gives_the_rows_of_trace_dat(scope, layout, order):
+    trace = random_story(layout, order=order)
+    perf = Perf(trace, **LAYOUTS[layout])
+    for content in (perf.file(), perf.pipe(), perf.pipe(compressed=True)):
+        assert detailed(scope, content) == detailed(scope, trace)
+
+
+def test_many_samples_far_out_of_order(scope):
+    trace = random_story(3, exits=9000)
+    assert detailed(scope, Perf(trace).file()) == detailed(scope, trace)
+
+
+def test_auxtrace_data_is_skipped(scope):
+    perf = Perf(Trace().pair(30))
+    perf.extra = perf.record(71, perf.pack("Q", 400_000) + bytes(32)) + b"\x09\0\0\0" * 100_000
+    assert column(scope.report("-", "--strict", input=perf.pipe()), "timed") == {"IO_INSTRUCTION": 1}
+
+
+def test_the_totals_at_the_end_do_not_count_a_loss_twice(scope):
+    perf = Perf(Trace().pair(10).exit(30).wait(US).lose(5).entry())
+    perf.extra = perf.record(13, perf.pack("Q", 5) + perf.trailer(0, 0))
+    report = scope.report(perf.file(), "--strict", status=3)
+    assert (report["trace"]["lost_events"], report["trace"]["gaps"]) == (5, 1)
+    assert column(report, "timed") == {"CPUID": 1, "IO_INSTRUCTION": 0}
+
+
+@pytest.mark.parametrize("options", [{"period": 10}, {"period": 1, "frequency": True}])
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_samples_are_counted_and_not_timed(scope, options, order):
+    report = scope.report(Perf(Trace(order=order).pair(30), **options).file())
+    assert (rows(report)["IO_INSTRUCTION"]["timed"], kinds(report["warnings"])) == (0, ["sampled"])
+
+
+def test_a_pipe_that_was_cut_is_reported_as_far_as_it_goes(scope):
+    report = scope.report(Perf(Trace().pair(30).pair(10).pair(12)).pipe()[:-30], "--strict", status=3)
+    assert report["total"]["count"] == 3 and kinds(report["warnings"]) == ["damaged"]
+
+
+def test_a_file_without_its_formats(scope):
+    data = Perf(Trace().pair(30)).file()
+    assert "recorder was killed" in scope.error("report", data[:48] + bytes(8) + data[56:])
+    assert "cut off" in scope.error("report", data[:500])

@@ -1,0 +1,45 @@
+#include "harness.hpp"
+
+#include <sys/mman.h>
+
+#include "analysis/analyzer.hpp"
+#include "analysis/event_lister.hpp"
+#include "decoders/kvm_grammar.hpp"
+#include "reports/listing_writers.hpp"
+#include "reports/writers.hpp"
+
+namespace kvmscope {
+namespace {
+
+Source open_content(Bytes content, bool keep_text) {
+  File file(memfd_create("input", MFD_CLOEXEC), "input");
+  file.write(content);
+  return open_source(std::move(file), {make_kvm_grammar(""), keep_text});
+}
+
+}  // namespace
+
+void read_as_trace(Bytes content, bool (*wanted)(std::string_view start)) {
+  if (!wanted(as_text(content))) return;
+  Output output("/dev/null");
+  try {
+    if (content.size() % 3 != 0) {
+      Query query{.table = {}, .histogram = true};
+      for (const char* key : {"vm", "insn", "reason", "detail"})
+        query.table.by.push_back(&key_named(key));
+      Analyzer(open_content(content, false), {}, query).run([&](const Report& report) {
+        for (const ReportFormat& format : kReportFormats) format.write(report, true, output);
+      });
+    } else {
+      const ListQuery query{
+          content.size() % 2 == 0 ? ListQuery::Pick::stream : ListQuery::Pick::last, 3, {}};
+      const ListWriter writer{[&](const ListedEvent& event) { write_event_json(event, output); },
+                              [&](const ListedExit& exit) { write_exit_text(exit, output); }};
+      EventLister(open_content(content, true), {}, query, writer).run();
+    }
+  } catch (const Error&) {
+    // A refusal is a right answer.
+  }
+}
+
+}  // namespace kvmscope

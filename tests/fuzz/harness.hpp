@@ -1,0 +1,14 @@
+// What the fuzz targets share: any input must end in a report or in an Error.
+#pragma once
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+// Runs `report` and `events` on a trace. Other formats than `wanted` are skipped, so that each
+// target stays with its parser.
+void read_as_trace(Bytes content, bool (*wanted)(std::string_view start));
+
+}  // namespace kvmscope
+
+extern "C" int LLVMFuzzerTestOneInput(const kvmscope::u8* data, size_t size);
