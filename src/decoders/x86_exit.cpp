@@ -1,4 +1,4 @@
-// The info fields of kvm_exit, per the Intel SDM vol. 3 ch. 28 and the AMD APM vol. 2 ch. 15.
+// What the info fields of kvm_exit say about its cause.
 // They are stale for every reason that is not named here.
 #include "decoders/x86_exit.hpp"
 
