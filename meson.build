@@ -25,6 +25,7 @@ libraries = [
   dependency('libelf'),
   dependency('liblzma'),
   dependency('zlib'),
+  dependency('ncursesw', include_type: 'system'),
   dependency('libtraceevent', include_type: 'system'),
   dependency('libtracefs', include_type: 'system'),
   dependency('libzstd'),
@@ -45,7 +46,9 @@ subdir('tests')
 
 install_man(
   'man/kvmscope.1',
+  'man/kvmscope-doctor.1',
   'man/kvmscope-events.1',
   'man/kvmscope-record.1',
   'man/kvmscope-report.1',
+  'man/kvmscope-top.1',
 )

@@ -29,3 +29,6 @@ embedded_tables = custom_target(
   output: 'tables.cpp',
   command: [find_program('../scripts/embed-data'), '@OUTPUT@', '@INPUT@'],
 )
+
+install_data('monitoring/alerts.yml', 'monitoring/dashboard.json')
+install_data('monitoring/kvmscope.service', install_dir: 'lib/systemd/system')

@@ -8,6 +8,15 @@ namespace {
 // A damaged timestamp must not turn into years of empty intervals.
 constexpr u64 kMostEmptyIntervals = 10000;
 
+// Any shorter may be a VMM at its work.
+constexpr u64 kLongOpen = kSecond;
+constexpr size_t kMostOpenExits = 100;
+
+PipelineOptions for_counting(PipelineOptions options) {
+  options.complete_part_only = true;
+  return options;
+}
+
 bool asks_for_pid(const Report& report) {
   return report.by == std::vector<std::string>{"pid"} ||
          std::any_of(report.where.begin(), report.where.end(),
@@ -18,12 +27,19 @@ bool asks_for_pid(const Report& report) {
 
 Analyzer::Analyzer(Source source, PipelineOptions options, Query query)
     : query_(std::move(query)),
-      pipeline_(std::move(source), std::move(options), *this),
+      pipeline_(std::move(source), for_counting(std::move(options)), *this),
       findings_({pipeline_.naming(), pipeline_.start(), pipeline_.info().clock_is_time}),
-      period_{Table(query_.table)} {
+      period_(new_period()) {
   if (query_.interval > 0 && !pipeline_.info().clock_is_time) {
     fail("-I cannot apply: the {} clock is not time", pipeline_.info().clock);
   }
+}
+
+Analyzer::Period Analyzer::new_period() const {
+  Period period{Table(query_.table)};
+  for (const auto& keys : query_.breakdowns)
+    period.breakdowns.emplace_back(TableQuery{.by = keys, .max_groups = query_.table.max_groups});
+  return period;
 }
 
 void Analyzer::on_exit(const Exit& exit) {
@@ -35,22 +51,21 @@ void Analyzer::on_exit(const Exit& exit) {
   if (!filter.passes_thread(exit, naming)) return;
   // A loop or a death shows only in all of a vCPU's exits, so conditions on exits do not apply.
   findings_.see(exit);
-  if (exit.timed || (!exit.resumed && exit.idle > 0)) {
-    period_.vcpu_time.guest += exit.guest_time;
-    period_.vcpu_time.exits += exit.timed ? exit.duration - exit.idle : 0;
-    period_.vcpu_time.halted += exit.idle;
-  }
+  add_time(exit, period_.vcpu_time);
+  if (query_.by_vcpu) period_.vcpus.add(exit);
   if (!filter.passes_exit(exit, naming)) return;
   period_.emulation.add_attempts(exit.emulations);
   if (!exit.happened) return;
   ++period_.selected;
   period_.table.add(exit, naming);
+  for (Table& table : period_.breakdowns) table.add(exit, naming);
   if (naming.symbols().were_given() && naming.symbol_at(exit.rip)) ++period_.with_symbol;
 }
 
 void Analyzer::on_failure(const Exit& exit, const EmulationFailure& failure) {
   if (in_window_ && pipeline_.filter().passes(exit, pipeline_.naming())) {
     period_.emulation.add_failure(exit, failure);
+    if (query_.by_vcpu) period_.vcpus.add_failure(exit);
   }
 }
 
@@ -111,9 +126,10 @@ void Analyzer::explain_shortfalls(Report& report) {
   }
 }
 
-Report Analyzer::cut(u64 start, u64 end) {
+Report Analyzer::summarize(Span span) {
+  const auto [start, end] = span;
   Report report;
-  report.trace = pipeline_.take_summary(end - std::min(start, end), report.warnings);
+  report.trace = pipeline_.take_summary(span, report.warnings);
   if (query_.interval > 0) {
     report.interval = {pipeline_.since_start(start), pipeline_.since_start(std::max(start, end))};
   }
@@ -124,12 +140,57 @@ Report Analyzer::cut(u64 start, u64 end) {
   period_.table.summarize(naming, {coverage, report.trace.duration, query_.histogram}, report);
   const VcpuTime& time = period_.vcpu_time;
   if (time.guest + time.exits + time.halted > 0) report.vcpu_time = time;
+  report.vcpus = period_.vcpus.summarize(naming);
   if (coverage.has(EventKind::emulation)) period_.emulation.summarize(naming, report);
   period_.memory.summarize(coverage, naming.threads(), report);
   findings_.summarize(report);
   explain_shortfalls(report);
-  period_ = {Table(query_.table)};
   return report;
+}
+
+Report Analyzer::cut(u64 start, u64 end) {
+  Report report = summarize({start, end});
+  period_ = new_period();
+  return report;
+}
+
+void Analyzer::read_until(u64 time) {
+  in_window_ = true;
+  pipeline_.run_until(time);
+  if (time == kNever) pipeline_.finish();
+}
+
+LiveSummary Analyzer::summarize_live(u64 time) {
+  LiveSummary live;
+  Naming& naming = pipeline_.naming();
+  const ThreadDirectory& threads = naming.threads();
+  for (const u32 vm : threads.running_vms(pipeline_.tracker().busy_vms())) {
+    if (pipeline_.filter().admits_vm(vm, naming)) live.running_vms.push_back(threads.vm_label(vm));
+  }
+  for (const auto& [exit, in_vmm] : pipeline_.tracker().open_exits()) {
+    if (exit->time + kLongOpen > time || live.open_exits.size() == kMostOpenExits) break;
+    if ((exit->traits & trait::kHalt) != 0 || !pipeline_.filter().passes(*exit, naming)) continue;
+    OpenExit open{threads.vm_label(exit->vm), {}, exit->thread, naming.summarize(*exit), in_vmm};
+    if (exit->vcpu != kNoVcpu) open.vcpu = exit->vcpu;
+    open.summary.time = pipeline_.since_start(exit->time);
+    open.summary.duration = time - exit->time;
+    live.open_exits.push_back(std::move(open));
+  }
+  return live;
+}
+
+Analyzer::Interval Analyzer::cut_live(Span span) {
+  Report report = summarize(span);
+  report.live = summarize_live(span.end);
+  std::vector<Cube> cubes;
+  cubes.reserve(period_.breakdowns.size());
+  for (Table& table : period_.breakdowns) {
+    cubes.push_back(std::move(table).into_cube(
+        pipeline_.naming(), {pipeline_.tracker().coverage(), report.trace.duration}));
+  }
+  period_ = new_period();
+  pipeline_.forget_ended(span.end);
+  return {std::move(report), breakdown_of(std::move(cubes))};
 }
 
 void Analyzer::run(const std::function<void(const Report&)>& deliver) {

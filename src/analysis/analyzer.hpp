@@ -8,6 +8,7 @@
 #include "analysis/memory_log.hpp"
 #include "analysis/pipeline.hpp"
 #include "analysis/table.hpp"
+#include "analysis/vcpu_log.hpp"
 
 namespace kvmscope {
 
@@ -15,18 +16,31 @@ struct Query {
   TableQuery table;
   u64 interval = 0;  // 0: one report for the whole trace
   bool histogram = false;
+  bool by_vcpu = false;
+  std::vector<std::vector<const Key*>> breakdowns{};  // keys to keep together
 };
 
 class Analyzer final : private ExitSink {
  public:
   Analyzer(Source source, PipelineOptions options, Query query);
 
+  // Reads a file to its end.
   void run(const std::function<void(const Report&)>& deliver);
+
+  // A live trace is read step by step. Times are on its clock, and kNever reads it to its end.
+  struct Interval {
+    Report report;
+    Breakdown breakdown;
+  };
+  void read_until(u64 time);
+  Interval cut_live(Span span);
 
  private:
   // What starts afresh with each report.
   struct Period {
     Table table;
+    std::vector<Table> breakdowns{};
+    VcpuLog vcpus{};
     EmulationLog emulation{};
     MemoryLog memory{};
     VcpuTime vcpu_time{};
@@ -40,7 +54,10 @@ class Analyzer final : private ExitSink {
   void on_failure(const Exit& exit, const EmulationFailure& failure) override;
   void on_other(const Event& event) override;
 
+  Period new_period() const;
+  Report summarize(Span span);
   Report cut(u64 start, u64 end);
+  LiveSummary summarize_live(u64 time);
   void explain_shortfalls(Report& report);
 
   Query query_;

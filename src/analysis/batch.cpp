@@ -15,7 +15,7 @@ void Batch::fill(RecordStream& stream, const Options& options) {
   warnings_.clear();
   do {
     horizon_ = stream.read(*this, options.budget);
-  } while (horizon_ != kNever && records_ * kLargeRecord < options.budget);
+  } while (horizon_ != kNever && !stream.is_live && records_ * kLargeRecord < options.budget);
   if (!options.keep_raw) return;
   for (Event& event : std::span(events_.data(), size_)) {
     if (event.kind == EventKind::raw) event.raw.data = raw_.data() + event.raw.offset;

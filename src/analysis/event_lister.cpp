@@ -97,11 +97,10 @@ ListedExit EventLister::describe(const Picked& picked) {
   tally.add(exit);
   const Stats stats = tally.stats({pipeline_.tracker().coverage(), {}});
   ListedExit listed;
+  listed.summary = naming.summarize(exit);
   if (pipeline_.info().clock_is_time) listed.summary.time = pipeline_.since_start(exit.time);
   if (exit.timed) listed.summary.duration = exit.duration;
-  listed.summary.reason = naming.reasons().describe(exit.reason).name;
-  listed.summary.rip = exit.rip;
-  listed.summary.detail = naming.describe_cause(exit);
+
   listed.code = exit.code;
   listed.vm = naming.threads().vm_label(exit.vm);
   if (exit.vcpu != kNoVcpu) listed.vcpu = exit.vcpu;
@@ -244,7 +243,7 @@ std::vector<Warning> EventLister::run() {
   for (const Picked& picked : picked_) writer_.exit(describe(picked));
 
   std::vector<Warning> warnings;
-  pipeline_.take_summary(0, warnings);
+  pipeline_.take_summary({}, warnings);
   if (!has_listed_) warnings.push_back({"no_match", "nothing in the trace matches"});
   return warnings;
 }

@@ -91,6 +91,16 @@ Filter::Filter(std::vector<Condition> conditions) {
   }
 }
 
+bool Filter::admits_vm(u32 vm, Naming& naming) {
+  Exit place;
+  place.vm = vm;
+  place.pid = naming.threads().process_of_vm(vm);
+  return std::all_of(of_thread_.begin(), of_thread_.end(), [&](Condition& condition) {
+    const std::string_view key = condition.key().name;
+    return (key != "vm" && key != "pid") || condition.holds(place, naming);
+  });
+}
+
 bool Filter::passes_thread(const Event& event, Naming& naming) {
   if (of_thread_.empty()) return true;
   ThreadDirectory& threads = naming.threads();

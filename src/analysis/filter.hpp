@@ -40,6 +40,9 @@ class Filter {
   // For events that belong to no exit: only the conditions on where it happened apply.
   bool passes_thread(const Event& event, Naming& naming);
 
+  // Only the conditions on `vm` and `pid` apply.
+  bool admits_vm(u32 vm, Naming& naming);
+
  private:
   static bool all(std::vector<Condition>& conditions, const Exit& exit, Naming& naming) {
     for (Condition& condition : conditions) {

@@ -22,6 +22,7 @@ class GapLedger {
       end_ = std::max(end_, gap.end);
       end_by_cpu_[cpu] = std::max(end_by_cpu_[cpu], gap.end);
     }
+    if (gap.cause == lost) lost_until_ = std::max(lost_until_, gap.end);
     if (gap.end < count_from_ || gap.cause == possible) return;
     // A recount is for the whole trace, so it says nothing about a part.
     if (gap.cause == recount && count_from_ > 0) return;
@@ -32,12 +33,14 @@ class GapLedger {
 
   // The latest end of the gaps that have begun.
   u64 end() const { return end_; }
+  u64 lost_until() const { return lost_until_; }
   u64 end_on(u16 cpu) const { return std::max(end_by_cpu_[cpu], end_by_cpu_[kNoCpu]); }
   Losses take_losses() { return std::exchange(losses_, {}); }
 
  private:
   u64 count_from_ = 0;
   u64 end_ = 0;
+  u64 lost_until_ = 0;
   std::vector<u64> end_by_cpu_ = std::vector<u64>(kNoCpu + size_t{1});
   Losses losses_;
 };

@@ -11,9 +11,9 @@ constexpr size_t kCachedInstructions = 65536;
 
 }  // namespace
 
-Naming::Naming(const Decoder& decoder, Identities identities, GuestDevices devices, Symbols symbols)
+Naming::Naming(const Decoder& decoder, const TraceInfo& info, GuestDevices devices, Symbols symbols)
     : reasons_(decoder.reasons()),
-      threads_(std::move(identities)),
+      threads_(info),
       details_(std::move(devices), decoder.is_x86()),
       symbols_(std::move(symbols)),
       symbol_cache_(kCachedSymbols, {0, symbols_.find(0)}) {}
@@ -41,6 +41,10 @@ u32 Naming::mnemonic_of(const Instruction& instruction) {
   instructions_.add(key.data());
   mnemonic_by_instruction_.push_back(index);
   return index;
+}
+
+ExitSummary Naming::summarize(const Exit& exit) const {
+  return {{}, {}, reasons_.describe(exit.reason).name, exit.rip, describe_cause(exit)};
 }
 
 Label Naming::describe_cause(const Exit& exit) const {

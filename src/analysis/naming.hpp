@@ -11,7 +11,7 @@ namespace kvmscope {
 
 class Naming {
  public:
-  Naming(const Decoder& decoder, Identities identities, GuestDevices devices, Symbols symbols);
+  Naming(const Decoder& decoder, const TraceInfo& info, GuestDevices devices, Symbols symbols);
 
   const Reasons& reasons() const { return reasons_; }
   const DetailNames& details() const { return details_; }
@@ -25,6 +25,8 @@ class Naming {
   u32 mnemonic_of(const Instruction& instruction);
   const std::string& mnemonic(u32 index) const { return mnemonics_[index]; }
 
+  // Without its times.
+  ExitSummary summarize(const Exit& exit) const;
   Label describe_cause(const Exit& exit) const;
   // "0x104f", or "0x104f (poll+0x3)".
   std::string describe_rip(u64 rip) const;

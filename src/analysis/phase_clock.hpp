@@ -83,6 +83,8 @@ class PhaseClock {
     free_from_ = now_;
   }
 
+  bool is_in_vmm() const { return in_vmm_; }
+
   // Nothing if time ran backwards, so that the phases would not fit.
   std::optional<Phases> finish(u64 time) {
     if (time < now_) return std::nullopt;

@@ -38,14 +38,17 @@ Warning loss_warning(const Losses& losses) {
 
 Pipeline::Pipeline(Source source, PipelineOptions options, ExitSink& sink)
     : source_(with_kvm_events(std::move(source))),
-      window_(options.window),
+      window_(options.window.value_or(Span{0, kNever})),
       where_(texts_of(options.where)),
       decoder_(source_.info),
-      naming_(decoder_, source_.info.identities, std::move(options.devices),
-              std::move(options.symbols)),
+      naming_(decoder_, source_.info, std::move(options.devices), std::move(options.symbols)),
       filter_(std::move(options.where)),
       merge_(source_, decoder_, {options.jobs, options.keep_raw}),
       tracker_(naming_.threads(), gaps_, decoder_.declared(), source_.info.clock_is_time, sink) {
+  if (const auto& flight = info().flight; flight && options.complete_part_only && !options.window) {
+    window_ = {since_start(flight->from), flight->until ? since_start(*flight->until) : kNever};
+    return;
+  }
   if (window_.start == 0 && window_.end == kNever) return;
   if (!info().clock_is_time) fail("--time cannot apply: the {} clock is not time", info().clock);
   if (window_.start > 0) gaps_.count_from(window_start());
@@ -62,10 +65,37 @@ void Pipeline::finish() {
   if (merge_.horizon() == kNever && merge_.end() <= window_end()) tracker_.finish(merge_.end());
 }
 
-TraceSummary Pipeline::take_summary(u64 length, std::vector<Warning>& warnings) {
+void Pipeline::forget_ended(u64 time) {
+  // A gap may have held a thread's end. One that is gone is ended once its last events are through.
+  const LiveHost* host = info().host;
+  if (host != nullptr && time >= looked_for_threads_at_) {
+    for (const u32 thread : std::exchange(missing_threads_, {})) {
+      if (host->has_thread(thread)) continue;
+      const Event end{.time = time,
+                      .thread = thread,
+                      .cpu = kNoCpu,
+                      .kind = EventKind::thread_end,
+                      .instance = 0,
+                      .task = {{}, thread, false}};
+      tracker_.consume(std::array{&end});
+    }
+    if (gaps_.end() > looked_for_threads_at_) {
+      missing_threads_ = naming_.threads().known_threads();
+      std::erase_if(missing_threads_, [host](u32 thread) { return host->has_thread(thread); });
+      looked_for_threads_at_ = monotonic_now();
+    }
+  }
+  naming_.threads().forget_ended(tracker_.busy_vms());
+}
+
+TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   const Losses losses = gaps_.take_losses();
   if (losses.lost_events > 0 || losses.gaps > losses.damaged) {
     warnings.push_back(loss_warning(losses));
+  } else if (span.start > window_start() && gaps_.lost_until() > span.start) {
+    warnings.push_back(
+        {"lost_events",
+         "a gap that began in an earlier interval reaches into this one. Counts are too low"});
   }
   for (Warning warning : merge_.warnings()) {
     if (warning.kind == "damaged") {
@@ -88,8 +118,12 @@ TraceSummary Pipeline::take_summary(u64 length, std::vector<Warning>& warnings) 
           .arch = decoder_.arch(),
           .kernel = info().kernel,
           .clock = info().clock,
-          .duration = info().clock_is_time ? std::optional(length) : std::nullopt,
-          .losses = losses};
+          .duration = info().clock_is_time
+                          ? std::optional(span.end - std::min(span.start, span.end))
+                          : std::nullopt,
+          .losses = losses,
+          .complete_from =
+              info().flight ? std::optional(since_start(info().flight->from)) : std::nullopt};
 }
 
 }  // namespace kvmscope

@@ -11,9 +11,10 @@ struct PipelineOptions {
   GuestDevices devices;
   Symbols symbols;
   std::vector<Condition> where;
-  Span window{0, kNever};
+  std::optional<Span> window;
   unsigned jobs = 1;
   bool keep_raw = false;
+  bool complete_part_only = false;  // of a flight recording, unless there is a `window`
 };
 
 class Pipeline {
@@ -30,8 +31,10 @@ class Pipeline {
   // Closes the open exits if the trace ends within the window.
   void finish();
 
-  // Each call reports the losses since the one before. `length` is the time that they cover.
-  TraceSummary take_summary(u64 length, std::vector<Warning>& warnings);
+  // For a live trace, after each report: drops the threads and VMs that had ended by `time`.
+  void forget_ended(u64 time);
+  // Each call reports the losses since the one before. `span` is on the trace's clock.
+  TraceSummary take_summary(Span span, std::vector<Warning>& warnings);
 
   const TraceInfo& info() const { return source_.info; }
   const std::vector<std::string>& where() const { return where_; }
@@ -50,6 +53,9 @@ class Pipeline {
   Merge merge_;
   GapLedger gaps_;
   Tracker tracker_;
+
+  std::vector<u32> missing_threads_;
+  u64 looked_for_threads_at_ = 0;
 };
 
 }  // namespace kvmscope

@@ -77,8 +77,8 @@ std::vector<Label> Table::labels(std::span<const u64> key, const Naming& naming)
   return labels;
 }
 
-bool Table::sorts_before(const Row& left, const Row& right) const {
-  if (const auto value = query_.sort->value; value != nullptr) {
+bool sorts_before(const SortColumn& column, const Row& left, const Row& right) {
+  if (const auto value = column.value; value != nullptr) {
     if (value(left.stats) != value(right.stats)) return value(left.stats) > value(right.stats);
   }
   return std::lexicographical_compare(left.key.begin(), left.key.end(), right.key.begin(),
@@ -109,13 +109,21 @@ void Table::add_drill_down(const std::vector<Entry>& entries, const StatsContext
   for (size_t i = 0; i < sums.size(); ++i) report.groups[i].sum.stats = sums[i].stats(context);
   std::stable_sort(report.groups.begin(), report.groups.end(),
                    [this](const RowGroup& left, const RowGroup& right) {
-                     return sorts_before(left.sum, right.sum);
+                     return sorts_before(*query_.sort, left.sum, right.sum);
                    });
   if (query_.limit == 0 || report.groups.size() <= query_.limit) return;
   const auto is_empty = [](const RowGroup& group) { return group.rows.empty(); };
   const auto past_limit = report.groups.begin() + static_cast<std::ptrdiff_t>(query_.limit);
   report.groups.erase(std::remove_if(past_limit, report.groups.end(), is_empty),
                       report.groups.end());
+}
+
+Cube Table::into_cube(const Naming& naming, const StatsContext& context) && {
+  Cube cube{{}, {}, context, overflow() == 0};
+  for (const Key* key : query_.by) cube.keys.emplace_back(key->name);
+  for (u32 group = 0; group < tallies_.size(); ++group)
+    cube.cells.push_back({labels(index_.key(group), naming), std::move(tallies_[group])});
+  return cube;
 }
 
 void Table::summarize(const Naming& naming, const StatsContext& context, Report& report) const {
@@ -126,7 +134,7 @@ void Table::summarize(const Naming& naming, const StatsContext& context, Report&
     entries.push_back({{labels(index_.key(group), naming), tallies_[group].stats(context)}, group});
   }
   std::stable_sort(entries.begin(), entries.end(), [this](const Entry& left, const Entry& right) {
-    return sorts_before(left.row, right.row);
+    return sorts_before(*query_.sort, left.row, right.row);
   });
 
   Tally total = overflow_;

@@ -1,6 +1,7 @@
 // Groups exits by the chosen keys. A group's key is its integers plus a mask of those that apply.
 #pragma once
 
+#include "analysis/cube.hpp"
 #include "analysis/keys.hpp"
 #include "analysis/tally.hpp"
 
@@ -15,6 +16,8 @@ struct SortColumn {
 std::span<const SortColumn> all_sort_columns();
 // A usage error if there is none.
 const SortColumn& sort_column_named(std::string_view name);
+
+bool sorts_before(const SortColumn& column, const Row& left, const Row& right);
 
 struct TableQuery {
   std::vector<const Key*> by;
@@ -49,6 +52,8 @@ class Table {
   // Sets the report's keys, rows, groups and total.
   void summarize(const Naming& naming, const StatsContext& context, Report& report) const;
 
+  Cube into_cube(const Naming& naming, const StatsContext& context) &&;
+
  private:
   struct Entry {
     Row row;
@@ -57,7 +62,7 @@ class Table {
 
   Tally& new_group();
   std::vector<Label> labels(std::span<const u64> key, const Naming& naming) const;
-  bool sorts_before(const Row& left, const Row& right) const;
+
   void add_drill_down(const std::vector<Entry>& entries, const StatsContext& context,
                       Report& report) const;
 

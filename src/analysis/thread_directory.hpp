@@ -10,11 +10,13 @@ namespace kvmscope {
 
 class ThreadDirectory {
  public:
-  explicit ThreadDirectory(Identities known) : known_(std::move(known)) {}
+  explicit ThreadDirectory(const TraceInfo& info);
 
   // For thread_start, thread_rename and thread_end.
   void apply(const Event& event);
 
+  // For a thread that turns out to run a vCPU.
+  void meet_vcpu_thread(u32 thread);
   void set_vcpu(u32 thread, u32 vcpu) { known_.vcpus[thread] = vcpu; }
 
   u32 pid(u32 thread) const;
@@ -23,21 +25,25 @@ class ThreadDirectory {
 
   bool knows_a_vm_process() const { return !vm_processes_.empty(); }
   bool is_vm(u32 pid) const { return vm_processes_.contains(pid); }
-  void note_vm_process(u32 pid) {
-    if (pid != 0) vm_processes_.insert(pid);
-  }
 
   // Numbers the VMs in the order asked for.
   u32 vm(u32 thread);
+  u32 process_of_vm(u32 vm) const { return vms_.at(vm).id; }
   // The guest's name, else "comm:pid", else "comm:thread".
   std::string vm_label(u32 vm) const;
   // What else a user may call it.
   std::vector<std::string> vm_aliases(u32 vm) const;
 
+  // The rest keeps a live run's memory flat. `busy` are the VMs that have a live vCPU thread.
+  std::vector<u32> running_vms(const std::set<u32>& busy) const;
+  void forget_ended(const std::set<u32>& busy);
+  std::vector<u32> known_threads() const;
+
  private:
   struct Vm {
     u32 id;  // the pid, or the thread where that is unknown
     std::string comm;
+    bool has_ended = false;
   };
 
   void add_thread(const Event& event);
@@ -45,7 +51,11 @@ class ThreadDirectory {
 
   Identities known_;
   std::set<u32> vm_processes_;
-  std::vector<Vm> vms_;
+  const LiveHost* host_;
+  bool is_live_;
+  std::set<u32> ended_;  // but still needed for their names
+  u32 next_vm_ = 0;
+  std::map<u32, Vm> vms_;
   std::map<u32, u32> vm_by_id_;
 };
 

@@ -69,8 +69,8 @@ Tracker::Thread& Tracker::add(u32 id) {
   if (free_slots_.empty()) free_slots_.push_back(static_cast<u32>(threads_.size()));
   Thread& thread = threads_[id];
   thread.exit.thread = id;
+  directory_.meet_vcpu_thread(id);
   thread.exit.pid = directory_.pid(id);
-  directory_.note_vm_process(thread.exit.pid);
   thread.exit.vm = directory_.vm(id);
   thread.exit.vcpu = directory_.vcpu(id);
   thread.exit.slot = free_slots_.back();
@@ -334,6 +334,21 @@ void Tracker::close_fatal_exits() {
     const u32 failure = thread.exit.vmm_failure;
     if (failure == vmm_reason::kShutdown || failure == vmm_reason::kFailEntry) close(thread);
   }
+}
+
+std::set<u32> Tracker::busy_vms() const {
+  std::set<u32> vms;
+  for (const auto& [id, thread] : threads_) vms.insert(thread.exit.vm);
+  return vms;
+}
+
+std::vector<Tracker::Open> Tracker::open_exits() const {
+  std::vector<Open> open;
+  for (const u32 id : threads_by_exit_time()) {
+    const Thread& thread = threads_.at(id);
+    if (is_sound(thread)) open.push_back({&thread.exit, thread.clock.is_in_vmm()});
+  }
+  return open;
 }
 
 void Tracker::finish(u64 time) {

@@ -32,6 +32,14 @@ class Tracker {
   void finish(u64 time);
   // Closes the exits that killed their vCPU, so that they count where they happened.
   void close_fatal_exits();
+  struct Open {
+    const Exit* exit;
+    bool in_vmm;
+  };
+  // Those that no gap has touched, oldest first.
+  std::vector<Open> open_exits() const;
+  // Those with a live vCPU thread.
+  std::set<u32> busy_vms() const;
   Coverage coverage() const { return coverage_; }
 
  private:

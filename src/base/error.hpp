@@ -32,6 +32,9 @@ template <typename... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...), ExitStatus::usage);
 }
 
+// For when nobody reads our output any more. Unlike SIGPIPE, it lets the clean-up run.
+[[noreturn]] inline void stop_quietly() { throw Error("", ExitStatus::done); }
+
 inline std::string errno_text(int code = errno) { return std::generic_category().message(code); }
 
 }  // namespace kvmscope

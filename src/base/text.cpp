@@ -102,6 +102,12 @@ std::optional<u64> labelled_number(std::string_view text, std::string_view label
   return std::nullopt;
 }
 
+std::string selected_choice(std::string_view text) {
+  text = trim(until_nul(text));
+  text.remove_prefix(text.find('[') + 1);
+  return std::string(text.substr(0, text.find(']')));
+}
+
 std::string hex(u64 value) { return fmt::format("{:#x}", value); }
 
 std::string hex_bytes(Bytes bytes) {

@@ -24,6 +24,9 @@ std::optional<u64> parse_number(std::string_view text, int base = 10);
 // The number after "LABEL:" at the start of a line, as in /proc and tracefs statistics.
 std::optional<u64> labelled_number(std::string_view text, std::string_view label);
 
+// "mono" from "local global [mono] boot".
+std::string selected_choice(std::string_view text);
+
 std::string hex(u64 value);
 std::string hex_bytes(Bytes bytes);
 

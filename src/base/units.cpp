@@ -45,6 +45,12 @@ std::string format_scaled(double value, std::span<const Unit> units) {
   return three_digits(value / static_cast<double>(unit->scale)) + std::string(unit->suffix);
 }
 
+u64 read_clock(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<u64>(now.tv_sec) * kSecond + static_cast<u64>(now.tv_nsec);
+}
+
 constexpr std::array<Unit, 7> kDurationUnits{{{"ns", 1},
                                               {"us", kMicrosecond},
                                               {"ms", kMillisecond},
@@ -114,10 +120,17 @@ std::string format_timestamp(u64 nanoseconds) {
   return fmt::format("{}.{:09}", nanoseconds / kSecond, nanoseconds % kSecond);
 }
 
-u64 monotonic_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<u64>(now.tv_sec) * kSecond + static_cast<u64>(now.tv_nsec);
+std::string format_date(u64 nanoseconds) {
+  const auto seconds = static_cast<time_t>(nanoseconds / kSecond);
+  tm date{};
+  gmtime_r(&seconds, &date);
+  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", date.tm_year + 1900,
+                     date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
+                     nanoseconds % kSecond / kMillisecond);
 }
+
+u64 monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
+
+u64 wall_clock_now() { return read_clock(CLOCK_REALTIME); }
 
 }  // namespace kvmscope

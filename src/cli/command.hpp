@@ -14,6 +14,7 @@ struct Flag {
   std::string value;  // "FILE"; empty for a switch
   std::string help;
   std::function<void(const std::string& value)> apply;  // once for each use
+  std::vector<std::string> choices{};                   // for completion
 };
 
 struct Command {
@@ -28,9 +29,19 @@ struct Command {
 
 Command record_command();
 Command report_command();
+Command top_command();
 Command events_command();
+Command doctor_command();
 
 ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<std::string> words);
+
+template <typename Table>
+std::vector<std::string> names_in(const Table& table) {
+  std::vector<std::string> names;
+  names.reserve(table.size());
+  for (const auto& row : table) names.emplace_back(row.name);
+  return names;
+}
 
 // Each is a usage error, naming the flag, unless the value is positive and well formed.
 u64 positive_number(std::string_view flag, std::string_view value, u64 most = ~u64{0});

@@ -23,8 +23,8 @@ struct EventsOptions {
 ExitStatus run(EventsOptions& options) {
   Reader& reader = options.reader;
   options.query.event_names = reader.take_conditions("event");
-  const ListingFormat& format = reader.format_in(kListingFormats);
-  Output output(reader.output());
+  const ListingFormat& format = reader.output().format_in(kListingFormats);
+  Output output(reader.output().path());
   const ListWriter writer{[&](const ListedEvent& event) { format.write_event(event, output); },
                           [&](const ListedExit& exit) { format.write_exit(exit, output); }};
   PipelineOptions pipeline = reader.pipeline_options();
@@ -51,6 +51,7 @@ Command events_command() {
        }},
   };
   options->reader.add_flags(names_in(kListingFormats), flags);
+  options->reader.add_input_flags(flags);
   return {"events", "Print the decoded events, or whole exits",
           "--where takes the keys of report, and event=NAME with wildcards.", std::move(flags),
           [options](const std::vector<std::string>& /*command*/) { return run(*options); }};

@@ -26,7 +26,8 @@ void add_flag(CLI::App& app, const Flag& flag) {
 
 [[noreturn]] void reject(const std::string& word, const Command& command) {
   constexpr std::string_view kBy = "--by-";
-  if (word.starts_with(kBy) && command.name == "report") {
+  if (word.starts_with(kBy) && std::any_of(command.flags.begin(), command.flags.end(),
+                                           [](const Flag& flag) { return flag.names == "--by"; })) {
     fail_usage("there is no {}. Write: --by {}", word, word.substr(kBy.size()));
   }
   if (command.takes_command && !word.starts_with('-')) {

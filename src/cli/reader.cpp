@@ -13,7 +13,10 @@
 namespace kvmscope {
 namespace {
 
+using Text = const std::string&;
+
 constexpr const char* kDefaultInput = "kvmscope.dat";
+constexpr size_t kMostWarningsKept = 1000;
 
 Span parse_window(const std::string& text) {
   const auto bounds = split(text, ',');
@@ -61,54 +64,50 @@ bool is_same_file(const std::string& input, const std::string& output) {
 }  // namespace
 
 void Reader::add_flags(const std::vector<std::string>& formats, std::vector<Flag>& flags) {
-  using Text = const std::string&;
-  const std::vector<Flag> common{
-      {"file", "FILE", "The trace (kvmscope.dat); - is standard input",
-       [this](Text path) { set_input(path); }},
+  std::vector<std::string> conditions = names_in(all_keys());
+  for (std::string& key : conditions) key += '=';
+  const std::vector<Flag> own{
       {"--where", "KEY=VALUE,...", "Keep only what matches; may be repeated",
-       [this](Text condition) { add_condition(condition); }},
-      {"-p,--pid", "PID,...",
-       "Short for --where pid=", [this](Text list) { add_condition("pid=" + list); }},
+       [this](Text condition) { where_.push_back(condition); }, conditions},
       {"--vcpu", "N,...",
-       "Short for --where vcpu=", [this](Text list) { add_condition("vcpu=" + list); }},
-      {"--time", "START,END", "Only these seconds, counted from the start of the trace",
-       [this](Text window) { window_ = parse_window(window); }},
+       "Short for --where vcpu=", [this](Text list) { where_.push_back("vcpu=" + list); }},
       {"--symbols", "FILE[@OFFSET]", "The guest's kallsyms, System.map or ELF file",
        [this](Text path) { symbol_files_.push_back(path); }},
       {"--names", "FILE", "The guest's /proc/iomem or /proc/ioports, or QEMU's info mtree -f",
        [this](Text path) { name_files_.push_back(path); }},
-      {"--format", "FORMAT", join(formats, ", "),
-       [this, formats](Text name) { set_format(name, formats); }},
-      {"--json", "", "Short for --format json",
-       [this, formats](Text) { set_format("json", formats); }},
-      {"-i,--input", "FILE", "The trace, as perf spells it",
-       [this](Text path) { set_input(path); }},
-      {"-o,--output", "FILE", "Write to FILE", [this](Text path) { output_ = path; }},
       {"--strict", "", "Exit with 3 if data was lost or damaged", [this](Text) { strict_ = true; }},
+  };
+  flags.insert(flags.end(), own.begin(), own.end());
+  output_.add_to(formats, flags);
+}
+
+void Reader::add_file_flags(std::vector<Flag>& flags) {
+  const std::vector<Flag> own{
+      {"-p,--pid", "PID,...",
+       "Short for --where pid=", [this](Text list) { where_.push_back("pid=" + list); }},
+      {"--time", "START,END", "Only these seconds, counted from the start of the trace",
+       [this](Text window) { window_ = parse_window(window); }},
       {"--arch", "NAME", "Settle an ambiguous trace: " + join(architecture_names(), ", "),
-       [this](Text name) { architecture_named(arch_ = name); }},
+       [this](Text name) { architecture_named(arch_ = name); }, architecture_names()},
       {"--jobs", "N", "Threads to use",
        [this](Text count) {
          jobs_ = static_cast<unsigned>(positive_number("--jobs", count, 256));
        }},
   };
-  flags.insert(flags.end(), common.begin(), common.end());
+  flags.insert(flags.end(), own.begin(), own.end());
+}
+
+void Reader::add_input_flags(std::vector<Flag>& flags) {
+  const auto apply = [this](Text path) { set_input(path); };
+  flags.push_back({"file", "FILE", "The trace (kvmscope.dat); - is standard input", apply});
+  flags.push_back({"-i,--input", "FILE", "The trace, as perf spells it", apply});
+  add_file_flags(flags);
 }
 
 void Reader::set_input(const std::string& path) {
   if (path.empty()) fail_usage("the trace's file name is empty");
   if (!input_.empty()) fail_usage("give one trace, not both {} and {}", input_, path);
   input_ = path;
-}
-
-void Reader::set_format(const std::string& name, const std::vector<std::string>& formats) {
-  if (std::find(formats.begin(), formats.end(), name) == formats.end()) {
-    fail_usage("there is no format '{}' here. The formats are: {}", name, join(formats, ", "));
-  }
-  if (std::exchange(format_was_given_, true) && name != format_) {
-    fail_usage("give one format, not both {} and {}", format_, name);
-  }
-  format_ = name;
 }
 
 std::vector<std::string> Reader::take_conditions(std::string_view key) {
@@ -121,8 +120,8 @@ std::vector<std::string> Reader::take_conditions(std::string_view key) {
   return values;
 }
 
-void Reader::check_usable(const Key& key) const {
-  if (key.name == "symbol" && symbol_files_.empty()) {
+void Reader::check_usable(const std::vector<const Key*>& keys) const {
+  if (std::count(keys.begin(), keys.end(), &key_named("symbol")) > 0 && symbol_files_.empty()) {
     fail_usage("the symbol key needs the guest's symbols. Give --symbols FILE");
   }
 }
@@ -130,7 +129,7 @@ void Reader::check_usable(const Key& key) const {
 PipelineOptions Reader::pipeline_options() const {
   PipelineOptions options;
   for (const std::string& condition : where_)
-    check_usable(options.where.emplace_back(condition).key());
+    check_usable({&options.where.emplace_back(condition).key()});
   for (const std::string& argument : symbol_files_) load_symbols(argument, options.symbols);
   for (const std::string& path : name_files_) {
     options.devices.add_listing(read_whole(File::open_to_read(path)), path);
@@ -145,18 +144,31 @@ Source Reader::open(bool keep_text) const {
     fail("there is no {} here. Name a trace, or make one with: kvmscope record -p PID",
          kDefaultInput);
   }
-  const std::string input = input_.empty() ? kDefaultInput : input_;
-  if (is_same_file(input, output_)) fail_usage("-o {} would overwrite the trace", output_);
-  Source source = open_source(input, {make_kvm_grammar(arch_), keep_text});
+  return open(input_.empty() ? kDefaultInput : input_, keep_text);
+}
+
+void Reader::check_not_overwritten(const std::string& input) const {
+  if (is_same_file(input, output_.path()))
+    fail_usage("-o {} would overwrite the trace", output_.path());
+}
+
+Source Reader::open(const std::string& path, bool keep_text) const {
+  check_not_overwritten(path);
+  Source source = open_source(path, {make_kvm_grammar(arch_), keep_text});
   if (!arch_.empty()) source.info.arch = arch_;
   return source;
 }
 
+void Reader::note(const std::vector<Warning>& warnings) {
+  is_missing_data_ =
+      is_missing_data_ || std::any_of(warnings.begin(), warnings.end(), means_missing_data);
+}
+
 void Reader::warn(const std::vector<Warning>& warnings, bool shown_in_output) {
+  note(warnings);
+  if (warned_.size() > kMostWarningsKept) warned_.clear();
   for (const Warning& warning : warnings) {
-    const bool is_about_missing_data = means_missing_data(warning);
-    is_missing_data_ = is_missing_data_ || is_about_missing_data;
-    if (is_about_missing_data && shown_in_output) continue;
+    if (means_missing_data(warning) && shown_in_output) continue;
     if (warned_.insert(warning.message).second) print_message("warning: " + warning.message);
   }
 }

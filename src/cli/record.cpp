@@ -5,10 +5,21 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "cli/session_flags.hpp"
+#include "record/flight.hpp"
 #include "record/recorder.hpp"
 
 namespace kvmscope {
 namespace {
+
+constexpr const char* kDefaultOutput = "kvmscope.dat";
+
+struct RecordOptions {
+  SessionOptions session;
+  std::string output = kDefaultOutput;
+  bool is_flight = false;
+  std::optional<FreezeTriggers> triggers;
+};
 
 // Redraws one line on a terminal. Elsewhere it only says when tracing has begun.
 class ProgressLine {
@@ -42,26 +53,53 @@ std::string as_shell_word(const std::string& path) {
   return "'" + join({parts.begin(), parts.end()}, "'\\''") + "'";
 }
 
-ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) {
-  options.command = command;
-  if (options.capture.empty()) options.capture = "default";
-  const TargetChoice& targets = options.targets;
-  if (targets.is_empty() && command.empty()) {
-    fail_usage("say what to record: -p PID, --vm NAME, -a for all VMs, or -- COMMAND");
-  }
-  if (targets.whole_host && (!targets.pids.empty() || !targets.vm_names.empty())) {
-    fail_usage("-a records every VM, and cannot be combined with -p or --vm");
-  }
-  ProgressLine line(options.output);
+std::string as_argument(const std::string& path) {
+  return path == kDefaultOutput ? "" : " " + as_shell_word(path);
+}
+
+void record_everything(Session& session, const std::string& path) {
+  ProgressLine line(path);
   const RecordProgress result =
-      record(options, [&line](const RecordProgress& progress) { line.show(progress); });
-  print_message(fmt::format(
-      "recorded {} in {} to {} ({}), {}", count_of(result.events, "event"),
-      format_duration(result.elapsed), options.output, format_size(result.file_size),
-      result.lost_events == 0 ? "none lost"
-                              : format_count(result.lost_events) + " lost: use a larger -m"));
-  const bool is_default = options.output == RecordOptions().output;
-  print_message("next: kvmscope report" + (is_default ? "" : " " + as_shell_word(options.output)));
+      record(session, path, [&line](const RecordProgress& progress) { line.show(progress); });
+  session.report_command_failure();
+  print_message(fmt::format("recorded {} in {} to {} ({}), {}", count_of(result.events, "event"),
+                            format_duration(result.elapsed), path, format_size(result.file_size),
+                            result.lost_events == 0
+                                ? "none lost"
+                                : format_count(result.lost_events) + " lost: use a larger -m"));
+  print_message("next: kvmscope report" + as_argument(path));
+}
+
+void record_in_flight(Session& session, const std::string& path, const FreezeTriggers& triggers) {
+  const auto armed = [&] {
+    print_message(fmt::format(
+        "flight recording to {}, which is written at the end. For a snapshot: kill -USR1 {}", path,
+        getpid()));
+  };
+  const auto saved = [](const FlightFile& file) {
+    const char* why = file.cause == FlightFile::Cause::frozen     ? "the ring was frozen: "
+                      : file.cause == FlightFile::Cause::snapshot ? "snapshot: "
+                                                                  : "";
+    print_message(fmt::format("{}recorded {} to {} ({}), with all CPUs for the last {}", why,
+                              count_of(file.events, "event"), file.path, format_size(file.size),
+                              format_duration(file.complete_for)));
+  };
+  record_flight(session, path, triggers, {armed, saved});
+  session.report_command_failure();
+  print_message(fmt::format("next: kvmscope events{} --last 20", as_argument(path)));
+}
+
+ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) {
+  settle_session(options.session, command);
+  if (options.triggers && !options.is_flight) fail_usage("--freeze-on needs --flight");
+  options.session.needs_vmm_reasons = options.is_flight;
+  Session session(options.session);
+  if (options.is_flight) {
+    record_in_flight(session, options.output,
+                     options.triggers.value_or(FreezeTriggers::parse(kDefaultFreezeTriggers)));
+  } else {
+    record_everything(session, options.output);
+  }
   return ExitStatus::done;
 }
 
@@ -70,39 +108,23 @@ ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) 
 Command record_command() {
   using Text = const std::string&;
   const auto options = std::make_shared<RecordOptions>();
-  return {
-      "record",
-      "Record KVM's tracepoints to a file",
-      "-- COMMAND is traced with its children. With -p, --vm or -a it only sets the length.",
-      {
-          {"-p,--pid", "PID,...", "Trace these processes, with all their threads",
-           [options](Text list) {
-             for (const std::string_view pid : split(list, ',')) {
-               options->targets.pids.push_back(
-                   static_cast<u32>(positive_number("-p", pid, ~u32{0})));
-             }
-           }},
-          {"--vm", "NAME", "Trace the VM with this QEMU -name",
-           [options](Text name) { options->targets.vm_names.push_back(name); }},
-          {"-a,--all-cpus", "", "Trace every VM on the host",
-           [options](Text) { options->targets.whole_host = true; }},
-          {"-o,--output", "FILE", "Write to FILE (kvmscope.dat)",
-           [options](Text path) { options->output = path; }},
-          {"--for", "TIME", "Stop after TIME, such as 10s",
-           [options](Text time) { options->length = positive_duration("--for", time); }},
-          {"-m,--mmap-pages", "SIZE", "Buffer for each CPU, such as 16M; a bare number is pages",
-           [options](Text size) {
-             options->buffer_size = parse_size(size, static_cast<u64>(getpagesize())).value_or(0);
-             if (options->buffer_size == 0)
-               fail_usage("-m needs a size such as 16M, and got '{}'", size);
-           }},
-          {"--capture", "SET,...", "minimal, default, mmu, faults, all, or SYSTEM:EVENT",
-           [options](Text list) {
-             options->capture += (options->capture.empty() ? "" : ",") + list;
-           }},
-      },
-      [options](const std::vector<std::string>& command) { return run(*options, command); },
-      true};
+  std::vector<Flag> flags;
+  add_session_flags(options->session, flags);
+  flags.push_back({"-o,--output", "FILE", "Write to FILE (kvmscope.dat)",
+                   [options](Text path) { options->output = path; }});
+  flags.push_back({"--flight", "", "Keep only the latest events, and save them when the VM dies",
+                   [options](Text) { options->is_flight = true; }});
+  flags.push_back({"--freeze-on",
+                   "CAUSE,...",
+                   fmt::format("What ends a flight recording ({})", kDefaultFreezeTriggers),
+                   [options](Text list) { options->triggers = FreezeTriggers::parse(list); },
+                   {"shutdown", "fail-entry", "internal-error", "system-event", "exit", "none"}});
+  return {"record",
+          "Record KVM's tracepoints to a file",
+          "-- COMMAND is traced with its children. With -p, --vm or -a it only sets the length.",
+          std::move(flags),
+          [options](const std::vector<std::string>& command) { return run(*options, command); },
+          true};
 }
 
 }  // namespace kvmscope

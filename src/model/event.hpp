@@ -55,6 +55,7 @@ constexpr u32 kShutdown = 8;
 constexpr u32 kFailEntry = 9;
 constexpr u32 kSignal = 10;
 constexpr u32 kInternalError = 17;
+constexpr u32 kSystemEvent = 24;
 constexpr u32 kFailedCall = ~u32{0};  // KVM_RUN itself returned an error
 }  // namespace vmm_reason
 

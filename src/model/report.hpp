@@ -1,6 +1,7 @@
 // What the writers print. It holds names and final figures, and nothing to look up.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <variant>
@@ -34,6 +35,10 @@ struct TimeSplit {
   std::optional<u64> user;
   std::optional<u64> halted;
   std::optional<u64> runqueue;
+
+  std::array<std::pair<const char*, std::optional<u64>>, 4> phases() const {
+    return {{{"kernel", kernel}, {"user", user}, {"halted", halted}, {"runqueue", runqueue}}};
+  }
 };
 
 struct Bucket {
@@ -95,6 +100,10 @@ struct ExitSummary {
 using Value = std::variant<std::monostate, bool, u64, i64, double, std::string>;
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
+// The gravest first.
+constexpr std::array<std::string_view, 5> kFindingKinds{
+    "fatal_exit", "stuck_loop", "emulation_failure", "runqueue_wait", "costly_pattern"};
+
 struct Finding {
   std::string kind;
   std::string message;
@@ -141,6 +150,7 @@ struct TraceSummary {
   std::string clock;
   std::optional<u64> duration;
   Losses losses;
+  std::optional<u64> complete_from{};  // of a flight recording, from its start
 };
 
 // From the start of the trace.
@@ -149,9 +159,39 @@ struct Span {
   u64 end = 0;
 };
 
+// Where one vCPU thread's time went.
+struct VcpuSummary {
+  std::string vm;
+  std::optional<u32> vcpu;
+  std::optional<u32> thread;
+  u64 exits = 0;
+  u64 emulations = 0;
+  u64 failures = 0;
+  VcpuTime time;
+  u64 user = 0;  // these two are parts of time.exits
+  u64 runqueue = 0;
+};
+
+// An exit whose vCPU has not run since.
+struct OpenExit {
+  std::string vm;
+  std::optional<u32> vcpu;
+  u32 thread = 0;
+  ExitSummary summary;  // its duration is its age
+  bool in_vmm = false;
+};
+
+struct LiveSummary {
+  u64 time = 0;  // of the interval's end, since 1970
+  std::string host;
+  std::vector<std::string> running_vms;
+  std::vector<OpenExit> open_exits;  // oldest first
+};
+
 struct Report {
   TraceSummary trace;
   std::optional<Span> interval;
+  std::optional<LiveSummary> live;
   std::vector<std::string> by;
   std::vector<std::string> where;
   std::vector<std::string> vms;
@@ -163,6 +203,7 @@ struct Report {
   Stats total;
 
   std::optional<VcpuTime> vcpu_time;
+  std::vector<VcpuSummary> vcpus;  // on request
   std::optional<EmulationSummary> emulation;
   std::optional<ShadowPages> shadow_pages;
   std::optional<std::vector<HostFaults>> host_faults;

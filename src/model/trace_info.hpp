@@ -33,6 +33,22 @@ struct Identities {
   bool operator==(const Identities&) const = default;
 };
 
+// What a live source can be asked while it runs.
+class LiveHost {
+ public:
+  virtual ~LiveHost() = default;
+  // Adds what can be learnt about a vCPU thread and its process.
+  virtual void identify(u32 thread, Identities& known) const = 0;
+  virtual bool has_thread(u32 thread) const = 0;
+  virtual std::vector<u32> vms_at_start() const = 0;
+};
+
+// A flight recorder's CPUs each reach back to a different time.
+struct FlightWindow {
+  u64 from = 0;              // all CPUs are complete from here on
+  std::optional<u64> until;  // in a snapshot, only some go on after this
+};
+
 // What a source knows about its trace before the first record.
 struct TraceInfo {
   std::string name;    // for messages
@@ -54,7 +70,10 @@ struct TraceInfo {
   // When tracing was on, where the recorder noted it.
   std::optional<u64> start;
   std::optional<u64> end;
+  std::optional<FlightWindow> flight;
   Identities identities;
+  bool is_live = false;
+  const LiveHost* host = nullptr;  // null also where its ids are not the trace's
   std::vector<Warning> warnings;
 };
 

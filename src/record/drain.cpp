@@ -23,16 +23,16 @@ constexpr u64 kCommitMargin = 10 * kMillisecond;
 }  // namespace
 
 Drain::Drain(const Instance& instance, RecordingFile& file)
-    : layout_(instance.layout()), file_(file), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
+    : file_(file), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
   if (!stop_signal_) fail("cannot create an eventfd: {}", errno_text());
   for (const u16 cpu : instance.cpus()) {
     if (workers_.empty() || workers_.back().buffers.size() == kCpusPerWorker)
       workers_.emplace_back();
-    workers_.back().buffers.push_back({cpu, instance.open_pages(cpu)});
+    workers_.back().buffers.push_back(instance.open_pages(cpu));
   }
   try {
     for (Worker& worker : workers_) {
-      worker.chunk.resize(round_up(kChunkSize, layout_.size));
+      worker.chunk.resize(std::max<size_t>(kChunkSize, 2 * size_t{instance.layout().size}));
       worker.thread = std::thread([this, &worker] {
         try {
           work(worker);
@@ -48,30 +48,10 @@ Drain::Drain(const Instance& instance, RecordingFile& file)
   }
 }
 
-Drain::Outcome Drain::save_chunk(Worker& worker, const CpuBuffer& buffer, bool to_the_end) {
-  Outcome outcome = Outcome::more_to_read;
-  size_t size = 0;
-  while (size < worker.chunk.size() && outcome == Outcome::more_to_read) {
-    const auto page = std::span(worker.chunk).subspan(size, layout_.size);
-    const ssize_t got = read(buffer.pages.descriptor(), page.data(), page.size());
-    if (got > 0) {
-      // A short page means that we have caught up with the writer, and chasing it would only yield
-      // more of them. The first may be just the rest of a page that was read in part before.
-      if (!to_the_end && size > 0 && page_fill(page, layout_) < layout_.size / 2) {
-        outcome = Outcome::caught_up;
-      }
-      std::fill(page.begin() + got, page.end(), 0);
-      size += page.size();
-    } else if (got == 0 || errno == EAGAIN) {
-      outcome = Outcome::caught_up;
-    } else if (errno == ENODEV) {
-      outcome = Outcome::no_buffer;
-    } else if (errno != EINTR) {
-      fail("cannot read {}: {}", buffer.pages.name(), errno_text());
-    }
-  }
-  if (size > 0) file_.add_pages(buffer.cpu, Bytes(worker.chunk).first(size));
-  return outcome;
+Drain::State Drain::save_chunk(Worker& worker, const KernelPages& buffer, bool to_the_end) {
+  const auto [pages, state] = buffer.take(worker.chunk, to_the_end);
+  if (!pages.empty()) file_.add_pages(buffer.cpu(), pages);
+  return state;
 }
 
 void Drain::work(Worker& worker) {
@@ -88,11 +68,11 @@ void Drain::work(Worker& worker) {
     // A chunk at a time, so that one busy CPU does not starve the others.
     for (size_t i = 0; i < count; ++i) {
       if (!is_sweep && !is_behind[i] && polled[i].revents == 0) continue;
-      const Outcome outcome = save_chunk(worker, worker.buffers[i], false);
-      is_behind[i] = outcome == Outcome::more_to_read;
+      const State state = save_chunk(worker, worker.buffers[i], false);
+      is_behind[i] = state == State::more_to_read;
       if (!is_behind[i]) caught_up_at[i] = now - kCommitMargin;
       // A CPU that was never online fails poll() at once. The sweep notices when it arrives.
-      polled[i].fd = outcome == Outcome::no_buffer ? -1 : worker.buffers[i].pages.descriptor();
+      polled[i].fd = state == State::no_buffer ? -1 : worker.buffers[i].descriptor();
     }
     worker.complete_until = *std::min_element(caught_up_at.begin(), caught_up_at.end());
     const bool has_backlog = std::find(is_behind.begin(), is_behind.end(), true) != is_behind.end();
@@ -118,8 +98,8 @@ void Drain::finish() {
   stop();
   for (Worker& worker : workers_) {
     if (worker.error) std::rethrow_exception(worker.error);
-    for (const CpuBuffer& buffer : worker.buffers) {
-      while (save_chunk(worker, buffer, true) == Outcome::more_to_read) {
+    for (const KernelPages& buffer : worker.buffers) {
+      while (save_chunk(worker, buffer, true) == State::more_to_read) {
       }
     }
   }

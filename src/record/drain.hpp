@@ -24,24 +24,19 @@ class Drain {
   void finish();
 
  private:
-  struct CpuBuffer {
-    u16 cpu;
-    File pages;
-  };
   struct Worker {
-    std::vector<CpuBuffer> buffers;
+    std::vector<KernelPages> buffers;
     Buffer chunk;
     std::atomic<u64> complete_until = 0;
     std::exception_ptr error;
     std::thread thread;
   };
-  enum class Outcome : u8 { caught_up, more_to_read, no_buffer };
+  using State = KernelPages::State;
 
   void work(Worker& worker);
-  Outcome save_chunk(Worker& worker, const CpuBuffer& buffer, bool to_the_end);
+  State save_chunk(Worker& worker, const KernelPages& buffer, bool to_the_end);
   void stop();
 
-  PageLayout layout_;
   RecordingFile& file_;
   File stop_signal_;
   std::atomic<bool> has_failed_ = false;

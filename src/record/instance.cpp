@@ -48,14 +48,23 @@ u64 default_buffer_size(u64 cpus, u64 available_memory) {
   return std::clamp<u64>(std::bit_floor(total / cpus), kMiB, 16 * kMiB);
 }
 
-size_t remove_stale_instances(const std::string& tracefs) {
-  size_t removed = 0;
+std::vector<std::string> stale_instances(const std::string& tracefs, const std::string& root) {
+  std::vector<std::string> stale;
   for (const std::string& name : list_directory(tracefs + "/instances")) {
     const auto parts = split(name, '-');
     if (parts.size() != 3 || parts[0] != kNamePrefix) continue;
     const auto pid = parse_number(parts[1]);
     const auto start_time = parse_number(parts[2]);
-    if (!pid || !start_time || process_start_time(static_cast<u32>(*pid)) == start_time) continue;
+    if (!pid || !start_time || process_start_time(static_cast<u32>(*pid), root) == start_time)
+      continue;
+    stale.push_back(name);
+  }
+  return stale;
+}
+
+size_t remove_stale_instances(const std::string& tracefs) {
+  size_t removed = 0;
+  for (const std::string& name : stale_instances(tracefs)) {
     // A live recorder in another namespace looks dead, but its open files make this fail.
     if (rmdir(fmt::format("{}/instances/{}", tracefs, name).c_str()) == 0) ++removed;
   }
@@ -72,7 +81,7 @@ void Instance::Remover::operator()(tracefs_instance* instance) const {
   tracefs_instance_free(instance);
 }
 
-Instance::Instance(const std::string& tracefs, u64 buffer_size) {
+Instance::Instance(const std::string& tracefs, const BufferSizes& sizes) {
   const std::string name = own_instance_name();
   directory_ = fmt::format("{}/instances/{}/", tracefs, name);
   std::string root = tracefs;
@@ -96,8 +105,20 @@ Instance::Instance(const std::string& tracefs, u64 buffer_size) {
   }
   if (cpus_.empty()) fail("{} has no CPU buffers", directory_);
   std::sort(cpus_.begin(), cpus_.end());
-  size_buffers(buffer_size);
+  size_sub_buffers(sizes.sub_buffer);
+  size_buffers(sizes.per_cpu);
   layout_ = layout_from(read("events/header_page"));
+}
+
+void Instance::size_sub_buffers(u64 size) {
+  constexpr const char* kSetting = "buffer_subbuf_size_kb";
+  if (size == 0) return;
+  if (!try_read_file(directory_ + kSetting)) {
+    print_message("warning: this kernel cannot change its sub-buffer size, so that stays one page");
+  } else if (!try_write(kSetting, std::to_string((size + kKiB - 1) / kKiB))) {
+    fail("cannot use sub-buffers of {}: {}. The kernel takes 1 to 128 pages", format_size(size),
+         errno_text());
+  }
 }
 
 void Instance::size_buffers(u64 size) {
@@ -139,6 +160,14 @@ void Instance::enable(const std::vector<std::string>& events) {
   }
 }
 
+void Instance::stop_on(const std::string& event, const std::string& filter) {
+  const std::string file = fmt::format("events/{}/trigger", event);
+  if (!try_write(file, "traceoff if " + filter)) {
+    fail("cannot set a trigger in {}{}: {}. To go without, give --freeze-on none", directory_, file,
+         errno_text());
+  }
+}
+
 void Instance::follow(const std::vector<u32>& threads) {
   write("options/event-fork", "1");
   std::string list;
@@ -155,11 +184,11 @@ std::vector<u32> Instance::followed() const {
   return threads;
 }
 
-File Instance::open_pages(u16 cpu) const {
+KernelPages Instance::open_pages(u16 cpu) const {
   const std::string path = fmt::format("{}per_cpu/cpu{}/trace_pipe_raw", directory_, cpu);
   File file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
   if (!file) fail("cannot open {}: {}", path, errno_text());
-  return file;
+  return {cpu, std::move(file), layout_};
 }
 
 std::string Instance::stats(u16 cpu) const {

@@ -5,27 +5,37 @@
 #include <memory>
 
 #include "base/file.hpp"
+#include "sources/kernel_pages.hpp"
 #include "sources/ring_page.hpp"
 
 struct tracefs_instance;
 
 namespace kvmscope {
 
+// 0 chooses one.
+struct BufferSizes {
+  u64 per_cpu = 0;
+  u64 sub_buffer = 0;
+};
+
 class Instance {
  public:
-  // Tracing is off until start(). `buffer_size` is for each CPU; 0 chooses one.
-  Instance(const std::string& tracefs, u64 buffer_size);
+  // Tracing is off until start().
+  Instance(const std::string& tracefs, const BufferSizes& sizes);
 
   void enable(const std::vector<std::string>& events);
   // Limits tracing to these threads, and to whatever they start later.
   void follow(const std::vector<u32>& threads);
   std::vector<u32> followed() const;
+  // Makes the kernel itself stop tracing right after an `event` that passes `filter`.
+  void stop_on(const std::string& event, const std::string& filter);
+  bool is_on() const { return read("tracing_on").starts_with('1'); }
   void start() { write("tracing_on", "1"); }
   void stop() { write("tracing_on", "0"); }
 
   const std::vector<u16>& cpus() const { return cpus_; }
   const PageLayout& layout() const { return layout_; }
-  File open_pages(u16 cpu) const;
+  KernelPages open_pages(u16 cpu) const;
   // Empty for a CPU that has never been online.
   std::string stats(u16 cpu) const;
   std::string read(const std::string& file) const;
@@ -37,6 +47,7 @@ class Instance {
 
   bool try_write(const std::string& file, std::string_view text) const;
   void write(const std::string& file, std::string_view text) const;
+  void size_sub_buffers(u64 size);
   void size_buffers(u64 size);
 
   std::string directory_;
@@ -47,7 +58,9 @@ class Instance {
   PageLayout layout_;
 };
 
-// Removes the instances of recorders that have died, and returns their number.
+// The names of the instances whose recorders have died. `root` is as in processes.hpp.
+std::vector<std::string> stale_instances(const std::string& tracefs, const std::string& root = "");
+// Returns their number.
 size_t remove_stale_instances(const std::string& tracefs);
 
 // Large enough for a burst, small enough for a host with hundreds of CPUs.

@@ -1,17 +1,19 @@
 #include "record/processes.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "record/guest_name.hpp"
 
 namespace kvmscope {
 namespace {
 
-std::string proc_file(u32 pid, std::string_view name) {
-  return try_read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
+std::string proc_file(u32 pid, std::string_view name, const std::string& root = "") {
+  return try_read_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
 }
 
 std::vector<u32> numbers_in(const std::string& directory) {
@@ -22,29 +24,19 @@ std::vector<u32> numbers_in(const std::string& directory) {
   return numbers;
 }
 
-// "web", "guest=web,debug-threads=on" or "process=x,guest=web". ",," stands for a comma.
-std::string name_in_qemu_option(std::string_view option) {
-  std::vector<std::string> parts(1);
-  for (size_t i = 0; i < option.size(); ++i) {
-    if (option[i] == ',' && !option.substr(i).starts_with(",,")) {
-      parts.emplace_back();
-    } else {
-      parts.back() += option[i];
-      if (option[i] == ',') ++i;
-    }
-  }
-  constexpr std::string_view kGuest = "guest=";
-  for (const std::string& part : parts) {
-    if (part.starts_with(kGuest)) return part.substr(kGuest.size());
-  }
-  return contains(parts[0], "=") ? "" : parts[0];
+size_t count_descriptors(u32 pid, const std::string& root, std::string_view prefix) {
+  const std::string directory = fmt::format("{}/proc/{}/fd/", root, pid);
+  const auto names = list_directory(directory);
+  return static_cast<size_t>(std::count_if(
+      names.begin(), names.end(),
+      [&](const std::string& name) { return read_link(directory + name).starts_with(prefix); }));
 }
 
 }  // namespace
 
-std::optional<u64> process_start_time(u32 pid) {
+std::optional<u64> process_start_time(u32 pid, const std::string& root) {
   enum { kState = 0, kThreadCount = 17, kStartTime = 19 };  // counted from after the name
-  const std::string stat = proc_file(pid, "stat");
+  const std::string stat = proc_file(pid, "stat", root);
   const auto words = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
   if (words.size() <= kStartTime) return std::nullopt;
   // A main thread can be a zombie while the others run on.
@@ -56,23 +48,27 @@ u32 process_of(u32 thread) {
   return static_cast<u32>(labelled_number(proc_file(thread, "status"), "Tgid").value_or(0));
 }
 
+bool thread_exists(u32 thread) {
+  return sched_getscheduler(static_cast<pid_t>(thread)) >= 0 || errno != ESRCH;
+}
+
 std::vector<u32> threads_of(u32 pid) { return numbers_in(fmt::format("/proc/{}/task", pid)); }
 
-std::string comm_of(u32 thread) {
-  std::string comm = proc_file(thread, "comm");
+std::string comm_of(u32 thread, const std::string& root) {
+  std::string comm = proc_file(thread, "comm", root);
   if (comm.ends_with('\n')) comm.pop_back();
   return comm;
 }
 
-bool has_vm(u32 pid) {
-  const std::string directory = fmt::format("/proc/{}/fd/", pid);
-  const auto names = list_directory(directory);
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-    return read_link(directory + name).starts_with("anon_inode:kvm-v");  // -vm or -vcpu
-  });
+bool has_vm(u32 pid, const std::string& root) {
+  return count_descriptors(pid, root, "anon_inode:kvm-v") > 0;  // -vm or -vcpu
 }
 
-std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
+size_t vcpu_count(u32 pid, const std::string& root) {
+  return count_descriptors(pid, root, "anon_inode:kvm-vcpu:");
+}
+
+std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs(u32 only) {
   constexpr const char* kRoot = "/sys/kernel/debug/kvm";
   if (access(kRoot, R_OK) != 0) return std::nullopt;
   std::map<u32, std::map<u32, u32>> vms;
@@ -80,7 +76,7 @@ std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
   for (const std::string& vm : list_directory(kRoot)) {
     const auto creator = parse_number(split(vm, '-')[0]);
     const u32 pid = creator ? process_of(static_cast<u32>(*creator)) : 0;
-    if (pid == 0) continue;
+    if (pid == 0 || (only != 0 && pid != only)) continue;
     std::map<u32, u32>& vcpus = vms[pid];
     for (const std::string& name : list_directory(fmt::format("{}/{}", kRoot, vm))) {
       const auto vcpu = name.starts_with("vcpu") ? parse_number(name.substr(4)) : std::nullopt;
@@ -93,23 +89,14 @@ std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
   return vms;
 }
 
-std::vector<u32> search_for_vms() {
-  std::vector<u32> pids = numbers_in("/proc");
-  std::erase_if(pids, [](u32 pid) { return !has_vm(pid); });
+std::vector<u32> search_for_vms(const std::string& root) {
+  std::vector<u32> pids = numbers_in(root + "/proc");
+  std::erase_if(pids, [&](u32 pid) { return !has_vm(pid, root); });
   return pids;
 }
 
-std::string guest_name(const std::vector<std::string_view>& arguments) {
-  std::string name;
-  for (size_t i = 1; i + 1 < arguments.size(); ++i) {
-    if (arguments[i] != "-name" && arguments[i] != "--name") continue;
-    if (std::string given = name_in_qemu_option(arguments[i + 1]); !given.empty()) name = given;
-  }
-  return name;
-}
-
-std::string guest_name_of(u32 pid) {
-  const std::string command_line = proc_file(pid, "cmdline");
+std::string guest_name_of(u32 pid, const std::string& root) {
+  const std::string command_line = proc_file(pid, "cmdline", root);
   return guest_name(split(command_line, '\0'));
 }
 

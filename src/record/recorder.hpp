@@ -3,19 +3,11 @@
 
 #include <functional>
 
-#include "base/units.hpp"
-#include "record/targets.hpp"
+#include "record/recording_file.hpp"
+#include "record/session.hpp"
+#include "sources/recording_notes.hpp"
 
 namespace kvmscope {
-
-struct RecordOptions {
-  TargetChoice targets;
-  std::vector<std::string> command;
-  std::string output = "kvmscope.dat";
-  std::string capture;
-  u64 length = kNever;
-  u64 buffer_size = 0;  // for each CPU; 0 chooses one
-};
 
 struct RecordProgress {
   u64 elapsed = 0;
@@ -25,7 +17,11 @@ struct RecordProgress {
 };
 
 // Calls `show` once tracing is on, and then about twice a second.
-RecordProgress record(const RecordOptions& options,
+RecordProgress record(Session& session, const std::string& path,
                       const std::function<void(const RecordProgress&)>& show);
+
+// Adds the notes and the kernel's counters to a spool that has all its pages, and makes it a
+// trace.dat.
+void conclude_recording(Session& session, const RecordingNotes& notes, RecordingFile& file);
 
 }  // namespace kvmscope

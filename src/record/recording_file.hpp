@@ -29,6 +29,7 @@ class RecordingFile {
 
   // If this fails the spool remains.
   void convert(const TraceDatMetadata& metadata);
+  const std::string& path() const { return path_; }
   u64 size() const { return size_; }
 
  private:

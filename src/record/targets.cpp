@@ -1,6 +1,8 @@
 #include "record/targets.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/output.hpp"
 #include "base/text.hpp"
@@ -13,6 +15,7 @@ namespace {
 
 // Looking for VMs may take this share of one CPU, and no more.
 constexpr u64 kRestPerSearchTime = 50;
+constexpr size_t kMostThreads = 200000;
 
 }  // namespace
 
@@ -35,10 +38,10 @@ Targets::Targets(const TargetChoice& choice)
     add(pid);
     if (has_vm(pid)) continue;
     print_message(
-        fmt::format("warning: process {} ({}) has no VM yet. Recording, in case it "
-                    "creates one",
-                    pid, comm_of(pid)));
+        fmt::format("warning: process {} ({}) has no VM yet. Going on, in case it creates one", pid,
+                    comm_of(pid)));
   }
+  for (const auto& [pid, start_time] : start_times_) chosen_pids_.push_back(pid);
 }
 
 void Targets::add(u32 pid) { start_times_[pid] = process_start_time(pid).value_or(0); }
@@ -85,7 +88,7 @@ bool Targets::have_all_ended() const {
 
 bool Targets::have_live_vms(const Instance& instance) const {
   const std::vector<u32> threads = instance.followed();
-  return std::any_of(threads.begin(), threads.end(), has_vm);
+  return std::any_of(threads.begin(), threads.end(), [](u32 thread) { return has_vm(thread); });
 }
 
 void Targets::note_thread(u32 thread, u32 pid, Identities& news) {
@@ -96,10 +99,28 @@ void Targets::note_thread(u32 thread, u32 pid, Identities& news) {
 
 void Targets::note_vm(u32 pid, Identities& news) {
   for (const u32 thread : threads_of(pid)) note_thread(thread, pid, news);
-  if (!vms_.insert(pid).second) return;
+  const u64 start_time = process_start_time(pid).value_or(0);
+  if (start_time == 0 || std::exchange(vms_[pid], start_time) == start_time) return;
+  identities_.vm_names.erase(pid);  // the pid may have been another VM's
   if (const std::string name = guest_name_of(pid); !name.empty()) {
     identities_.vm_names[pid] = news.vm_names[pid] = name;
   }
+}
+
+std::vector<u32> Targets::vms() const {
+  std::vector<u32> pids;
+  pids.reserve(vms_.size());
+  for (const auto& [pid, start_time] : vms_) pids.push_back(pid);
+  return pids;
+}
+
+// Over weeks, a VMM's worker threads come and go without end. The threads that ran vCPUs are few,
+// and where the kernel tells which they are, they stay.
+void Targets::forget_the_dead() {
+  std::erase_if(identities_.threads, [this](const auto& entry) {
+    return entry.first != entry.second.pid && !identities_.vcpus.contains(entry.first) &&
+           !thread_exists(entry.first);
+  });
 }
 
 Identities Targets::discover(const Instance& instance) {
@@ -131,6 +152,7 @@ Identities Targets::discover(const Instance& instance) {
       news.threads[thread] = identities_.threads[thread];
     }
   }
+  if (identities_.threads.size() > kMostThreads) forget_the_dead();
   const u64 now = monotonic_now();
   next_search_ = now + std::min((now - began) * kRestPerSearchTime, 5 * kSecond);
   return news;

@@ -22,6 +22,8 @@ class Targets {
   explicit Targets(const TargetChoice& choice);
 
   void add_command(u32 pid) { add(pid); }
+  // Those of -p and --vm.
+  const std::vector<u32>& chosen_pids() const { return chosen_pids_; }
   void attach(Instance& instance) const;
   bool have_all_ended() const;
   // Whether a VM that a traced process started still runs, as after -daemonize.
@@ -30,6 +32,7 @@ class Targets {
   // Looks for new threads and VMs, and returns what it had not known.
   Identities discover(const Instance& instance);
   const Identities& identities() const { return identities_; }
+  std::vector<u32> vms() const;
 
  private:
   void add(u32 pid);
@@ -37,11 +40,14 @@ class Targets {
   void note_thread(u32 thread, u32 pid, Identities& news);
   void note_vm(u32 pid, Identities& news);
 
+  void forget_the_dead();
+
   bool whole_host_;
   bool ids_are_global_;
   std::map<u32, u64> start_times_;  // by pid
+  std::vector<u32> chosen_pids_;
   Identities identities_;
-  std::set<u32> vms_;
+  std::map<u32, u64> vms_;  // start times, by pid
   u64 next_search_ = 0;
 };
 

@@ -14,19 +14,14 @@ namespace {
 // libtracefs would mount it when it is missing, and we change nothing on a host unasked.
 std::string find_mount() {
   std::vector<std::string> candidates{"/sys/kernel/tracing"};
-  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    const auto words = split_words(line);
-    if (words.size() < 3) continue;
-    if (words[2] == "tracefs") candidates.emplace_back(words[1]);
-    if (words[2] == "debugfs") candidates.push_back(std::string(words[1]) + "/tracing/");
-  }
+  for (const std::string& path : mounts_of("tracefs")) candidates.push_back(path);
+  for (const std::string& path : mounts_of("debugfs")) candidates.push_back(path + "/tracing/");
   for (const std::string& path : candidates) {
     struct statfs status {};
     if (statfs(path.c_str(), &status) == 0 && status.f_type == TRACEFS_MAGIC) return path;
   }
-  fail("tracefs is not mounted. Mount it{} with: mount -t tracefs tracefs /sys/kernel/tracing",
-       geteuid() == 0 ? "" : ", as root,");
+  fail("tracefs is not mounted. Mount it{} with: {}", geteuid() == 0 ? "" : ", as root,",
+       kMountCommand);
 }
 
 void check_lockdown() {
@@ -63,10 +58,21 @@ std::string find_usable_tracefs() {
   return tracefs;
 }
 
-bool in_initial_pid_namespace() {
-  const std::string link = read_link("/proc/self/ns/pid");
+std::vector<std::string> mounts_of(std::string_view type, const std::string& root) {
+  std::vector<std::string> paths;
+  const std::string mounts = try_read_file(root + "/proc/self/mounts").value_or("");
+  for (const std::string_view line : split(mounts, '\n')) {
+    if (const auto words = split_words(line); words.size() >= 3 && words[2] == type)
+      paths.emplace_back(words[1]);
+  }
+  return paths;
+}
+
+bool in_initial_pid_namespace(const std::string& root) {
+  const std::string link = read_link(root + "/proc/self/ns/pid");
   // The number is fixed. A kernel without namespaces has no link, and only one set of ids.
-  return link == "pid:[4026531836]" || (link.empty() && access("/proc/self", F_OK) == 0);
+  return link == "pid:[4026531836]" ||
+         (link.empty() && access((root + "/proc/self").c_str(), F_OK) == 0);
 }
 
 std::vector<std::string> available_events(const std::string& tracefs) {

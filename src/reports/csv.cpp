@@ -1,5 +1,6 @@
 // One line for each row, or with --histogram for each bucket. An empty cell is null.
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "reports/writers.hpp"
 
 namespace kvmscope {
@@ -67,6 +68,10 @@ void add_stats(const Stats& stats, Line& line) {
 
 Line line_for(const Report& report, const Row& row, const Bucket* bucket) {
   Line line;
+  if (report.live) {
+    line.text("time", format_date(report.live->time));
+    line.text("host", report.live->host);
+  }
   if (report.interval) {
     line.number("start_ns", report.interval->start);
     line.number("end_ns", report.interval->end);

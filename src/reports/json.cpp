@@ -1,5 +1,6 @@
 // Schema 1, as docs/json.md describes it. Fields may be added, and never changed or removed.
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "reports/json_values.hpp"
 #include "reports/writers.hpp"
 
@@ -95,12 +96,30 @@ Json faults_json(const HostFaults& faults) {
           {"count", faults.count}};
 }
 
+Json open_exit_json(const OpenExit& open) {
+  const ExitSummary& exit = open.summary;
+  return {{"vm", open.vm},
+          {"vcpu", or_null(open.vcpu)},
+          {"thread", open.thread},
+          {"reason", exit.reason},
+          {"detail", or_null(exit.detail.value)},
+          {"rip", hex(exit.rip)},
+          {"age_ns", or_null(exit.duration)},
+          {"in_vmm", open.in_vmm}};
+}
+
 Json before_rows(const Report& report) {
   const TraceSummary& trace = report.trace;
   Json json{{"schema", kJsonSchema}, {"type", report.interval ? "interval" : "report"}};
   if (report.interval) {
     json["start_ns"] = report.interval->start;
     json["end_ns"] = report.interval->end;
+  }
+  if (const auto& live = report.live) {
+    json["time"] = format_date(live->time);
+    json["host"] = live->host;
+    json["running_vms"] = live->running_vms;
+    json["open_exits"] = list(live->open_exits, open_exit_json);
   }
   json["trace"] = {{"format", trace.format},
                    {"arch", trace.arch},
@@ -109,7 +128,8 @@ Json before_rows(const Report& report) {
                    {"duration_ns", or_null(trace.duration)},
                    {"lost_events", trace.losses.lost_events},
                    {"gaps", trace.losses.gaps},
-                   {"damaged", trace.losses.damaged}};
+                   {"damaged", trace.losses.damaged},
+                   {"complete_from_ns", or_null(trace.complete_from)}};
   json["by"] = report.by;
   json["where"] = report.where;
   json["vms"] = report.vms;

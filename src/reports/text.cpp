@@ -1,6 +1,7 @@
 // The report for people. Scripts use the JSON, so this layout may change.
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/phrases.hpp"
 #include "reports/text_rows.hpp"
 #include "reports/writers.hpp"
 
@@ -13,7 +14,13 @@ constexpr size_t kMostSectionRows = 10;
 void print_overview(const Report& report, Page& page) {
   const TraceSummary& trace = report.trace;
   const std::string exits = count_of(report.total.count, "exit");
-  if (report.interval) {
+  if (const auto& live = report.live) {
+    page.heading(fmt::format("{} {}: {} in {}, {} running", format_date(live->time), live->host,
+                             exits, format_duration(trace.duration.value_or(0)),
+                             count_of(live->running_vms.size(), "VM")));
+    for (const OpenExit& open : live->open_exits)
+      page.paragraph("Open:      ", describe_open_exit(open));
+  } else if (report.interval) {
     page.heading(fmt::format("{:.3f}s to {:.3f}s: {}",
                              static_cast<double>(report.interval->start) / 1e9,
                              static_cast<double>(report.interval->end) / 1e9, exits));
@@ -30,15 +37,13 @@ void print_overview(const Report& report, Page& page) {
       vms.resize(kMostVms);
       vms.push_back(fmt::format("and {} more", report.vms.size() - kMostVms));
     }
+    if (trace.complete_from)
+      page.paragraph("Flight:    ", fmt::format("every CPU is complete from {}s on",
+                                                format_timestamp(*trace.complete_from)));
     if (!vms.empty()) page.paragraph("VMs:       ", join(vms, ", "));
     if (!report.where.empty()) page.paragraph("Where:     ", join(report.where, " and "));
   }
-  if (const auto& time = report.vcpu_time) {
-    const u64 all = time->guest + time->exits + time->halted;
-    page.line(fmt::format("vCPU time: {} in the guest, {} in exits, {} halted",
-                          format_share(time->guest, all), format_share(time->exits, all),
-                          format_share(time->halted, all)));
-  }
+  if (report.vcpu_time) page.line("vCPU time: " + describe_vcpu_time(*report.vcpu_time));
   for (const Warning& warning : report.warnings) {
     if (means_missing_data(warning)) page.paragraph("Missing:   ", warning.message);
   }

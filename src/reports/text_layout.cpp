@@ -19,9 +19,29 @@ std::string pad_right(std::string text, size_t width) {
 std::string shorten(const std::string& text, size_t width) {
   if (display_width(text) <= width) return text;
   if (width < kShortestNote) return "";
-  std::string cut = text.substr(0, width - 2);
-  while (!cut.empty() && (text[cut.size()] & 0xc0) == 0x80) cut.pop_back();
-  return cut + "..";
+  size_t end = 0;
+  for (size_t used = 0, next = 0; used <= width - 2;
+       used += display_width(std::string_view(text).substr(end, next - end))) {
+    end = next++;
+    while ((text[next] & 0xc0) == 0x80) ++next;
+  }
+  return text.substr(0, end) + "..";
+}
+
+std::vector<std::string> wrap(std::string_view lead, std::string_view text, size_t width) {
+  const std::string safe = printable(text);
+  std::vector<std::string> lines{std::string(lead)};
+  for (const std::string_view word : split_words(safe)) {
+    if (lines.back().size() > lead.size()) {
+      if (display_width(lines.back()) + 1 + display_width(word) > width) {
+        lines.emplace_back(lead.size(), ' ');
+      } else {
+        lines.back() += ' ';
+      }
+    }
+    lines.back() += word;
+  }
+  return lines;
 }
 
 void Page::line(std::string_view text) {
@@ -35,20 +55,7 @@ void Page::heading(std::string_view text) {
 }
 
 void Page::paragraph(std::string_view lead, std::string_view text) {
-  const std::string safe = printable(text);
-  std::string current(lead);
-  for (const std::string_view word : split_words(safe)) {
-    if (current.size() > lead.size()) {
-      if (display_width(current) + 1 + display_width(word) > kPageWidth) {
-        line(current);
-        current.assign(lead.size(), ' ');
-      } else {
-        current += ' ';
-      }
-    }
-    current += word;
-  }
-  line(current);
+  for (const std::string& part : wrap(lead, text, kPageWidth)) line(part);
 }
 
 void TextTable::add(Line line) {

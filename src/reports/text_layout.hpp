@@ -14,13 +14,15 @@ constexpr size_t kPageWidth = 100;
 std::string pad_right(std::string text, size_t width);
 std::string shorten(const std::string& text, size_t width);
 
+// Breaks at spaces. The lines after the first are indented as far as `lead` is long.
+std::vector<std::string> wrap(std::string_view lead, std::string_view text, size_t width);
+
 class Page {
  public:
   explicit Page(Output& output) : output_(output), colour_(output.wants_colour()) {}
 
   void line(std::string_view text = "");
   void heading(std::string_view text);
-  // Wraps at spaces. The lines after the first are indented as far as `lead` is long.
   void paragraph(std::string_view lead, std::string_view text);
 
  private:

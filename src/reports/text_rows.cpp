@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/phrases.hpp"
 
 namespace kvmscope {
 namespace {
@@ -26,10 +27,8 @@ class Outline {
   explicit Outline(const Report& report) : report_(report) {
     const size_t columns = report.by.size() - (report.groups.empty() ? 0 : 1);
     std::vector<Label> titles;
-    for (std::string title : report.by) {
-      for (char& letter : title) letter = static_cast<char>(std::toupper(letter));
-      titles.push_back({title});
-    }
+    titles.reserve(report.by.size());
+    for (const std::string& key : report.by) titles.push_back({upper_case(key)});
     for (size_t i = 0; i < columns; ++i) {
       size_t width = titles[i].value.size();
       for (const Row& row : report.rows) width = std::max(width, display_width(cell(row.key[i])));
@@ -108,8 +107,7 @@ std::vector<std::string> exit_figures(const Line& line, const Stats& total) {
     figures.resize(figures.size() + 6, "-");
     return figures;
   }
-  figures.push_back(stats.busy() == 0 && stats.idle > 0 ? "idle"
-                                                        : format_share(stats.busy(), total.busy()));
+  figures.push_back(busy_share(stats, total));
   const TimeStats& time = *stats.time;
   for (const u64 value : {time.min, time.mean, time.p50, time.p99, time.max}) {
     figures.push_back(format_duration(value));
@@ -150,9 +148,7 @@ void print_time_split(const Report& report, Page& page) {
     std::vector<std::string> figures;
     if (stats.time) figures.push_back(format_duration(stats.time->total));
     if (stats.time && stats.split) {
-      const TimeSplit& split = *stats.split;
-      for (const auto& phase :
-           {std::optional(split.kernel), split.user, split.halted, split.runqueue}) {
+      for (const auto& [name, phase] : stats.split->phases()) {
         figures.push_back(!phase        ? "-"
                           : *phase == 0 ? "0"
                                         : format_share(*phase, stats.time->total));

@@ -2,26 +2,44 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "base/output.hpp"
 #include "model/report.hpp"
 
 namespace kvmscope {
 
+// Takes a whole report, or one interval after another. Each is out when it returns.
+using ReportWriter = std::function<void(const Report& report)>;
+
 struct ReportFormat {
   std::string_view name;
-  // `is_first` is false from the second interval on.
-  void (*write)(const Report& report, bool is_first, Output& output);
+  bool appends;  // can show one interval after another
+  // `limit` is --limit, for a format that does its own cutting.
+  ReportWriter (*open)(Output& output, std::optional<size_t> limit);
 };
 
+// `is_first` is false from the second interval on.
 void write_text(const Report& report, bool is_first, Output& output);
 void write_json(const Report& report, bool is_first, Output& output);
 void write_csv(const Report& report, bool is_first, Output& output);
+// Sums the intervals, and replaces the output with each.
+ReportWriter open_prometheus(Output& output, std::optional<size_t> limit);
+
+template <void (*Write)(const Report&, bool, Output&)>
+ReportWriter open_plain(Output& output, std::optional<size_t> /*limit*/) {
+  return [&output, is_first = true](const Report& report) mutable {
+    Write(report, is_first, output);
+    is_first = false;
+    output.flush();
+  };
+}
 
 inline constexpr auto kReportFormats = std::to_array<ReportFormat>({
-    {"text", write_text},
-    {"json", write_json},
-    {"csv", write_csv},
+    {"text", true, open_plain<write_text>},
+    {"json", true, open_plain<write_json>},
+    {"csv", true, open_plain<write_csv>},
+    {"prometheus", false, open_prometheus},
 });
 
 }  // namespace kvmscope

@@ -57,10 +57,8 @@ void PageStream::offer(Bytes page, RecordSink& sink) {
 }
 
 void PageStream::deliver(Bytes page, RecordSink& sink) {
-  thread_local std::vector<Record> scratch;
-  scratch.resize(std::max(scratch.size(), most_records_in(page.size())));
-  const PageContent content = parse_page(page, options_.layout, options_.cpu, scratch.data());
-  const std::span<Record> records(scratch.data(), content.records);
+  const PageContent content = parse_page(page, options_.layout, options_.cpu);
+  const std::span<Record> records = content.records;
   if (const ClockScale& scale = options_.scale; scale.multiplier != 0) {
     for (Record& record : records) {
       record.time =
@@ -87,7 +85,8 @@ void PageStream::close_gaps(u64 end, RecordSink& sink) {
     sink.add_gap(last_time_, cpu, {end, 0, Gap::Cause::damaged});
   }
   if (const auto lost = std::exchange(after_loss_, std::nullopt)) {
-    sink.add_gap(last_time_, cpu, {end, *lost, Gap::Cause::lost});
+    sink.add_gap(last_time_, cpu,
+                 {end, *lost, options_.is_flight ? Gap::Cause::possible : Gap::Cause::lost});
     counted_in_pages_ += *lost;
   } else if (options_.losses.dropped > 0 && last_time_ != 0) {
     // A full ring that does not overwrite drops events between two pages, and marks neither.
@@ -98,7 +97,7 @@ void PageStream::close_gaps(u64 end, RecordSink& sink) {
 void PageStream::finish(RecordSink& sink) {
   close_gaps(kNever, sink);
   const u16 cpu = options_.cpu;
-  if (options_.losses.overwritten > counted_in_pages_) {
+  if (options_.losses.overwritten > counted_in_pages_ && !options_.is_flight) {
     const u64 uncounted = options_.losses.overwritten - counted_in_pages_;
     sink.add_gap(last_time_, cpu, {kNever, uncounted, Gap::Cause::recount});
   }

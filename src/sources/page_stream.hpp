@@ -7,7 +7,7 @@
 
 namespace kvmscope {
 
-// Where pages come from: a range of a file, compressed chunks, or the kernel.
+// Where pages come from: a range of a file, or compressed chunks.
 class PageReader {
  public:
   struct Pages {
@@ -42,6 +42,7 @@ struct PageStreamOptions {
   LossCounters losses{};
   // A recorder that was killed may have left events after this time in the kernel.
   u64 complete_until = kNever;
+  bool is_flight = false;  // the ring was meant to overwrite itself
 };
 
 class PageStream final : public RecordStream {

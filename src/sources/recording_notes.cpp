@@ -15,6 +15,11 @@ void add_notes(const Json& notes, TraceInfo& info) {
   }
   if (notes.contains("start_ns")) info.start = notes["start_ns"].get<u64>();
   if (notes.contains("end_ns")) info.end = notes["end_ns"].get<u64>();
+  if (notes.contains("flight")) {
+    const Json& flight = notes["flight"];
+    info.flight = FlightWindow{flight.at("from_ns").get<u64>(), {}};
+    if (flight.contains("until_ns")) info.flight->until = flight["until_ns"].get<u64>();
+  }
   for (const Json& thread : notes.at("threads")) {
     const auto id = thread.at("thread").get<u32>();
     info.identities.threads[id] = {thread.at("pid").get<u32>(),
@@ -33,6 +38,8 @@ std::string write_recording_notes(const RecordingNotes& notes) {
   Json json{{"version", kVersion}, {"threads", Json::array()}, {"vms", Json::array()}};
   if (notes.start) json["start_ns"] = *notes.start;
   if (notes.end) json["end_ns"] = *notes.end;
+  if (notes.flight) json["flight"]["from_ns"] = notes.flight->from;
+  if (notes.flight && notes.flight->until) json["flight"]["until_ns"] = *notes.flight->until;
   for (const auto& [id, identity] : identities.threads) {
     Json thread{{"thread", id}, {"pid", identity.pid}, {"comm", identity.comm}};
     if (identities.vcpus.contains(id)) thread["vcpu"] = identities.vcpus.at(id);

@@ -9,6 +9,7 @@ struct RecordingNotes {
   std::optional<u64> start;
   std::optional<u64> end;
   Identities identities;
+  std::optional<FlightWindow> flight{};
 };
 
 std::string write_recording_notes(const RecordingNotes& notes);

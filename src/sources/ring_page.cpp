@@ -77,7 +77,7 @@ size_t page_fill(Bytes page, const PageLayout& layout) {
   return page.size() < layout.header_size() ? 0 : commit_word(page, layout) & kLengthMask;
 }
 
-PageContent parse_page(Bytes page, const PageLayout& layout, u16 cpu, Record* out) {
+PageContent parse_page(Bytes page, const PageLayout& layout, u16 cpu) {
   const size_t length = page_fill(page, layout);
   if (page.size() < layout.header_size() || length > layout.size - layout.header_size()) {
     return {.damaged = true};
@@ -91,10 +91,12 @@ PageContent parse_page(Bytes page, const PageLayout& layout, u16 cpu, Record* ou
   }
   const u64 time = load<u64>(page.data(), layout.swap);
   const u8* end = body.data() + std::min(length, body.size());
-  Record* next = out;
+  thread_local std::vector<Record> scratch;
+  scratch.resize(std::max(scratch.size(), page.size() / (4 + kCommonFieldsSize) + 1));
+  Record* next = scratch.data();
   const bool whole = layout.swap ? walk<true>(body.data(), end, time, cpu, next)
                                  : walk<false>(body.data(), end, time, cpu, next);
-  content.records = static_cast<size_t>(next - out);
+  content.records = {scratch.data(), next};
   content.damaged = !whole || length > body.size();
   return content;
 }

@@ -18,17 +18,14 @@ struct PageLayout {
 };
 
 struct PageContent {
-  size_t records = 0;
+  std::span<Record> records{};  // valid until this thread parses another page
   bool follows_loss = false;
   u64 lost_events = 0;   // 0: unknown
   bool damaged = false;  // the records before the damage are still delivered
 };
 
-// The smallest record is a 4-byte header and the 8 bytes of common fields.
-constexpr size_t most_records_in(size_t page_size) { return page_size / 12 + 1; }
-
-// `page` may be shorter than the layout says. `out` holds most_records_in(page.size()).
-PageContent parse_page(Bytes page, const PageLayout& layout, u16 cpu, Record* out);
+// `page` may be shorter than the layout says.
+PageContent parse_page(Bytes page, const PageLayout& layout, u16 cpu);
 
 // The bytes of records that the page's header claims.
 size_t page_fill(Bytes page, const PageLayout& layout);

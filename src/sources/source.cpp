@@ -5,6 +5,7 @@
 #include <array>
 
 #include "sources/ctf.hpp"
+#include "sources/known_gaps.hpp"
 #include "sources/perf_data.hpp"
 #include "sources/spool.hpp"
 #include "sources/text_trace.hpp"
@@ -27,6 +28,14 @@ constexpr auto kInputFormats = std::to_array<InputFormat>({
     {"PERFILE2", open_perf_data},
     {"2ELIFREP", open_perf_data},
 });
+
+// Outside its window a flight recording lacks some CPUs, so nothing is timed there.
+std::unique_ptr<RecordStream> edges_of(const FlightWindow& window) {
+  auto gaps = std::make_unique<KnownGaps>();
+  gaps->add(0, kUnseenCpu, {window.from, 0, Gap::Cause::possible});
+  if (window.until) gaps->add(*window.until, kUnseenCpu, {kNever, 0, Gap::Cause::possible});
+  return gaps;
+}
 
 template <typename Open>
 Source named(const std::string& name, Open open) {
@@ -54,6 +63,7 @@ Source open_source(File file, const SourceOptions& options) {
     }
     return open_text_trace(plain, options);
   });
+  if (source.info.flight) source.streams.push_back(edges_of(*source.info.flight));
   source.info.warnings.insert(source.info.warnings.begin(), warnings.begin(), warnings.end());
   return source;
 }

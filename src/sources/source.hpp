@@ -27,6 +27,7 @@ class RecordStream {
   virtual u64 read(RecordSink& sink, size_t budget) = 0;
 
   u8 instance = 0;
+  bool is_live = false;  // reading again at once would find nothing
 };
 
 struct Source {

@@ -52,8 +52,11 @@ void add_streams(const SharedFile& file, TraceDatIndex& index, u8 instance, Sour
     }
     auto pages = buffer.compressed ? chunked_pages(file, range.offset, layout.swap)
                                    : plain_pages(file, range.offset, range.size);
-    const PageStreamOptions options{layout, static_cast<u16>(range.cpu), index.scale,
-                                    index.losses[{buffer.name, range.cpu}]};
+    const PageStreamOptions options{.layout = layout,
+                                    .cpu = static_cast<u16>(range.cpu),
+                                    .scale = index.scale,
+                                    .losses = index.losses[{buffer.name, range.cpu}],
+                                    .is_flight = index.info.flight.has_value()};
     source.streams.push_back(std::make_unique<PageStream>(std::move(pages), options));
     source.streams.back()->instance = instance;
   }

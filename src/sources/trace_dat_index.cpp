@@ -21,12 +21,6 @@ u32 checked_cpu_count(u64 count) {
   return static_cast<u32>(count);
 }
 
-std::string selected_clock(std::string_view text) {
-  text = trim(until_nul(text));
-  text.remove_prefix(text.find('[') + 1);
-  return std::string(text.substr(0, text.find(']')));
-}
-
 void TraceDatIndex::add_buffer(BufferIndex buffer) {
   if (buffers.size() == limits::kInstances) fail("it has over {} instances", limits::kInstances);
   for (const CpuRange& range : buffer.cpus) checked_cpu_count(u64{range.cpu} + 1);
@@ -53,7 +47,7 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
       add_cpu_stats(text);
       break;
     case trace_dat::kClock:
-      info.clock = selected_clock(text);
+      info.clock = selected_choice(text);
       break;
     case trace_dat::kUname:
       if (const auto words = split_words(text); words.size() >= 4) {

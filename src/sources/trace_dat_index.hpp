@@ -40,8 +40,6 @@ struct TraceDatIndex {
 };
 
 u32 checked_cpu_count(u64 count);
-// "mono" from "local global [mono] boot".
-std::string selected_clock(std::string_view text);
 
 // `position` is just after the preamble. In a spool, v7 offsets count from `base`.
 void read_v6_index(const File& file, u64 position, TraceDatIndex& index);

@@ -1,5 +1,6 @@
 // Version 6: the metadata blocks follow one another, with no table of contents.
 #include "base/limits.hpp"
+#include "base/text.hpp"
 #include "sources/trace_dat_index.hpp"
 #include "sources/trace_dat_layout.hpp"
 #include "sources/tracing_data.hpp"
@@ -23,7 +24,7 @@ BufferIndex read_flyrecord(ByteReader& reader, const TraceDatIndex& index, bool 
   }
   if (has_clock && reader.remaining() >= sizeof(u64)) {
     const u64 size = reader.read<u64>();
-    if (size <= reader.remaining()) buffer.clock = selected_clock(reader.text(size));
+    if (size <= reader.remaining()) buffer.clock = selected_choice(reader.text(size));
   }
   return buffer;
 }

@@ -1,6 +1,7 @@
 // A small VMM for the guests in guest.s.
-// usage: known_guest [-g GUEST] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS
+// usage: known_guest [-g GUEST] [-r] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS
 // With -w it creates the VM, and starts its vCPU threads only once FILE exists.
+// With -r the guest triple-faults after its rounds, and is at once restarted for as many again.
 #include <err.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
@@ -19,7 +20,7 @@ enum { kSlowPort = 0x512, kRoundPort = 0x513, kPopcntLength = 5 };
 enum Guest { kKnown, kHalt, kTriple, kNested, kGuestCount };
 static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested"};
 
-static int kvm, vm, guest;
+static int kvm, vm, guest, restarts;
 static long rounds, slow_us;
 
 static int must(int result, const char* what) {
@@ -36,7 +37,7 @@ static void offer_all_features(int vcpu) {
   free(leaves);
 }
 
-static void enter_flat_mode(int vcpu) {
+static void enter_flat_mode(int vcpu, int program) {
   struct kvm_sregs sregs;
   must(ioctl(vcpu, KVM_GET_SREGS, &sregs), "KVM_GET_SREGS");
   struct kvm_segment flat = {
@@ -47,7 +48,7 @@ static void enter_flat_mode(int vcpu) {
   sregs.ds = sregs.es = sregs.ss = flat;
   sregs.cr0 |= 1;
   must(ioctl(vcpu, KVM_SET_SREGS, &sregs), "KVM_SET_SREGS");
-  struct kvm_regs regs = {.rip = kLoadAddress + guest * kGuestSpacing, .rflags = 2};
+  struct kvm_regs regs = {.rip = kLoadAddress + program * kGuestSpacing, .rflags = 2};
   must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
 }
 
@@ -58,12 +59,8 @@ static void skip_popcnt(int vcpu) {
   must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
 }
 
-static void* run_vcpu(void* index) {
-  const int vcpu = must(ioctl(vm, KVM_CREATE_VCPU, *(long*)index), "KVM_CREATE_VCPU");
-  const size_t size = ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
-  const struct kvm_run* run = mmap(0, size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0);
-  if (guest == kNested) offer_all_features(vcpu);
-  enter_flat_mode(vcpu);
+static void run_program(int vcpu, const struct kvm_run* run, int program) {
+  enter_flat_mode(vcpu, program);
   for (long done = 0; done < rounds;) {
     must(ioctl(vcpu, KVM_RUN, 0), "KVM_RUN");
     switch (run->exit_reason) {
@@ -80,10 +77,23 @@ static void* run_vcpu(void* index) {
         skip_popcnt(vcpu);
         break;
       case KVM_EXIT_SHUTDOWN:
+        if (restarts) return;
         errx(3, "the guest shut down");
       default:
         errx(1, "unexpected exit %u", run->exit_reason);
     }
+  }
+}
+
+static void* run_vcpu(void* index) {
+  const int vcpu = must(ioctl(vm, KVM_CREATE_VCPU, *(long*)index), "KVM_CREATE_VCPU");
+  const size_t size = ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
+  const struct kvm_run* run = mmap(0, size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0);
+  if (guest == kNested) offer_all_features(vcpu);
+  run_program(vcpu, run, guest);
+  if (restarts) {
+    run_program(vcpu, run, kTriple);
+    run_program(vcpu, run, guest);
   }
   return 0;
 }
@@ -105,14 +115,15 @@ static void create_vm(void) {
 
 int main(int argc, char** argv) {
   const char* awaited = 0;
-  for (int flag; (flag = getopt(argc, argv, "g:s:w:")) != -1;) {
+  for (int flag; (flag = getopt(argc, argv, "g:rs:w:")) != -1;) {
     if (flag == 's') slow_us = strtol(optarg, 0, 0);
+    if (flag == 'r') restarts = 1;
     if (flag == 'w') awaited = optarg;
     while (flag == 'g' && guest < kGuestCount && strcmp(optarg, kGuestNames[guest]) != 0) guest++;
   }
   const long vcpus = argc - optind == 2 ? strtol(argv[optind], 0, 0) : 0;
   if (vcpus < 1 || vcpus > kMostVcpus || guest == kGuestCount) {
-    errx(2, "usage: known_guest [-g GUEST] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS");
+    errx(2, "usage: known_guest [-g GUEST] [-r] [-s SLOW_PORT_US] [-w FILE] VCPUS ROUNDS");
   }
   rounds = strtol(argv[optind + 1], 0, 0);
   create_vm();

@@ -74,10 +74,9 @@ Seen read_with_kbuffer(RandomPage& page, const PageLayout& layout) {
 }
 
 Seen read_with_ours(Bytes page, const PageLayout& layout, PageContent& content) {
-  std::vector<Record> records(most_records_in(page.size()));
-  content = parse_page(page, layout, 0, records.data());
+  content = parse_page(page, layout, 0);
   Seen seen;
-  for (const Record& record : std::span(records).first(content.records)) {
+  for (const Record& record : content.records) {
     seen.emplace_back(record.time, record.data, record.size);
   }
   return seen;

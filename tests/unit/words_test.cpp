@@ -13,8 +13,8 @@
 #include "decoders/name_table.hpp"
 #include "decoders/reasons.hpp"
 #include "record/capture.hpp"
+#include "record/guest_name.hpp"
 #include "record/instance.hpp"
-#include "record/processes.hpp"
 
 namespace kvmscope {
 namespace {
@@ -51,6 +51,15 @@ TEST_CASE("QEMU's -name in its forms") {
   CHECK(guest_name({"qemu", "-name", "guest=a,,b,debug-threads=on"}) == "a,b");
   CHECK(guest_name({"qemu", "--name", "process=p,guest=db", "-name", "debug-threads=on"}) == "db");
   CHECK(guest_name({"qemu", "-name"}).empty());
+  CHECK(guest_name({"/usr/bin/firecracker", "--api-sock", "/run/a.sock", "--id", "fn-7"}) ==
+        "fn-7");
+  CHECK(guest_name({"firecracker-v1.9", "--api-sock=/run/vms/fn-8/firecracker.socket"}) == "fn-8");
+  CHECK(guest_name({"firecracker", "--api-sock", "/run/firecracker.socket"}).empty());
+  CHECK(guest_name({"cloud-hypervisor", "--api-socket", "path=/run/ch/db.sock"}) == "db");
+  CHECK(guest_name({"cloud-hypervisor", "--api-socket", "fd=3"}).empty());
+  CHECK(guest_name({"crosvm", "run", "-s", "/run/vm/termina/crosvm.sock"}) == "termina");
+  CHECK(guest_name({"crosvm", "run", "--name", "a=b", "-s", "x.sock"}) == "a=b");
+  CHECK(guest_name({"other", "--id", "7"}).empty());
 }
 
 TEST_CASE("capture lists") {

@@ -49,7 +49,8 @@ PatternWatch::PortMap make_port_map() {
 
 const PatternWatch::PortMap PatternWatch::kByPort = make_port_map();
 
-void PatternWatch::report(u32 vm, const FindingContext& context, std::vector<Finding>& findings) {
+void PatternWatch::report(u32 vm, const FindingContext& context,
+                          std::vector<Finding>& findings) const {
   for (size_t pattern = kNone + 1; pattern < kPatternCount; ++pattern) {
     const u64 count = uses_[pattern].count;
     if (uses_[pattern].peak_rate < kLeastPerSecond || count * 100 < exits_ * kLeastPercent)
@@ -67,7 +68,6 @@ void PatternWatch::report(u32 vm, const FindingContext& context, std::vector<Fin
                          {"count", count},
                          {"total_ns", time > 0 ? time : Value{}}}});
   }
-  *this = {};
 }
 
 }  // namespace kvmscope

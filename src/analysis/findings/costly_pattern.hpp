@@ -28,7 +28,7 @@ class PatternWatch {
     use.peak_rate = std::max(use.peak_rate, ++use.in_this_second);
   }
 
-  void report(u32 vm, const FindingContext& context, std::vector<Finding>& findings);
+  void report(u32 vm, const FindingContext& context, std::vector<Finding>& findings) const;
 
   enum Pattern : u8 { kNone, kPmTimer, kHpet, kSerial, kPit, kRtc, kPortDelay, kPatternCount };
   using PortMap = std::array<u8, 2 * size_t{65536}>;  // by access

@@ -5,15 +5,11 @@ namespace {
 
 constexpr size_t kMostOfAKind = 20;
 
-// The gravest first.
-constexpr std::array<std::string_view, 5> kOrder{"fatal_exit", "stuck_loop", "emulation_failure",
-                                                 "runqueue_wait", "costly_pattern"};
-
 }  // namespace
 
 void Findings::admit(const Exit& exit) {
   if (exit.slot >= vcpus_.size()) vcpus_.resize(exit.slot + 1);
-  if (exit.vm >= vms_.size()) vms_.resize(exit.vm + 1);
+
   Vcpu& vcpu = vcpus_[exit.slot];
   if (!vcpu.made(exit)) {
     conclude(vcpu);
@@ -22,7 +18,7 @@ void Findings::admit(const Exit& exit) {
   vcpu.who = exit;
   vcpu.is_active = true;
   ++active_threads_;
-  active_vms_.push_back(exit.vm);
+  vcpu.vm = &vms_[exit.vm];
 }
 
 void Findings::conclude(Vcpu& vcpu) {
@@ -34,16 +30,14 @@ void Findings::conclude(Vcpu& vcpu) {
 
 void Findings::summarize(Report& report) {
   for (Vcpu& vcpu : vcpus_) conclude(vcpu);
-  std::sort(active_vms_.begin(), active_vms_.end());
-  active_vms_.erase(std::unique(active_vms_.begin(), active_vms_.end()), active_vms_.end());
-  for (const u32 vm : std::exchange(active_vms_, {})) {
+  for (auto& [vm, patterns] : std::exchange(vms_, {})) {
     report.vms.push_back(context_.naming.threads().vm_label(vm));
-    vms_[vm].report(vm, context_, found_);
+    patterns.report(vm, context_, found_);
   }
   report.vcpu_threads = std::exchange(active_threads_, 0);
 
   for (Finding& finding : std::exchange(report.findings, {})) found_.push_back(std::move(finding));
-  for (const std::string_view kind : kOrder) {
+  for (const std::string_view kind : kFindingKinds) {
     size_t count = 0;
     for (const Finding& finding : found_) {
       if (finding.kind == kind && ++count <= kMostOfAKind) report.findings.push_back(finding);

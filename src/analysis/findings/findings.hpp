@@ -1,6 +1,8 @@
 // Watches each vCPU and VM for what deserves attention. docs/findings.md has the thresholds.
 #pragma once
 
+#include <map>
+
 #include "analysis/findings/costly_pattern.hpp"
 #include "analysis/findings/fatal_exit.hpp"
 #include "analysis/findings/runqueue_wait.hpp"
@@ -22,7 +24,7 @@ class Findings {
     if (!exit.happened) return;
     vcpu.loop.see(exit);
     vcpu.runqueue.see(exit);
-    vms_[exit.vm].see(exit);
+    vcpu.vm->see(exit);
   }
 
   // For the exits since the last call. Also sets the report's VMs and number of vCPU threads.
@@ -31,7 +33,8 @@ class Findings {
  private:
   struct Vcpu {
     Exit who;
-    bool is_active = false;  // since the last summary
+    bool is_active = false;      // since the last summary
+    PatternWatch* vm = nullptr;  // while active
     LoopWatch loop;
     FatalWatch fatal;
     RunqueueWatch runqueue;
@@ -44,9 +47,8 @@ class Findings {
   void conclude(Vcpu& vcpu);
 
   FindingContext context_;
-  std::vector<Vcpu> vcpus_;  // by slot
-  std::vector<PatternWatch> vms_;
-  std::vector<u32> active_vms_;
+  std::vector<Vcpu> vcpus_;          // by slot
+  std::map<u32, PatternWatch> vms_;  // the active ones
   u64 active_threads_ = 0;
   std::vector<Finding> found_;
 };

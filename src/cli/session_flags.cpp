@@ -1,0 +1,55 @@
+#include "cli/session_flags.hpp"
+
+#include <unistd.h>
+
+#include "base/text.hpp"
+#include "record/capture.hpp"
+
+namespace kvmscope {
+
+u64 positive_size(std::string_view flag, std::string_view value) {
+  const u64 size = parse_size(value, static_cast<u64>(getpagesize())).value_or(0);
+  if (size == 0) fail_usage("{} needs a size such as 16M, and got '{}'", flag, value);
+  return size;
+}
+
+void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {
+  using Text = const std::string&;
+  const std::vector<Flag> own{
+      {"-p,--pid", "PID,...", "Trace these processes, with all their threads",
+       [&options](Text list) {
+         for (const std::string_view pid : split(list, ',')) {
+           options.targets.pids.push_back(static_cast<u32>(positive_number("-p", pid, ~u32{0})));
+         }
+       }},
+      {"--vm", "NAME", "Trace the VM with this name, such as QEMU's -name",
+       [&options](Text name) { options.targets.vm_names.push_back(name); }},
+      {"-a,--all-cpus", "", "Trace every VM on the host",
+       [&options](Text) { options.targets.whole_host = true; }},
+      {"--for", "TIME", "Stop after TIME, such as 10s",
+       [&options](Text time) { options.length = positive_duration("--for", time); }},
+      {"-m,--mmap-pages", "SIZE", "Buffer for each CPU, such as 16M; a bare number is pages",
+       [&options](Text size) { options.buffers.per_cpu = positive_size("-m", size); }},
+      {"--subbuf-size", "SIZE", "The ring's unit, where the kernel can change it",
+       [&options](Text size) {
+         options.buffers.sub_buffer = positive_size("--subbuf-size", size);
+       }},
+      {"--capture", "SET,...", "minimal, default, mmu, faults, all, or SYSTEM:EVENT",
+       [&options](Text list) { options.capture += (options.capture.empty() ? "" : ",") + list; },
+       names_in(capture_sets())},
+  };
+  flags.insert(flags.end(), own.begin(), own.end());
+}
+
+void settle_session(SessionOptions& options, const std::vector<std::string>& command) {
+  options.command = command;
+  if (options.capture.empty()) options.capture = "default";
+  const TargetChoice& targets = options.targets;
+  if (targets.is_empty() && command.empty())
+    fail_usage("say what to record: -p PID, --vm NAME, -a for all VMs, or -- COMMAND");
+  if (targets.whole_host && (!targets.pids.empty() || !targets.vm_names.empty())) {
+    fail_usage("-a traces every VM, and cannot be combined with -p or --vm");
+  }
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,16 @@
+// What to trace, for record and top.
+#pragma once
+
+#include "cli/command.hpp"
+#include "record/session.hpp"
+
+namespace kvmscope {
+
+// The flags refer to `options`.
+void add_session_flags(SessionOptions& options, std::vector<Flag>& flags);
+// Fills in the defaults. A usage error if the flags contradict each other.
+void settle_session(SessionOptions& options, const std::vector<std::string>& command);
+// A usage error, naming the flag, unless it is a size. A bare number is pages.
+u64 positive_size(std::string_view flag, std::string_view value);
+
+}  // namespace kvmscope

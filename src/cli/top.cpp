@@ -1,0 +1,125 @@
+#include <unistd.h>
+
+#include <memory>
+
+#include "cli/query_flags.hpp"
+#include "cli/reader.hpp"
+#include "cli/session_flags.hpp"
+#include "cli/watch.hpp"
+#include "reports/writers.hpp"
+#include "tui/screen.hpp"
+#include "tui/terminal.hpp"
+
+namespace kvmscope {
+namespace {
+
+constexpr u64 kShortestInterval = 10 * kMillisecond;
+
+struct TopOptions {
+  SessionOptions session;
+  Reader reader;
+  QueryFlags flags;
+  u64 count = kNever;
+};
+
+void append(TopOptions& options) {
+  Reader& reader = options.reader;
+  const ReportFormat& format = reader.output().format_in(kReportFormats);
+  if (format.name == "text") options.flags.default_to("vm,reason");
+  options.flags.prepare_for(format.name);
+  Watch watch(options.session, reader.pipeline_options(), options.flags.query);
+  Output output(reader.output().path());
+  output.give_up_on(watch.session().signals().stop_descriptor());
+  // A path that cannot be written should fail now, not after the first interval.
+  if (format.appends) {
+    output.flush();
+  } else {
+    output.check_replaceable();
+  }
+  const ReportWriter write = format.open(output, options.flags.limit);
+  const bool shows_missing_data =
+      format.name == "text" && output.is_standard() && isatty(STDOUT_FILENO) != 0;
+  watch.run(options.count, {[&](const Analyzer::Interval& interval) {
+              write(interval.report);
+              reader.warn(interval.report.warnings, shows_missing_data);
+            }});
+  watch.session().report_command_failure();
+}
+
+void show_on_screen(TopOptions& options) {
+  Query& query = options.flags.query;
+  std::vector<std::string> own_keys;
+  for (const Key* key : query.table.by) own_keys.emplace_back(key->name);
+  for (const std::string& keys : View::keys_to_keep(own_keys))
+    query.breakdowns.push_back(keys_named(keys));
+  options.flags.default_to("vm,reason");
+  options.flags.prepare_for("text");
+  Watch watch(options.session, options.reader.pipeline_options(), query);
+  std::optional<Report> last_with_exits;
+  bool ended_by_itself = false;
+  {
+    Terminal terminal;
+    View view(own_keys, std::string(query.table.sort->name));
+    const auto draw = [&] { terminal.draw(render(view, terminal.size())); };
+    const auto deliver = [&](Analyzer::Interval interval) {
+      options.reader.note(interval.report.warnings);
+      if (interval.report.total.count > 0) last_with_exits = interval.report;
+      view.show(std::move(interval.report), std::move(interval.breakdown));
+      draw();
+    };
+    const auto attend = [&](bool was_resized) {
+      if (was_resized) terminal.resize();
+      const std::vector<Keystroke> keys = terminal.read_keys();
+      for (const Keystroke key : keys) view.press(key);
+      if (was_resized || !keys.empty()) draw();
+      return !view.has_quit();
+    };
+    draw();
+    ended_by_itself = watch.run(options.count, {deliver, attend, terminal.input()});
+  }
+  if (!ended_by_itself || !last_with_exits) return;
+  // The screen is gone, and the user has not seen its end.
+  Output output("");
+  write_text(*last_with_exits, true, output);
+  output.flush();
+}
+
+ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
+  TargetChoice& targets = options.session.targets;
+  if (targets.is_empty() && command.empty()) targets.whole_host = true;
+  settle_session(options.session, command);
+  Query& query = options.flags.query;
+  if (query.interval == 0) query.interval = kSecond;
+  if (query.interval < kShortestInterval)
+    fail_usage("-I needs at least {} here", format_duration(kShortestInterval));
+  options.reader.check_usable(query.table.by);
+  const OutputFlags& output = options.reader.output();
+  if (output.format() == "text" && !query.histogram && Output(output.path()).wants_colour() &&
+      Terminal::is_usable()) {
+    show_on_screen(options);
+  } else {
+    append(options);
+  }
+  return options.reader.status();
+}
+
+}  // namespace
+
+Command top_command() {
+  const auto options = std::make_shared<TopOptions>();
+  std::vector<Flag> flags;
+  add_session_flags(options->session, flags);
+  flags.push_back(
+      {"-n,--count", "N", "Stop after N intervals",
+       [options](const std::string& count) { options->count = positive_number("-n", count); }});
+  options->flags.add_table_flags(flags);
+  options->reader.add_flags({"text", "json", "csv", "prometheus"}, flags);
+  return {"top",
+          "Watch the exits of running VMs",
+          "Without -p, --vm or -- COMMAND it watches every VM.\n\n" + describe_keys_and_columns(),
+          std::move(flags),
+          [options](const std::vector<std::string>& command) { return run(*options, command); },
+          true};
+}
+
+}  // namespace kvmscope

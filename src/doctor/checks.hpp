@@ -1,0 +1,20 @@
+// The checks of `doctor`. They only read: nothing is mounted, loaded or created. `root` is a folder
+// that stands in for /, or empty.
+#pragma once
+
+#include "model/diagnosis.hpp"
+
+namespace kvmscope {
+
+Diagnosis diagnose(const std::string& root);
+
+void check_tracing(const std::string& root, std::vector<Check>& checks);
+void check_kvm(const std::string& root, std::vector<Check>& checks);
+Check check_intel_pt(const std::string& root);
+
+// A one-line file without its line end.
+std::optional<std::string> read_setting(const std::string& path);
+bool exists(const std::string& path);
+bool cpu_has(const std::string& root, std::string_view flag);
+
+}  // namespace kvmscope

@@ -1,0 +1,171 @@
+#include "record/flight.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/output.hpp"
+#include "base/text.hpp"
+#include "model/event.hpp"
+#include "record/recorder.hpp"
+
+namespace kvmscope {
+namespace {
+
+constexpr u64 kTick = 250 * kMillisecond;
+constexpr size_t kChunkSize = 256 * kKiB;
+
+struct NamedReason {
+  std::string_view name;
+  u32 reason;
+};
+
+constexpr auto kReasons = std::to_array<NamedReason>({
+    {"shutdown", vmm_reason::kShutdown},
+    {"fail-entry", vmm_reason::kFailEntry},
+    {"internal-error", vmm_reason::kInternalError},
+    {"system-event", vmm_reason::kSystemEvent},
+});
+
+template <typename Numbers>
+std::string any_equal(std::string_view field, const Numbers& numbers) {
+  std::vector<std::string> terms;
+  terms.reserve(numbers.size());
+  for (const u32 number : numbers) terms.push_back(fmt::format("{} == {}", field, number));
+  return "(" + join(terms, " || ") + ")";
+}
+
+// A trigger with a filter runs after the instance's pid filter, so no other VM can trip it.
+void arm(Session& session, const FreezeTriggers& triggers) {
+  if (!triggers.vmm_reasons.empty()) {
+    // When KVM_RUN fails, the reason is left over from an earlier return.
+    session.instance().stop_on("kvm/kvm_userspace_exit",
+                               "errno >= 0 && " + any_equal("reason", triggers.vmm_reasons));
+  }
+  if (const std::vector<u32> pids = session.targets().chosen_pids();
+      triggers.process_end && !pids.empty()) {
+    session.instance().stop_on("sched/sched_process_exit", any_equal("pid", pids));
+  }
+}
+
+std::string unused_name(const std::string& path) {
+  for (u64 number = 1;; ++number) {
+    std::string name = fmt::format("{}.{}", path, number);
+    if (access(name.c_str(), F_OK) != 0) return name;
+  }
+}
+
+class Flight {
+ public:
+  explicit Flight(Session& session) : session_(session) {
+    // Held open, these also keep a recorder in another namespace from removing the instance.
+    for (const u16 cpu : session.instance().cpus())
+      buffers_.push_back(session.instance().open_pages(cpu));
+  }
+
+  FlightFile save(RecordingFile& file, FlightFile::Cause cause) {
+    const bool goes_on = cause == FlightFile::Cause::snapshot;
+    const u64 start = std::max(session_.started_at(), asked_at_);
+    asked_at_ = monotonic_now();
+    held_ = {.complete_from = std::max(session_.started_at(), emptied_at_)};
+    file.begin(session_.metadata());
+    for (const KernelPages& buffer : buffers_) copy(buffer, goes_on ? asked_at_ : kNever, file);
+    emptied_at_ = monotonic_now();
+
+    const u64 end =
+        cause == FlightFile::Cause::frozen ? std::max(held_.last_time, start) : asked_at_;
+    const FlightWindow window{std::min(held_.complete_from, end),
+                              goes_on ? std::optional(end) : std::nullopt};
+    const RecordingNotes notes{start, end, session_.targets().identities(), window};
+    file.add_notes(write_recording_notes(notes));
+    file.publish();
+    conclude_recording(session_, notes, file);
+    return {cause, file.path(), file.size(), held_.events, end - window.from};
+  }
+
+ private:
+  struct Held {
+    u64 complete_from = 0;
+    u64 last_time = 0;
+    u64 events = 0;
+  };
+
+  void copy(const KernelPages& buffer, u64 until, RecordingFile& file) {
+    const size_t page_size = buffer.layout().size;
+    Buffer room(std::max(kChunkSize, 2 * page_size));
+    for (u64 reached = 0; reached < until;) {
+      const auto [pages, state] = buffer.take(room, until == kNever);
+      for (size_t at = 0; at < pages.size(); at += page_size) {
+        const PageContent content =
+            parse_page(pages.subspan(at, page_size), buffer.layout(), buffer.cpu());
+        if (content.records.empty()) continue;
+        if (content.follows_loss)
+          held_.complete_from = std::max(held_.complete_from, content.records.front().time);
+        reached = content.records.back().time;
+        held_.last_time = std::max(held_.last_time, reached);
+        held_.events += content.records.size();
+      }
+      if (!pages.empty()) file.add_pages(buffer.cpu(), pages);
+      if (state != KernelPages::State::more_to_read) return;
+    }
+  }
+
+  Session& session_;
+  std::vector<KernelPages> buffers_;
+  Held held_;
+  u64 asked_at_ =
+      0;  // these two are of the previous snapshot, which took its events out of the ring
+  u64 emptied_at_ = 0;
+};
+
+}  // namespace
+
+FreezeTriggers FreezeTriggers::parse(std::string_view list) {
+  FreezeTriggers triggers;
+  if (trim(list) == "none") return triggers;
+  for (const std::string_view part : split(list, ',')) {
+    const std::string_view word = trim(part);
+    const auto* known =
+        std::find_if(kReasons.begin(), kReasons.end(),
+                     [&](const NamedReason& reason) { return reason.name == word; });
+    if (known != kReasons.end()) {
+      triggers.vmm_reasons.push_back(known->reason);
+    } else if (word == "exit") {
+      triggers.process_end = true;
+    } else {
+      fail_usage("--freeze-on takes none, or any of {},system-event, and got '{}'",
+                 kDefaultFreezeTriggers, word);
+    }
+  }
+  return triggers;
+}
+
+void record_flight(Session& session, const std::string& path, const FreezeTriggers& triggers,
+                   const FlightObserver& observer) {
+  using Cause = FlightFile::Cause;
+  RecordingFile file(path);  // a path that cannot be written should fail now, not in a week
+  Flight flight(session);
+  Instance& instance = session.instance();
+  arm(session, triggers);
+  session.start();
+  session.targets().discover(instance);
+  observer.armed();
+  while (instance.is_on() && !session.is_over()) {
+    const auto requests =
+        session.signals().wait(std::min(kTick, session.deadline() - monotonic_now()));
+    session.targets().discover(instance);
+    if (requests.stop) break;
+    if (!requests.snapshot || !instance.is_on()) continue;
+    try {
+      RecordingFile snapshot(unused_name(path));
+      observer.saved(flight.save(snapshot, Cause::snapshot));
+    } catch (const Error& error) {
+      print_message(fmt::format("warning: the snapshot failed: {}. Going on", error.what()));
+    }
+  }
+  const Cause cause = instance.is_on() ? Cause::stopped : Cause::frozen;
+  instance.stop();
+  observer.saved(flight.save(file, cause));
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,60 @@
+// What recording, flight recording and watching share: the targets, a command, and an instance.
+#pragma once
+
+#include <memory>
+
+#include "base/units.hpp"
+#include "record/child.hpp"
+#include "record/instance.hpp"
+#include "record/signals.hpp"
+#include "record/targets.hpp"
+#include "record/trace_dat_writer.hpp"
+
+namespace kvmscope {
+
+struct SessionOptions {
+  TargetChoice targets;
+  std::vector<std::string> command;
+  std::string capture;
+  bool needs_vmm_reasons = false;  // whatever `capture` says
+  BufferSizes buffers;
+  u64 length = kNever;
+};
+
+// The order of the members is the order of setting up. Each undoes itself if a later one fails.
+class Session {
+ public:
+  // Tracing is off until start().
+  explicit Session(const SessionOptions& options);
+
+  // Also lets the command run.
+  void start();
+  u64 started_at() const { return started_at_; }
+  u64 deadline() const { return saturating_add(started_at_, length_); }
+  // Whether the time is up, or the command or all targets have ended.
+  bool is_over();
+  void report_command_failure() const;
+
+  // The host and its event formats.
+  const TraceDatMetadata& metadata() const { return metadata_; }
+  Instance& instance() { return instance_; }
+  Targets& targets() { return targets_; }
+  const Signals& signals() const { return signals_; }
+
+ private:
+  TraceDatMetadata describe() const;
+
+  bool traces_command_;
+  u64 length_;
+  std::string tracefs_;
+  Targets targets_;
+  std::vector<std::string> events_;
+  std::unique_ptr<Child>
+      child_;  // forked before signals and limits change, which it should not inherit
+  Signals signals_;
+  Instance instance_;
+  TraceDatMetadata metadata_;
+  u64 started_at_ = 0;
+};
+
+}  // namespace kvmscope

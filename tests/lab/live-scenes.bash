@@ -1,0 +1,231 @@
+#!/bin/bash
+# The scenes for `top`, `record --flight` and `doctor`, which tests/cli/test_lab_live.py judges.
+# shellcheck disable=SC2154 # set by ./scenes
+
+is_tracing() { [[ $(cat "$tracefs/instances/kvmscope-$1"-*/tracing_on) == 1 ]]; }
+has_ended() { ! kill -0 "$1"; }
+lines_in() { (($(wc -l <"$1") >= $2)); }
+# start_top NAME ARGUMENT...: sets $top, and returns once tracing is on.
+start_top() {
+  kvmscope top "${@:2}" >"$1.out" 2>"$1.err" &
+  top=$!
+  await is_tracing "$top"
+}
+# stop_with SIGNAL NAME PID
+stop_with() {
+  kill "-$1" "$3"
+  finish_recorder "$2" "$3"
+}
+# start_named_guest NAME ARGUMENT...: an endless guest under Firecracker's name. Sets $endless.
+start_named_guest() {
+  (exec -a firecracker known_guest "--id=$1" "${@:2}" 1000000000 2>/dev/null) &
+  endless=$!
+  await has_vm "$endless"
+}
+
+# CPU 1 stays idle, and a second VM runs beside the one that is watched.
+scene_top() {
+  local cpus
+  cpus=$(taskset -p $$ | cut -d: -f2)
+  taskset -p 1 $$ >/dev/null
+  start_named_guest fn-1 -s 50000 1
+  start_guest -s 2000 2 100
+  echo "$guest" >top.pid
+  start_top top -p "$guest" -I 200ms --json --by reason,cpu
+  # Nothing happens on any CPU, yet the intervals must come.
+  await lines_in top.out 3
+  release_guest
+  finish_recorder top "$top"
+  taskset -p "${cpus# }" $$ >/dev/null
+  run top-text kvmscope top -n 2 -I 300ms >top-text.out
+  run top-csv kvmscope top --vm fn-1 -n 2 -I 300ms --format csv -o top-csv.out
+  run top-command kvmscope top --json -I 10s -- known_guest 1 10 >top-command.out
+  { kvmscope top -I 100ms --json 2>top-closed.err; echo $? >top-closed.status; } | head -n 1 >/dev/null
+  end "$endless"
+  instances >top.instances
+}
+
+scene_slow_reader() {
+  mkfifo /run/stalled
+  start_endless_guest
+  kvmscope top -I 10ms --json --by rip -m 64K --strict >/run/stalled 2>slow.err &
+  top=$!
+  exec 5</run/stalled
+  await is_tracing "$top"
+  sleep 2
+  grep RssAnon "/proc/$top/status" >slow.memory
+  sleep 2
+  grep RssAnon "/proc/$top/status" >>slow.memory
+  head -n 60 <&5 >slow.out
+  sleep 2
+  stop_with TERM slow "$top"
+  exec 5<&-
+  end "$endless"
+  instances >slow.instances
+}
+
+on_screen() { tmux capture-pane -p | grep -q -- "$1"; }
+# shoot NAME AWAITED [KEY...]
+shoot() {
+  (($# == 2)) || tmux send-keys "${@:3}"
+  await on_screen "$2"
+  sleep 0.3
+  tmux capture-pane -p >"screen-$1"
+}
+
+scene_screen() {
+  local -x LANG=C.UTF-8 TMUX_TMPDIR=/run
+  start_named_guest $'db\e[2J' -s 100000000 1
+  local hung=$endless
+  start_named_guest api -s 20000 2
+  tmux -u -f /dev/null new-session -d -x 80 -y 24 "stty -g >screen.before; kvmscope top -I 500ms
+    echo status \$?; stty -g >screen.after; read -r
+    kvmscope top -I 500ms -p $hung; stty -g >screen.killed; read -r; kvmscope top -I 500ms -n 2; sleep 600"
+  shoot vms ' io  '
+  # The hung VM's exit began before tracing did, so a fresh one is needed.
+  start_named_guest late -s 100000000 1
+  shoot open 'has been in one'
+  end "$endless"
+  shoot gone '2 VMs'
+  shoot reasons 'all > api,' Enter
+  shoot details 'all > api > io' Enter
+  shoot back 'all > api,' Left
+  shoot sorted 'sorted by time' s
+  shoot by-reason 'REASON / DETAIL' g
+  shoot by-vcpu 'vCPU 1' g
+  shoot paused PAUSED p
+  sleep 1.2
+  shoot still PAUSED
+  shoot help 'Press any key' '?'
+  tmux send-keys x p g
+  tmux resize-window -x 150 -y 40
+  shoot wide MEAN
+  tmux resize-window -x 20 -y 3
+  sleep 0.6
+  tmux resize-window -x 80 -y 24
+  shoot quit status q
+  shoot second '1 VM' Enter
+  kill -TERM "$(instances | cut -d- -f2)"
+  await test -s screen.killed
+  shoot ended 'VMs running' Enter
+  tmux kill-server
+  # shellcheck disable=SC2046 # a list of pids
+  end $(jobs -p)
+}
+
+# Keeps a copy of the file from each stage.
+scene_metrics() {
+  local stage=0
+  keep() {
+    sleep 0.7
+    cp /run/kvmscope.prom "metrics-$((stage += 1)).prom"
+  }
+  start_named_guest 'a"b\c' -s 20000 1
+  local first=$endless
+  start_top metrics --format prometheus -o /run/kvmscope.prom -I 300ms
+  await test -s /run/kvmscope.prom
+  keep
+  start_named_guest late -s 100000000 1
+  await grep -q open_exit /run/kvmscope.prom
+  keep
+  known_guest -g triple 1 1 2>/dev/null
+  keep
+  end "$endless"
+  sleep 0.7
+  keep
+  stop_with TERM metrics "$top"
+  stat -c '%a %n' /run/kvmscope.prom* >metrics.files
+  end "$first"
+}
+
+# The shipped unit, under a real service manager, beside a VM of another user.
+scene_service() {
+  local -x XDG_RUNTIME_DIR=/run/manager
+  local folder=/var/lib/prometheus/node-exporter
+  mkdir -p /run/systemd/system /run/manager/systemd/user/kvmscope.service.d
+  mount -t cgroup2 none /sys/fs/cgroup
+  for path in /tmp /var/tmp /var/lib/prometheus; do mount -t tmpfs scratch "$path"; done
+  install -d -o 1001 "$folder"
+  sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|' /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
+  chmod 666 /dev/kvm
+  cp "$(command -v known_guest)" /run/bin/firecracker
+  setpriv --reuid 1000 --regid 1000 --clear-groups /run/bin/firecracker --id=unit -s 50000 1 1000000000 2>/dev/null &
+  local guest=$!
+  /lib/systemd/systemd --user --unit=kvmscope.service --log-target=console &>service.log &
+  local manager=$!
+  await grep -q 'vm="unit"' "$folder/kvmscope.prom"
+  cp "$folder/kvmscope.prom" service.prom
+  grep -E 'CapEff|Seccomp:' "/proc/$(instances | cut -d- -f2)/status" >service.confinement
+  run service systemctl --user stop kvmscope.service
+  { ls "$folder" && instances; } >service.leftovers
+  kill -KILL "$manager"
+  end "$guest" "$manager"
+  umount -l /tmp /var/tmp /var/lib/prometheus
+}
+
+scene_churn() {
+  local round
+  start_top churn -a --json --by vm,reason -I 100ms
+  for ((round = 1; round <= 200; round++)); do
+    known_guest 1 1
+    ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
+    ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
+    ((round == 40 || round == 200)) || continue
+    sleep 0.5
+    echo "$(awk '/RssAnon/ {print $2}' "/proc/$top/status") $(find "/proc/$top/fd/" | wc -l)" >>churn.use
+  done
+  taskset -c 1 known_guest 1 1
+  sleep 0.5
+  stop_with INT churn "$top"
+  instances >churn.instances
+}
+
+# start_flight NAME ARGUMENT...
+start_flight() { start_recorder "$1" --flight "${@:2}"; }
+
+scene_flight() {
+  start_guest -r 1 100
+  start_flight unfrozen -p "$guest" -m 32K --freeze-on none
+  local unfrozen=$recorder
+  start_flight flight -p "$guest" -m 32K --freeze-on shutdown
+  # Another VM's death must not freeze this ring.
+  known_guest -g triple 1 1 2>/dev/null
+  sleep 0.5
+  { is_tracing "$recorder" && ls flight.dat*; } >flight.early 2>&1
+  release_guest
+  finish_recorder flight "$recorder"
+  finish_recorder unfrozen "$unfrozen"
+  record flight-default --flight -- known_guest 1 5
+  record flight-subbuf --flight --subbuf-size 16K --freeze-on shutdown -- known_guest -r 1 20
+
+  start_endless_guest -g halt
+  start_guest -g halt 1 2
+  start_flight flight-exit -p "$guest,$endless"
+  release_guest
+  finish_recorder flight-exit "$recorder"
+  end "$endless"
+}
+
+scene_snapshot() {
+  start_endless_guest -s 5000
+  start_flight snapshot -p "$endless" -m 64K --freeze-on shutdown
+  for number in 1 2; do
+    sleep 1
+    kill -USR1 "$recorder"
+    await grep -q "snapshot.dat.$number" snapshot.err
+  done
+  sleep 0.5
+  stop_with TERM snapshot "$recorder"
+  end "$endless"
+}
+
+scene_doctor() {
+  start_named_guest patient -s 50000 2
+  mkdir "$tracefs/instances/kvmscope-4000000-1"
+  { cat /proc/mounts /proc/modules && instances; } >doctor.before
+  run doctor kvmscope doctor --json --strict >doctor.out
+  run doctor-user setpriv --reuid 1000 --regid 1000 --clear-groups kvmscope doctor --json --strict >doctor-user.out
+  { cat /proc/mounts /proc/modules && instances; } >doctor.after
+  rmdir "$tracefs/instances/kvmscope-4000000-1"
+  end "$endless"
+}
