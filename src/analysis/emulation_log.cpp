@@ -40,13 +40,15 @@ Finding finding_for(const FailedInstruction& failed, const Naming& naming) {
                                ? "an instruction"
                                : "`" + failed.assembly + (failed.guessed ? "` (guessed)" : "`");
   return {"emulation_failure",
-          fmt::format("KVM failed {} to emulate {} at {}{}. {}", count_of(failed.count, "time"),
-                      what, naming.describe_rip(failed.rip), access, outcome->sentence),
+          fmt::format("KVM failed {} to emulate {} at {}{}{}. {}", count_of(failed.count, "time"),
+                      what, naming.describe_rip(failed.rip),
+                      failed.vm.empty() ? "" : " in " + failed.vm, access, outcome->sentence),
           fmt::format("KVM emulates only simple instructions. If this one touches a device, make "
                       "the guest use plain loads and stores, or check whether that memory should "
                       "be RAM. For the events: kvmscope events --where rip={:#x} --last 1",
                       failed.rip),
-          {{"count", failed.count},
+          {{"vm", or_null(failed.vm)},
+           {"count", failed.count},
            {"rip", hex(failed.rip)},
            {"asm", or_null(failed.assembly)},
            {"guessed", failed.guessed},
@@ -62,12 +64,14 @@ void EmulationLog::add_failure(const Exit& exit, const EmulationFailure& failure
   const std::array<u64, 4> key{failure.rip, instruction[0], instruction[1], instruction[2]};
   if (const u32 site = index_.find(key.data()); site != FlatIndex::kAbsent) {
     ++sites_[site].count;
+    if (sites_[site].vm != exit.vm) sites_[site].vm.reset();
     sites_[site].first.outcome = std::max(sites_[site].first.outcome, failure.outcome);
   } else if (sites_.size() < kMostSites) {
     index_.add(key.data());
     const bool only_mmio = !exit.has(Detail::page) && exit.has(Detail::mmio);
-    sites_.push_back(
-        {failure, only_mmio ? access_address(exit[Detail::mmio]) : exit.get(Detail::page), 1});
+    sites_.push_back({failure,
+                      only_mmio ? access_address(exit[Detail::mmio]) : exit.get(Detail::page), 1,
+                      exit.vm});
   } else {
     ++unlisted_;
   }
@@ -86,6 +90,7 @@ void EmulationLog::summarize(const Naming& naming, Report& report) const {
         .bytes = code.bytes,
         .assembly = code.text,
         .guessed = code.guessed,
+        .vm = site.vm ? naming.threads().vm_label(*site.vm) : "",
         .symbol = naming.symbols().locate(failure.rip),
         .address = site.address,
         .outcome = std::string(kOutcomes[static_cast<u8>(failure.outcome)].name)};
@@ -93,6 +98,7 @@ void EmulationLog::summarize(const Naming& naming, Report& report) const {
         merged.try_emplace({failure.rip, failure.instruction.mode, code.bytes}, first)
             .first->second;
     failed.count += site.count;
+    if (failed.vm != first.vm) failed.vm.clear();
     if (failed.outcome.empty() || failure.outcome == EmulationFailure::Outcome::vmm_error)
       failed.outcome = first.outcome;
   }

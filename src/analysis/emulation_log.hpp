@@ -18,6 +18,7 @@ class EmulationLog {
     EmulationFailure first;
     std::optional<u64> address;
     u64 count;
+    std::optional<u32> vm;  // nothing if there are several
   };
 
   u64 attempts_ = 0;

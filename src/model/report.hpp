@@ -78,6 +78,7 @@ struct FailedInstruction {
   std::string assembly;  // empty: the bytes are no instruction
   bool guessed = false;
   u64 count = 0;
+  std::string vm;  // empty: several
   std::string symbol;
   std::optional<u64> address;  // of the first
   std::string outcome;         // the gravest; empty: not seen

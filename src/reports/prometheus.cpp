@@ -106,9 +106,9 @@ void expose_findings(const Metrics& metrics, const Report& report, Exposition& o
   std::set<std::string> holding;
   for (const Finding& finding : report.findings) {
     for (const auto& [name, value] : finding.evidence) {
-      if (name == "vm")
-        holding.insert(label("vm", printable(std::get<std::string>(value))) + "," +
-                       label("kind", finding.kind));
+      const auto* vm = std::get_if<std::string>(&value);
+      if (name == "vm" && vm != nullptr)
+        holding.insert(label("vm", printable(*vm)) + "," + label("kind", finding.kind));
     }
   }
   out.family("vm_finding", "gauge", "1 if the finding held for the VM in the latest interval.");

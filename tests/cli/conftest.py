@@ -1,9 +1,14 @@
 import itertools
 import lzma
+import subprocess
 
 import pytest
 
-from driver import TRACES, Driver
+from driver import KVMSCOPE, ROOT, TRACES, Driver
+
+LAB = ROOT / "tests" / "lab"
+KERNELS = ["6.1", "6.12"]
+CANNOT_RUN = 77
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +29,23 @@ def recording(tmp_path_factory):
 @pytest.fixture
 def scope(tmp_path):
     return Driver(tmp_path, itertools.count())
+
+
+@pytest.fixture(scope="session")
+def boots(tmp_path_factory):
+    folders = {kernel: tmp_path_factory.mktemp(f"lab-{kernel}") for kernel in KERNELS}
+    running = {
+        kernel: subprocess.Popen([LAB / "kvm-lab", "-k", kernel, f"'{LAB}/scenes' '{KVMSCOPE}'"],
+                                 cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        for kernel, folder in folders.items()}
+    return {kernel: (folders[kernel], boot.communicate()[0].decode(), boot.returncode)
+            for kernel, boot in running.items()}
+
+
+@pytest.fixture(scope="session", params=KERNELS)
+def lab(request, boots):
+    folder, output, status = boots[request.param]
+    if status == CANNOT_RUN:
+        pytest.skip(output.strip())
+    assert status == 0 and "timed out" not in output, output
+    return folder

@@ -24,6 +24,15 @@ def check_sums(report):
             assert sum(bucket["count"] for bucket in row["histogram"]) == row["timed"]
 
 
+def checked_objects(output):
+    objects = [json.loads(line) for line in output.splitlines()]
+    for item in objects:
+        assert item["schema"] == 1
+        if item["type"] in ("report", "interval"):
+            check_sums(item)
+    return objects
+
+
 def rows(report):
     """The rows by their key; a tuple if there are several."""
     keyed = {tuple(row["key"].values()): row for row in report["rows"]}
@@ -68,12 +77,7 @@ class Driver:
 
     def lines(self, *arguments, **options):
         output = self.run(*arguments, "--json", **options).stdout
-        objects = [json.loads(line) for line in output.splitlines()]
-        for item in objects:
-            assert item["schema"] == 1
-            if item["type"] in ("report", "interval"):
-                check_sums(item)
-        return objects
+        return checked_objects(output)
 
     def report(self, *arguments, **options):
         (report,) = self.lines("report", *arguments, **options)

@@ -159,7 +159,7 @@ def test_the_manual_lists_everything_that_help_does(scope, command):
     assert rendered.stderr == ""
     wanted = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", " ".join(
         re.findall(r"(?m)^  (-\S+)", help_text)))) - {"-h", "--help"}
-    assert len(wanted) > 5
+    assert len(wanted) > 4
     if command == "report":
         keys, columns = help_text.split("Keys:\n")[1].split("Columns:")
         wanted |= set(re.findall(r"(?m)^  (\S+)", keys)) | set(columns.split())

@@ -107,7 +107,8 @@ scene_screen() {
   shoot second '1 VM' Enter
   kill -TERM "$(instances | cut -d- -f2)"
   await test -s screen.killed
-  shoot ended 'VMs running' Enter
+  shoot ended Next: Enter
+  tmux capture-pane -p -S - >screen-ended
   tmux kill-server
   # shellcheck disable=SC2046 # a list of pids
   end $(jobs -p)
@@ -140,20 +141,24 @@ scene_metrics() {
 
 # The shipped unit, under a real service manager, beside a VM of another user.
 scene_service() {
-  local -x XDG_RUNTIME_DIR=/run/manager
+  local -x XDG_RUNTIME_DIR=/run/manager SYSTEMD_IGNORE_CHROOT=1
   local folder=/var/lib/prometheus/node-exporter
-  mkdir -p /run/systemd/system /run/manager/systemd/user/kvmscope.service.d
+  local -x SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none
+  mkdir -p /run/systemd/system /run/manager/systemd/user
+  ln -s /run/manager/systemd/inaccessible /run/systemd/
+  echo on >/proc/sys/kernel/printk_devkmsg
   mount -t cgroup2 none /sys/fs/cgroup
   for path in /tmp /var/tmp /var/lib/prometheus; do mount -t tmpfs scratch "$path"; done
-  install -d -o 1001 "$folder"
+  mkdir "$folder"
   sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|' /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
   chmod 666 /dev/kvm
   cp "$(command -v known_guest)" /run/bin/firecracker
   setpriv --reuid 1000 --regid 1000 --clear-groups /run/bin/firecracker --id=unit -s 50000 1 1000000000 2>/dev/null &
   local guest=$!
-  /lib/systemd/systemd --user --unit=kvmscope.service --log-target=console &>service.log &
+  /lib/systemd/systemd --user --unit=kvmscope.service --log-target=kmsg &
   local manager=$!
   await grep -q 'vm="unit"' "$folder/kvmscope.prom"
+  dmesg | tail >service.log
   cp "$folder/kvmscope.prom" service.prom
   grep -E 'CapEff|Seccomp:' "/proc/$(instances | cut -d- -f2)/status" >service.confinement
   run service systemctl --user stop kvmscope.service
@@ -166,8 +171,9 @@ scene_service() {
 scene_churn() {
   local round
   start_top churn -a --json --by vm,reason -I 100ms
-  for ((round = 1; round <= 200; round++)); do
-    known_guest 1 1
+  for ((round = 4; round <= 200; round += 4)); do
+    # Four at a time, since most of a VM's end is waiting.
+    (for _ in 1 2 3 4; do known_guest 1 1 & done && wait)
     ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
     ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
     ((round == 40 || round == 200)) || continue

@@ -1,57 +1,14 @@
-"""`record` on real kernels with real KVM. tests/lab/scenes runs in one boot of each kernel, and
-these tests judge what it left."""
+"""`record` on real kernels with real KVM."""
 import collections
 import re
 import subprocess
 
 import pytest
 
-from driver import KVMSCOPE, ROOT, column, kinds, rows
-
-LAB = ROOT / "tests" / "lab"
-KERNELS = ["6.1", "6.12"]
-CANNOT_RUN = 77
-ROUND = {"io": 8, "cpuid": 3, "msr": 3, "hlt": 1}
+from driver import column, kinds, rows
+from lab_results import fixed_counts, note, recorded, rounds
 
 pytestmark = pytest.mark.lab
-
-
-@pytest.fixture(scope="module")
-def boots(tmp_path_factory):
-    folders = {kernel: tmp_path_factory.mktemp(f"lab-{kernel}") for kernel in KERNELS}
-    running = {
-        kernel: subprocess.Popen([LAB / "kvm-lab", "-k", kernel, f"'{LAB}/scenes' '{KVMSCOPE}'"],
-                                 cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        for kernel, folder in folders.items()}
-    return {kernel: (folders[kernel], boot.communicate()[0].decode(), boot.returncode)
-            for kernel, boot in running.items()}
-
-
-@pytest.fixture(scope="module", params=KERNELS)
-def lab(request, boots):
-    folder, output, status = boots[request.param]
-    if status == CANNOT_RUN:
-        pytest.skip(output.strip())
-    assert status == 0 and "timed out" not in output, output
-    return folder
-
-
-def note(lab, name):
-    return (lab / name).read_text().strip()
-
-
-def recorded(lab, name, status=0):
-    assert int(note(lab, f"{name}.status")) == status, note(lab, f"{name}.err")
-    return lab / f"{name}.dat"
-
-
-def fixed_counts(report):
-    """Without the exits whose number depends on the host."""
-    return {key: count for key, count in column(report).items() if key in ROUND}
-
-
-def rounds(count):
-    return {reason: each * count for reason, each in ROUND.items()}
 
 
 def test_exactly_the_known_counts_beside_a_second_vm(scope, lab):

@@ -1,0 +1,180 @@
+"""`top`, `record --flight` and `doctor` on real kernels with real KVM."""
+import collections
+import csv
+import datetime
+import re
+import subprocess
+
+import pytest
+
+from driver import checked_objects, column, kinds
+from lab_results import ROUND, note, recorded, rounds
+
+pytestmark = pytest.mark.lab
+
+
+def printed(lab, name, status=0):
+    recorded(lab, name, status)
+    return checked_objects(note(lab, f"{name}.out"))
+
+
+def summed(intervals, key):
+    counts = collections.Counter()
+    for interval in intervals:
+        for row in interval["rows"]:
+            if row["key"]["reason"] in ROUND:
+                counts[row["key"][key]] += row["count"]
+    return counts
+
+
+def test_the_intervals_add_up_to_the_known_counts(lab):
+    intervals = printed(lab, "top")
+    assert summed(intervals, "reason") == rounds(200)
+    assert sum(interval["emulation"]["failures"] for interval in intervals) == 200
+    assert sum(interval["trace"]["gaps"] for interval in intervals) == 0
+    assert len([interval for interval in intervals if interval["rows"]]) > 2
+    assert all(one["end_ns"] == next_one["start_ns"] for one, next_one in zip(intervals, intervals[1:]))
+    assert summed(printed(lab, "top-command"), "reason") == rounds(10)
+
+
+def test_an_idle_cpu_holds_no_interval_back(lab):
+    intervals = printed(lab, "top")
+    assert set(summed(intervals, "cpu")) == {0}
+    for idle in intervals[:3]:
+        assert idle["rows"] == [] and idle["running_vms"] == [f"known_guest:{note(lab, 'top.pid')}"]
+    assert intervals[-1]["running_vms"] == []
+
+
+def test_intervals_carry_the_wall_clock_and_the_host(lab):
+    first, *_, last = printed(lab, "top")
+    times = [datetime.datetime.fromisoformat(interval["time"]) for interval in (first, last)]
+    assert abs(datetime.datetime.now(datetime.UTC) - times[0]) < datetime.timedelta(hours=1)
+    assert (times[1] - times[0]).total_seconds() == pytest.approx((last["end_ns"] - first["end_ns"]) / 1e9, abs=0.2)
+    assert first["host"] == "(none)"
+
+
+def test_text_and_csv_are_appended_in_a_pipe(lab):
+    text = note(lab, "top-text.out")
+    assert len(re.findall(r"(?m)^\S+Z \(none\): [\d,]+ exits in", text)) == 2
+    assert re.search(r"(?m)^fn-1 +io ", text) and "\x1b" not in text
+    lines = list(csv.DictReader(note(lab, "top-csv.out").splitlines()))
+    assert len({line["time"] for line in lines}) == 2 and "io" in {line["reason"] for line in lines}
+
+
+def test_a_closed_pipe_ends_it_quietly(lab):
+    recorded(lab, "top-closed")
+    assert note(lab, "top-closed.err") == "" == note(lab, "top.instances")
+
+
+def test_a_stalled_reader_costs_events_and_no_memory(lab):
+    before, after = map(int, re.findall(r"\d+", note(lab, "slow.memory")))
+    assert after - before < 256
+    intervals = checked_objects(note(lab, "slow.out"))
+    assert sum(interval["trace"]["lost_events"] for interval in intervals) > 1000
+    # It was stalled again when it was told to stop.
+    recorded(lab, "slow")
+    assert note(lab, "slow.instances") == ""
+
+
+def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
+    intervals = printed(lab, "churn")
+    by_vm = summed(intervals, "vm")
+    assert list(by_vm.values()) == [sum(ROUND.values())] * 201
+    assert all(re.fullmatch(r"known_guest:\d+", name) for name in by_vm)
+    assert intervals[-1]["running_vms"] == []
+    (memory, descriptors), later = (list(map(int, line.split())) for line in note(lab, "churn.use").splitlines())
+    assert later[0] - memory < 256 and later[1] == descriptors
+    assert note(lab, "churn.instances") == ""
+
+
+def labels(lab, name):
+    """The first column of the table on that screen."""
+    lines = (lab / f"screen-{name}").read_text().splitlines()
+    return [line[:21].rstrip() for line in lines[4:-1] if line and not line.startswith("!")]
+
+
+def test_the_screen_shows_vms_that_come_and_go(lab):
+    assert labels(lab, "vms")[:2] == ["api", "  io"] and r"db\x1b[2J" in labels(lab, "vms")
+    assert "late" in labels(lab, "open") and "late" not in labels(lab, "gone")
+    assert "late vCPU 0 has been in one io exit (0x512:W)" in note(lab, "screen-open")
+    assert "popcnt" in note(lab, "screen-vms") and "none lost" in note(lab, "screen-vms")
+    assert re.search(r"(?m)^  io +[\d.k]+ +[\d.]+% +[\d.]+.s +[\d.]+.s( +\d+%){4} +[▁-█]+$", note(lab, "screen-gone"))
+
+
+def test_the_keys(lab):
+    assert labels(lab, "reasons")[0] == "io" == labels(lab, "back")[0]
+    assert [label.split()[0] for label in labels(lab, "details")[:3]] == ["0x510:W", "0x511:R", "0x512:W"]
+    assert labels(lab, "sorted")[:2] == ["io", "  0x512:W"]
+    assert labels(lab, "by-reason")[0] == "io" and labels(lab, "by-vcpu")[0].startswith("api vCPU")
+    paused, still = (note(lab, f"screen-{name}").splitlines()[:8] for name in ("paused", "still"))
+    assert paused == still
+    assert "drill down" in note(lab, "screen-help")
+
+
+def test_resizing_and_leaving_the_screen(lab):
+    wide = note(lab, "screen-wide").splitlines()
+    assert len(wide) == 40 and "MAX" in wide[3] and "MAX" not in note(lab, "screen-vms")
+    assert note(lab, "screen-quit") == "status 0"
+    assert note(lab, "screen.before") == note(lab, "screen.after") == note(lab, "screen.killed")
+    assert re.search(r"(?m)^api +io ", note(lab, "screen-ended"))
+
+
+def test_a_triple_fault_is_the_last_exit_in_the_flight_ring(scope, lab):
+    path = recorded(lab, "flight")
+    last = scope.lines("events", path, "--last", "20", "--strict")
+    assert len(last) == 20 and [item["reason"] for item in last[-3:] if item["reason"] != "interrupt"][-2:] == [
+        "io", "shutdown"]
+    report = scope.report(path, "--strict")
+    assert column(report)["io"] < 400 and report["trace"]["complete_from_ns"] > 0
+    assert report["warnings"] == [] and "fatal_exit" in kinds(report["findings"])
+    assert "gap" not in {event["name"] for event in scope.lines("events", path)}
+    # Without the trigger, the restarted guest overwrites the evidence.
+    assert "shutdown" not in scope.counts(recorded(lab, "unfrozen"), "reason")
+
+
+def test_another_vms_death_freezes_nothing_and_nothing_is_written_early(lab):
+    assert "No such file" in note(lab, "flight.early")
+
+
+def test_the_other_flight_triggers(scope, lab):
+    report = scope.report(recorded(lab, "flight-default"))
+    assert report["emulation"]["failures"] == 1 and "hlt" not in column(report)
+    recorded(lab, "flight-exit")
+    assert "frozen" in note(lab, "flight-exit.err")
+
+
+def test_the_sub_buffer_size(scope, lab):
+    path = recorded(lab, "flight-subbuf")
+    can_change = scope.report(path)["trace"]["kernel"].startswith("6.12.")
+    assert int.from_bytes(path.read_bytes()[14:18], "little") == (16384 if can_change else 4096)
+    assert ("cannot change" in note(lab, "flight-subbuf.err")) != can_change
+    assert scope.counts(path, "reason")["cpuid"] == 60
+    peer = subprocess.run(["trace-cmd", "report", path], capture_output=True, text=True, check=True)
+    assert peer.stderr == "" and peer.stdout.count(" kvm_cpuid: ") == 60
+
+
+def test_snapshots_while_it_goes_on(scope, lab):
+    recorded(lab, "snapshot")
+    spans = []
+    for name in ("snapshot.dat.1", "snapshot.dat.2", "snapshot.dat"):
+        assert scope.report(lab / name, "--strict")["total"]["timed"] > 20
+        events = scope.lines("events", lab / name, "--where", "event=kvm_exit")
+        spans.append(float(events[-1]["timestamp"]))
+    assert spans == sorted(set(spans))
+
+
+def test_doctor_on_a_real_host(lab):
+    (root,), (user,) = printed(lab, "doctor"), printed(lab, "doctor-user", status=3)
+    checks = {check["name"]: check for check in root["checks"]}
+    assert root["can_record"] and checks["kvm"]["facts"]["vendor"] == "AMD"
+    assert [name for name, check in checks.items() if check["status"] != "ok"] == ["stale_instances"]
+    assert [(vm["name"], vm["vcpus"]) for vm in root["vms"]] == [("patient", 2)]
+    assert [check["name"] for check in user["checks"] if check["status"] == "problem"] == ["permissions"]
+    assert note(lab, "doctor.before") == note(lab, "doctor.after")
+
+
+def test_the_systemd_unit_runs_confined_and_cleans_up(lab):
+    assert 'kvmscope_exits_total{vm="unit",reason="io"}' in note(lab, "service.prom")
+    assert note(lab, "service.confinement").split() == ["CapEff:", f"{1 << 19 | 1 << 2:016x}", "Seccomp:", "2"]
+    recorded(lab, "service")
+    assert note(lab, "service.leftovers") == ""

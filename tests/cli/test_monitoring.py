@@ -1,0 +1,168 @@
+"""The metrics, rules, dashboard and unit, with Debian's Prometheus and node_exporter on loopback."""
+import contextlib
+import json
+import re
+import socket
+import subprocess
+import time
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from builder import US, Trace
+from driver import ROOT
+from lab_results import note, recorded
+
+MONITORING = ROOT / "data" / "monitoring"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def samples(text):
+    """After promtool has accepted them."""
+    checked = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
+    assert (checked.returncode, checked.stderr) == (0, "")
+    pairs = [line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#")]
+    assert len(dict(pairs)) == len(pairs)
+    return {name.removeprefix("kvmscope_"): float(value) for name, value in pairs}
+
+
+def test_a_files_metrics(scope, recording):
+    path = recording("svm-6.12-known.dat")
+    found = samples(scope.text("report", path, "--format", "prometheus", "--by", "port"))
+    assert found['exits_total{port="0x510:W"}'] == 1000
+    slow = 'port="0x512:W"'
+    assert found[f'exit_duration_seconds_bucket{{{slow},le="0.001048575"}}'] == 0
+    assert found[f'exit_duration_seconds_bucket{{{slow},le="+Inf"}}'] == 200
+    assert found[f'exit_phase_seconds_total{{{slow},phase="user"}}'] > 200 * 0.002
+    assert sum(value for name, value in found.items() if name.startswith("emulation_failures_total")) == 200
+    lossy = samples(scope.text("report", recording("svm-6.12-lossy.dat"), "--format", "prometheus"))
+    assert (lossy["lost_events_total"], lossy["gaps_total"]) == (23556, 4)
+
+
+def test_buckets_are_exact_at_their_bounds(scope):
+    trace = Trace().pair(10, 1023).pair(10, 1024).pair(10, 5000 * 1000 * US)
+    found = samples(scope.text("report", trace, "--format", "prometheus", "--by", "reason"))
+    buckets = [value for name, value in found.items() if "_bucket" in name]
+    assert buckets == [0, 1] + [2] * 16 + [3]
+    assert found['exit_duration_seconds_sum{reason="CPUID"}'] == 5.000002047
+    assert not [name for name in found if "phase" in name or "emulation_failures" in name]
+
+
+def test_names_stay_text_and_series_are_bounded(scope):
+    trace = Trace().on(comms={10: b'a"}\\\x1b\xff'})
+    for rip in range(30):
+        trace.pair(10, rip=rip)
+    scope.run("report", trace, "--format", "prometheus", "--by", "vm,rip,vmm-reason", "--limit", "5", "-o", "m.prom")
+    exits = {name: value for name, value in samples((scope.folder / "m.prom").read_text()).items()
+             if name.startswith("exits_total")}
+    assert list(exits.values()) == [25, 1, 1, 1, 1, 1]
+    assert r'exits_total{vm="a\"}\\\\x1b\\xff:10",rip="0x0",vmm_reason=""}' in exits
+    assert "Leave out -I" in scope.error("report", trace, "--format", "prometheus", "-I", "1", status=2)
+
+
+def test_promtool_accepts_the_rules():
+    result = subprocess.run(["promtool", "check", "rules", MONITORING / "alerts.yml"], capture_output=True, text=True)
+    assert result.returncode == 0 and "7 rules found" in result.stdout
+
+
+def test_systemd_rates_the_unit_as_hardened():
+    rating = subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=25",
+                             MONITORING / "kvmscope.service"], capture_output=True, text=True)
+    assert rating.returncode == 0, rating
+
+
+def stages(lab):
+    recorded(lab, "metrics")
+    return [(lab / f"metrics-{stage}.prom").read_text() for stage in (1, 2, 3, 4)]
+
+
+@pytest.mark.lab
+def test_counters_grow_and_vms_that_have_gone_are_dropped(lab):
+    found = [samples(text) for text in stages(lab)]
+    steady = [stage[r'exits_total{vm="a\"b\\c",reason="io"}'] for stage in found]
+    assert steady == sorted(set(steady))
+    assert [any('"late"' in name for name in stage) for stage in found] == [False, True, True, False]
+    assert [stage['findings_total{kind="fatal_exit"}'] for stage in found] == [0, 0, 1, 1]
+    assert note(lab, "metrics.files") == "644 /run/kvmscope.prom"
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def running(*command):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+class Prometheus:
+    def __init__(self):
+        self.address, self.started = free_address(), time.time()
+
+    def ask(self, what, **parameters):
+        with DIRECT.open(f"http://{self.address}/api/v1/{what}?{urllib.parse.urlencode(parameters)}") as reply:
+            return json.load(reply)["data"]
+
+    def ever(self, query):
+        return self.ask("query_range", query=query, start=self.started, end=time.time(), step="0.1")["result"]
+
+    def wait_for(self, query):
+        for _ in range(600):
+            with contextlib.suppress(OSError):
+                if self.ask("query", query=query)["result"]:
+                    return
+            time.sleep(0.1)
+        pytest.fail(f"Prometheus never had {query}")
+
+
+@pytest.fixture(scope="module")
+def prometheus(lab, tmp_path_factory):
+    """One that has scraped each of the lab's files in turn."""
+    folder, exporter, server = tmp_path_factory.mktemp("prometheus"), free_address(), Prometheus()
+    (folder / "config.yml").write_text(json.dumps({
+        "global": {"scrape_interval": "200ms"}, "rule_files": [str(MONITORING / "alerts.yml")],
+        "scrape_configs": [{"job_name": "node", "static_configs": [{"targets": [exporter]}]}]}))
+    with (running("prometheus-node-exporter", f"--web.listen-address={exporter}", "--collector.disable-defaults",
+                  "--collector.textfile", f"--collector.textfile.directory={folder}"),
+          running("prometheus", f"--web.listen-address={server.address}", f"--config.file={folder}/config.yml",
+                  f"--storage.tsdb.path={folder}/data")):
+        for text in stages(lab):
+            (folder / "new").write_text(text)
+            (folder / "new").rename(folder / "kvmscope.prom")
+            stamp = samples(text)["last_update_timestamp_seconds"]
+            server.wait_for(f"abs(kvmscope_last_update_timestamp_seconds - {stamp}) < 0.01")
+            time.sleep(0.5)
+        yield server
+
+
+@pytest.mark.lab
+def test_every_query_of_the_dashboard_returns_data(prometheus):
+    dashboard = json.loads((MONITORING / "dashboard.json").read_text())
+
+    def filled(query):
+        return re.sub(r"\$(instance|vm)", ".*", query).replace("$__rate_interval", "1m")
+
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    assert len(queries) == 10 and [query for query in queries if not prometheus.ever(filled(query))] == []
+    for variable in dashboard["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        assert prometheus.ask(f"label/{label}/values", **{"match[]": filled(selector)})
+    assert 'a"b\\c' in prometheus.ask("label/vm/values")
+    assert not prometheus.ever("node_textfile_scrape_error > 0")
+
+
+@pytest.mark.lab
+def test_the_alerts_see_what_happened_in_the_lab(prometheus):
+    rules = {rule["name"]: rule["query"] for rule in prometheus.ask("rules")["groups"][0]["rules"]}
+    holding = {name for name, query in rules.items() if prometheus.ever(query)}
+    assert {"KvmGuestDied", "KvmEmulationFailures"} <= holding
+    assert not {"KvmVcpuStuck", "KvmExitHangs", "KvmscopeLosesEvents"} & holding
+    for query in rules.values():
+        for metric in re.findall(r"kvmscope_\w+", query):
+            assert prometheus.ever(metric), metric
