@@ -46,6 +46,7 @@ subdir('tests')
 
 install_man(
   'man/kvmscope.1',
+  'man/kvmscope-diff.1',
   'man/kvmscope-doctor.1',
   'man/kvmscope-events.1',
   'man/kvmscope-record.1',

@@ -7,6 +7,8 @@ tables = files(
   'exit_reasons/s390.txt',
   'exit_reasons/svm.txt',
   'exit_reasons/vmx.txt',
+  'html/script.js',
+  'html/style.css',
   'names/arm64_hypercalls.txt',
   'names/arm64_sysregs.txt',
   'names/ppc64_hypercalls.txt',
@@ -32,3 +34,11 @@ embedded_tables = custom_target(
 
 install_data('monitoring/alerts.yml', 'monitoring/dashboard.json')
 install_data('monitoring/kvmscope.service', install_dir: 'lib/systemd/system')
+install_data(
+  'completion/kvmscope.bash',
+  rename: 'kvmscope',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+# Debian's zsh looks for a package's functions elsewhere than for local ones.
+zsh_folder = get_option('prefix') == '/usr' ? 'vendor-completions' : 'site-functions'
+install_data('completion/_kvmscope', install_dir: get_option('datadir') / 'zsh' / zsh_folder)

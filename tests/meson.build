@@ -27,7 +27,7 @@ fuzz_harness = static_library(
   build_by_default: false,
 )
 fuzzers = []
-foreach name : ['event_format', 'guest_files', 'perf_data', 'text', 'trace_dat']
+foreach name : ['event_format', 'guest_files', 'perf_data', 'saved_report',  'text', 'trace_dat']
   fuzzers += executable(
     'fuzz_' + name,
     'fuzz' / name + '.cpp',

@@ -30,6 +30,8 @@ Analyzer::Analyzer(Source source, PipelineOptions options, Query query)
       pipeline_(std::move(source), for_counting(std::move(options)), *this),
       findings_({pipeline_.naming(), pipeline_.start(), pipeline_.info().clock_is_time}),
       period_(new_period()) {
+  if (query_.over_time && pipeline_.info().clock_is_time)
+    activity_.emplace(pipeline_.window_start());
   if (query_.interval > 0 && !pipeline_.info().clock_is_time) {
     fail("-I cannot apply: the {} clock is not time", pipeline_.info().clock);
   }
@@ -57,6 +59,7 @@ void Analyzer::on_exit(const Exit& exit) {
   period_.emulation.add_attempts(exit.emulations);
   if (!exit.happened) return;
   ++period_.selected;
+  if (activity_) activity_->add(exit);
   period_.table.add(exit, naming);
   for (Table& table : period_.breakdowns) table.add(exit, naming);
   if (naming.symbols().were_given() && naming.symbol_at(exit.rip)) ++period_.with_symbol;
@@ -70,6 +73,11 @@ void Analyzer::on_failure(const Exit& exit, const EmulationFailure& failure) {
 }
 
 void Analyzer::on_other(const Event& event) {
+  if (activity_ && event.kind == EventKind::gap && pipeline_.shows_gap(event)) {
+    activity_->add_gap(event.time, event.gap.end == kNever ? event.time
+                                                           : std::clamp(event.gap.end, event.time,
+                                                                        pipeline_.window_end()));
+  }
   if (event.kind != EventKind::shadow_page && event.kind != EventKind::host_fault) return;
   if (in_window_ && pipeline_.filter().passes_thread(event, pipeline_.naming())) {
     period_.memory.add(event, pipeline_.naming().threads());
@@ -141,6 +149,9 @@ Report Analyzer::summarize(Span span) {
   const VcpuTime& time = period_.vcpu_time;
   if (time.guest + time.exits + time.halted > 0) report.vcpu_time = time;
   report.vcpus = period_.vcpus.summarize(naming);
+  if (activity_ && end > start)
+    report.activity =
+        activity_->summarize({pipeline_.since_start(start), pipeline_.since_start(end)}, naming);
   if (coverage.has(EventKind::emulation)) period_.emulation.summarize(naming, report);
   period_.memory.summarize(coverage, naming.threads(), report);
   findings_.summarize(report);

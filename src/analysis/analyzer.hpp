@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "analysis/activity_log.hpp"
 #include "analysis/emulation_log.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/memory_log.hpp"
@@ -17,6 +18,7 @@ struct Query {
   u64 interval = 0;  // 0: one report for the whole trace
   bool histogram = false;
   bool by_vcpu = false;
+  bool over_time = false;                             // only without an interval
   std::vector<std::vector<const Key*>> breakdowns{};  // keys to keep together
 };
 
@@ -64,6 +66,7 @@ class Analyzer final : private ExitSink {
   Pipeline pipeline_;
   Findings findings_;
   Period period_;
+  std::optional<ActivityLog> activity_;
   bool in_window_ = false;
 };
 

@@ -155,16 +155,12 @@ void EventLister::on_exit(const Exit& exit) {
 void EventLister::on_other(const Event& event) {
   if (event.kind != EventKind::gap || query_.pick != ListQuery::Pick::stream) return;
   const Gap& gap = event.gap;
-  if (gap.cause == Gap::Cause::possible || gap.cause == Gap::Cause::recount) return;
-  if (!in_window_ && gap.end < pipeline_.window_start()) return;
-  const bool is_damage = gap.cause == Gap::Cause::damaged || gap.cause == Gap::Cause::unreadable;
+  if (!pipeline_.shows_gap(event)) return;
   ListedEvent listed = place(event);
   const bool has_end = gap.end != kNever && listed.clock_is_time;
   listed.name = "gap";
-  listed.fields = {{"cause", std::string(is_damage ? "damaged" : "lost")},
-                   {"lost_events", gap.lost_events > 0 ? gap.lost_events : Value{}},
-                   {"end_ns", has_end ? pipeline_.since_start(gap.end) : Value{}}};
-  listed.text = is_damage             ? "damaged data skipped"
+  listed.fields = pipeline_.describe_gap(gap);
+  listed.text = gap.is_damage()       ? "damaged data skipped"
                 : gap.lost_events > 0 ? count_of(gap.lost_events, "event") + " lost"
                                       : "events lost";
   if (has_end) listed.text += ", until " + format_timestamp(pipeline_.since_start(gap.end));

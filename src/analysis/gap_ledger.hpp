@@ -28,7 +28,7 @@ class GapLedger {
     if (gap.cause == recount && count_from_ > 0) return;
     losses_.lost_events = saturating_add(losses_.lost_events, gap.lost_events);
     if (gap.cause != recount) ++losses_.gaps;
-    if (gap.cause == damaged || gap.cause == unreadable) ++losses_.damaged;
+    if (gap.is_damage()) ++losses_.damaged;
   }
 
   // The latest end of the gaps that have begun.

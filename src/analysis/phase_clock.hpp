@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "model/exit.hpp"
 
@@ -11,7 +12,15 @@ namespace kvmscope {
 
 class PhaseClock {
  public:
+  // For a timeline: also notes where each phase lay. A wait for a CPU can lie inside the others.
+  void keep_spans() { keeps_spans_ = true; }
+  // None if there were too many.
+  std::span<const PhaseSpan> spans() const {
+    return spans_.size() > kMostSpans ? std::span<const PhaseSpan>() : spans_;
+  }
+
   void start(u64 time) {
+    spans_.clear();
     phases_ = {};
     now_ = free_from_ = time;
     state_ = State::running;
@@ -33,6 +42,7 @@ class PhaseClock {
     if (!in_vmm_) return;
     in_vmm_ = false;
     phases_.user += (now_ - vmm_since_) - (phases_.runqueue - runqueue_before_vmm_);
+    note(vmm_since_, PhaseSpan::Phase::user);
     free_from_ = now_;
   }
 
@@ -62,6 +72,7 @@ class PhaseClock {
     advance(time);
     if (std::exchange(state_, State::running) != State::waiting) return;
     phases_.runqueue += now_ - waiting_since_;
+    note(waiting_since_, PhaseSpan::Phase::runqueue);
     if (wait_count_ == waits_.size()) {
       // Joining the two oldest keeps the sum, and moves only where a very old wait lay.
       waits_[1].length += waits_[0].length;
@@ -80,6 +91,7 @@ class PhaseClock {
       if (wait.end > begin) halted -= std::min({halted, wait.length, wait.end - begin});
     }
     phases_.halted += halted;
+    note(begin, PhaseSpan::Phase::halted);
     free_from_ = now_;
   }
 
@@ -93,12 +105,18 @@ class PhaseClock {
   }
 
  private:
+  static constexpr size_t kMostSpans = 10000;
   enum class State : u8 { running, sleeping, waiting };
   struct Wait {
     u64 end;
     u64 length;
   };
 
+  void note(u64 start, PhaseSpan::Phase phase) {
+    if (keeps_spans_ && spans_.size() <= kMostSpans) [[unlikely]] {
+      spans_.push_back({start, now_, phase});
+    }
+  }
   void advance(u64 time) { now_ = std::max(now_, time); }
   void begin_vmm() {
     is_tentative_ = false;
@@ -116,7 +134,9 @@ class PhaseClock {
   bool in_vmm_ = false;
   bool was_in_vmm_ = false;
   bool is_tentative_ = false;
+  bool keeps_spans_ = false;
   u8 wait_count_ = 0;
+  std::vector<PhaseSpan> spans_;
   std::array<Wait, 8> waits_{};
 };
 

@@ -65,6 +65,18 @@ void Pipeline::finish() {
   if (merge_.horizon() == kNever && merge_.end() <= window_end()) tracker_.finish(merge_.end());
 }
 
+bool Pipeline::shows_gap(const Event& event) const {
+  const Gap& gap = event.gap;
+  return gap.cause != Gap::Cause::possible && gap.cause != Gap::Cause::recount &&
+         gap.end >= window_start();
+}
+
+NamedValues Pipeline::describe_gap(const Gap& gap) const {
+  return {{"cause", std::string(gap.is_damage() ? "damaged" : "lost")},
+          {"lost_events", gap.lost_events > 0 ? gap.lost_events : Value{}},
+          {"end_ns", gap.end != kNever && info().clock_is_time ? since_start(gap.end) : Value{}}};
+}
+
 void Pipeline::forget_ended(u64 time) {
   // A gap may have held a thread's end. One that is gone is ended once its last events are through.
   const LiveHost* host = info().host;

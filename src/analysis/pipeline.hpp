@@ -31,6 +31,9 @@ class Pipeline {
   // Closes the open exits if the trace ends within the window.
   void finish();
 
+  // Whether a listing or a timeline should have this gap event, and what it should say.
+  bool shows_gap(const Event& event) const;
+  NamedValues describe_gap(const Gap& gap) const;
   // For a live trace, after each report: drops the threads and VMs that had ended by `time`.
   void forget_ended(u64 time);
   // Each call reports the losses since the one before. `span` is on the trace's clock.

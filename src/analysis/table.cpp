@@ -36,6 +36,12 @@ constexpr auto kSortColumns = std::to_array<SortColumn>({
     {"key", "ev_name name", nullptr},
 });
 
+void drop_last_value(std::vector<u64>& key) {
+  const size_t last = key.size() - 2;
+  key[last] = 0;
+  key.back() &= ~(u64{1} << last);
+}
+
 // Of two numbers in one base, the shorter is the smaller.
 bool label_before(const Label& left, const Label& right) {
   const auto order = [](const Label& label) {
@@ -64,9 +70,18 @@ const SortColumn& sort_column_named(std::string_view name) {
 }
 
 Tally& Table::new_group() {
-  if (tallies_.size() >= query_.max_groups) return overflow_;
-  index_.add(key_.data());
-  return tallies_.emplace_back();
+  if (tallies_.size() < query_.max_groups) {
+    index_.add(key_.data());
+    return tallies_.emplace_back();
+  }
+  ++overflow_count_;
+  if (!drills_down_) return overflow_;
+  drop_last_value(key_);
+  if (const u32 parent = spilled_index_.find(key_.data()); parent != FlatIndex::kAbsent)
+    return spilled_[parent];
+  if (spilled_.size() >= query_.max_groups) return overflow_;
+  spilled_index_.add(key_.data());
+  return spilled_.emplace_back();
 }
 
 std::vector<Label> Table::labels(std::span<const u64> key, const Naming& naming) const {
@@ -85,27 +100,29 @@ bool sorts_before(const SortColumn& column, const Row& left, const Row& right) {
                                       right.key.end(), label_before);
 }
 
-void Table::add_drill_down(const std::vector<Entry>& entries, const StatsContext& context,
-                           Report& report) const {
-  const size_t last = query_.by.size() - 1;
+void Table::add_drill_down(const std::vector<Entry>& entries, const Naming& naming,
+                           const StatsContext& context, Report& report) const {
   FlatIndex parents(query_.by.size() + 1);
   std::vector<Tally> sums;
-  for (size_t position = 0; position < entries.size(); ++position) {
-    const Entry& entry = entries[position];
-    std::vector<u64> key(index_.key(entry.group).begin(), index_.key(entry.group).end());
-    key[last] = 0;
-    key.back() &= ~(u64{1} << last);
+  const auto add_to_parent = [&](std::span<const u64> child, const Tally& tally) {
+    std::vector<u64> key(child.begin(), child.end());
+    drop_last_value(key);
     u32 parent = parents.find(key.data());
-    const bool is_shown = position < report.rows.size();
     if (parent == FlatIndex::kAbsent) {
       parent = parents.add(key.data());
       sums.emplace_back();
-      const std::vector<Label>& labels = is_shown ? report.rows[position].key : entry.row.key;
-      report.groups.emplace_back().sum.key.assign(labels.begin(), labels.end() - 1);
+      report.groups.emplace_back().sum.key = labels(key, naming);
+      report.groups.back().sum.key.pop_back();
     }
-    sums[parent].add(tallies_[entry.group]);
-    if (is_shown) report.groups[parent].rows.push_back(position);
+    sums[parent].add(tally);
+    return parent;
+  };
+  for (size_t position = 0; position < entries.size(); ++position) {
+    const u32 group = entries[position].group;
+    const u32 parent = add_to_parent(index_.key(group), tallies_[group]);
+    if (position < report.rows.size()) report.groups[parent].rows.push_back(position);
   }
+  for (u32 i = 0; i < spilled_.size(); ++i) add_to_parent(spilled_index_.key(i), spilled_[i]);
   for (size_t i = 0; i < sums.size(); ++i) report.groups[i].sum.stats = sums[i].stats(context);
   std::stable_sort(report.groups.begin(), report.groups.end(),
                    [this](const RowGroup& left, const RowGroup& right) {
@@ -137,8 +154,9 @@ void Table::summarize(const Naming& naming, const StatsContext& context, Report&
     return sorts_before(*query_.sort, left.row, right.row);
   });
 
-  Tally total = overflow_;
   Tally other = overflow_;
+  for (const Tally& tally : spilled_) other.add(tally);
+  Tally total = other;
   for (Entry& entry : entries) {
     total.add(tallies_[entry.group]);
     if (query_.limit == 0 || report.rows.size() < query_.limit) {
@@ -148,9 +166,7 @@ void Table::summarize(const Naming& naming, const StatsContext& context, Report&
     }
   }
   // With groups missing, a sum over the others would be too small.
-  if (query_.by.size() > 1 && query_.by.back()->name == "detail" && overflow() == 0) {
-    add_drill_down(entries, context, report);
-  }
+  if (drills_down_ && overflow_.count() == 0) add_drill_down(entries, naming, context, report);
   if (other.count() > 0) {
     report.rows.push_back({std::vector<Label>(query_.by.size()), other.stats(context), true});
   }

@@ -29,7 +29,10 @@ struct TableQuery {
 class Table {
  public:
   explicit Table(const TableQuery& query)
-      : query_(query), index_(query.by.size() + 1), key_(query.by.size() + 1) {}
+      : query_(query),
+        index_(query.by.size() + 1),
+        key_(query.by.size() + 1),
+        spilled_index_(query.by.size() + 1) {}
 
   void add(const Exit& exit, Naming& naming) {
     u64 applies = 0;
@@ -48,7 +51,7 @@ class Table {
   }
 
   // The exits that came after max_groups was reached, and are only in the [other] row.
-  u64 overflow() const { return overflow_.count(); }
+  u64 overflow() const { return overflow_count_; }
   // Sets the report's keys, rows, groups and total.
   void summarize(const Naming& naming, const StatsContext& context, Report& report) const;
 
@@ -63,14 +66,19 @@ class Table {
   Tally& new_group();
   std::vector<Label> labels(std::span<const u64> key, const Naming& naming) const;
 
-  void add_drill_down(const std::vector<Entry>& entries, const StatsContext& context,
-                      Report& report) const;
+  void add_drill_down(const std::vector<Entry>& entries, const Naming& naming,
+                      const StatsContext& context, Report& report) const;
 
   TableQuery query_;
   FlatIndex index_;
   std::vector<u64> key_;
   std::vector<Tally> tallies_;
+  bool drills_down_ = query_.by.size() > 1 && query_.by.back()->name == "detail";
+  // For a drill-down, what came past max_groups is still kept apart by its parent.
+  FlatIndex spilled_index_;
+  std::vector<Tally> spilled_;
   Tally overflow_;
+  u64 overflow_count_ = 0;
 };
 
 }  // namespace kvmscope

@@ -71,6 +71,17 @@ TimeStats Tally::time_stats(const std::vector<Histogram::Step>& steps) const {
     }
     return max_;
   };
+  // The number of samples below the true p99 is binomial; these are two deviations to each side.
+  const auto samples = static_cast<double>(timed_);
+  const double rank_error = 2 * std::sqrt(samples * 0.99 * 0.01);
+  u64 p99_low = min_;
+  u64 p99_high = max_;
+  double below = 0;
+  for (const Histogram::Step& step : steps) {
+    if (below < samples * 0.99 - rank_error) p99_low = std::max(step.lowest, min_);
+    if (below < samples * 0.99 + rank_error) p99_high = std::min(step.highest, max_);
+    below += static_cast<double>(step.count);
+  }
   // In integers, since the two terms are huge and nearly equal.
   const u128 spread = squares_ - std::min(squares_, u128{total_} * total_ / timed_);
   const double variance =
@@ -83,7 +94,9 @@ TimeStats Tally::time_stats(const std::vector<Histogram::Step>& steps) const {
           .p90 = nearest_rank(900),
           .p99 = nearest_rank(990),
           .p999 = nearest_rank(999),
-          .max = max_};
+          .max = max_,
+          .p99_low = p99_low,
+          .p99_high = p99_high};
 }
 
 Stats Tally::stats(const StatsContext& context) const {

@@ -68,6 +68,7 @@ Tracker::Thread& Tracker::add(u32 id) {
   }
   if (free_slots_.empty()) free_slots_.push_back(static_cast<u32>(threads_.size()));
   Thread& thread = threads_[id];
+  if (keeps_spans_) thread.clock.keep_spans();
   thread.exit.thread = id;
   directory_.meet_vcpu_thread(id);
   thread.exit.pid = directory_.pid(id);

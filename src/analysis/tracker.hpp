@@ -40,6 +40,11 @@ class Tracker {
   std::vector<Open> open_exits() const;
   // Those with a live vCPU thread.
   std::set<u32> busy_vms() const;
+  // Call before the first event. spans_of() is then valid while the sink has that thread's exit.
+  void keep_spans() { keeps_spans_ = true; }
+  std::span<const PhaseSpan> spans_of(u32 thread) const {
+    return threads_.at(thread).clock.spans();
+  }
   Coverage coverage() const { return coverage_; }
 
  private:
@@ -91,6 +96,7 @@ class Tracker {
   ExitSink& sink_;
   Coverage coverage_;
   bool clock_is_time_;
+  bool keeps_spans_ = false;
   std::unordered_map<u32, Thread> threads_;
   std::vector<CacheLine> cache_;
   std::vector<u32> free_slots_;

@@ -4,15 +4,19 @@
 
 namespace kvmscope {
 
+std::string_view embedded_text(std::string_view name) {
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (file.name == name) return file.text;
+  }
+  return {};
+}
+
 std::vector<DataRow> data_table(std::string_view name) {
   std::vector<DataRow> rows;
-  for (const EmbeddedFile& file : embedded_files()) {
-    if (file.name != name) continue;
-    for (const std::string_view line : split(file.text, '\n')) {
-      if (trim(line).empty() || line.starts_with('#')) continue;
-      DataRow& row = rows.emplace_back(split(line, '|'));
-      for (std::string_view& cell : row) cell = trim(cell) == "-" ? "" : trim(cell);
-    }
+  for (const std::string_view line : split(embedded_text(name), '\n')) {
+    if (trim(line).empty() || line.starts_with('#')) continue;
+    DataRow& row = rows.emplace_back(split(line, '|'));
+    for (std::string_view& cell : row) cell = trim(cell) == "-" ? "" : trim(cell);
   }
   return rows;
 }

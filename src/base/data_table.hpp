@@ -13,6 +13,8 @@ struct EmbeddedFile {
 };
 std::span<const EmbeddedFile> embedded_files();
 
+std::string_view embedded_text(std::string_view name);
+
 // Rows of trimmed cells, without the comments. A "-" cell comes back empty.
 using DataRow = std::vector<std::string_view>;
 std::vector<DataRow> data_table(std::string_view name);

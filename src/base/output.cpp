@@ -22,6 +22,8 @@ bool is_fancy_terminal(int descriptor) {
   return isatty(descriptor) != 0 && setting("NO_COLOR").empty() && setting("TERM") != "dumb";
 }
 
+bool Output::is_terminal() const { return is_standard() && isatty(STDOUT_FILENO) != 0; }
+
 bool Output::wants_colour() const { return is_standard() && is_fancy_terminal(STDOUT_FILENO); }
 
 void Output::write(std::string_view text) {

@@ -12,6 +12,7 @@ class Output {
   explicit Output(std::string path) : path_(std::move(path)) {}
 
   bool is_standard() const { return path_.empty() || path_ == "-"; }
+  bool is_terminal() const;
   bool wants_colour() const;
   void write(std::string_view text);
   void flush();

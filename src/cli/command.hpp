@@ -31,8 +31,13 @@ Command record_command();
 Command report_command();
 Command top_command();
 Command events_command();
+Command diff_command();
 Command doctor_command();
 
+// What could follow `words`, the last of which is being typed. Each line is a word, and after a tab
+// its help. ":files" asks the shell for file names.
+std::vector<std::string> completions(const std::vector<Command>& commands,
+                                     const std::vector<std::string>& words);
 ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<std::string> words);
 
 template <typename Table>

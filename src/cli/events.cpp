@@ -1,11 +1,14 @@
 #include "analysis/event_lister.hpp"
+#include "analysis/timeline.hpp"
 #include "cli/reader.hpp"
 #include "reports/listing_writers.hpp"
+#include "reports/perfetto.hpp"
 
 namespace kvmscope {
 namespace {
 
 constexpr u64 kMostExits = 100000;
+constexpr std::string_view kTimelineFormat = "perfetto";
 
 struct EventsOptions {
   Reader reader;
@@ -20,9 +23,28 @@ struct EventsOptions {
   }
 };
 
+ExitStatus write_timeline(EventsOptions& options) {
+  if (options.query.pick != ListQuery::Pick::stream || !options.query.event_names.empty()) {
+    fail_usage(
+        "a timeline shows whole exits in order. Narrow it with --time or the keys of report, not "
+        "with --slowest, --last or event=");
+  }
+  Reader& reader = options.reader;
+  Output output(reader.output().path());
+  PerfettoWriter writer(output,
+                        [&reader](const Warning& warning) { reader.warn({warning}, false); });
+  PipelineOptions pipeline = reader.pipeline_options();
+  const auto warnings = Timeline(reader.open(false), std::move(pipeline), writer).run();
+  writer.finish();
+  output.flush();
+  reader.warn(warnings, false);
+  return reader.status();
+}
+
 ExitStatus run(EventsOptions& options) {
   Reader& reader = options.reader;
   options.query.event_names = reader.take_conditions("event");
+  if (reader.output().format() == kTimelineFormat) return write_timeline(options);
   const ListingFormat& format = reader.output().format_in(kListingFormats);
   Output output(reader.output().path());
   const ListWriter writer{[&](const ListedEvent& event) { format.write_event(event, output); },
@@ -50,7 +72,9 @@ Command events_command() {
          options->pick(ListQuery::Pick::last, positive_number("--last", count, kMostExits));
        }},
   };
-  options->reader.add_flags(names_in(kListingFormats), flags);
+  std::vector<std::string> formats = names_in(kListingFormats);
+  formats.emplace_back(kTimelineFormat);
+  options->reader.add_flags(formats, flags);
   options->reader.add_input_flags(flags);
   return {"events", "Print the decoded events, or whole exits",
           "--where takes the keys of report, and event=NAME with wildcards.", std::move(flags),

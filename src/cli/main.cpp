@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
   try {
     const std::vector<Command> commands{record_command(), report_command(), top_command(),
-                                        events_command(), doctor_command()};
+                                        events_command(), diff_command(),   doctor_command()};
     return static_cast<int>(run_command_line(commands, {argv + 1, argv + argc}));
   } catch (const Error& error) {
     if (error.status() != ExitStatus::done) print_message(error.what());

@@ -68,6 +68,11 @@ ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<st
   app.get_formatter()->column_width(28);
   const Command* chosen = nullptr;
   if (words.empty()) fail_usage("give a command, such as record or report. See: kvmscope --help");
+  if (words[0] == "__complete") {
+    for (const std::string& line : completions(commands, {words.begin() + 1, words.end()}))
+      print(line + "\n");
+    return ExitStatus::done;
+  }
   for (const Command& command : commands) {
     CLI::App& parser = *app.add_subcommand(command.name, command.summary);
     parser.footer(command.footer)->allow_extras();

@@ -78,13 +78,23 @@ void QueryFlags::prepare_for(std::string_view format) {
   default_to(is_metrics ? "vm,reason" : "reason");
   // Metrics do their own cutting, since a series must not come and go with its rank.
   query.table.limit = is_metrics ? 0 : limit_for(format);
-  if (is_metrics) query.histogram = query.by_vcpu = true;
+  query.over_time = format == "html";
+  if (is_metrics || query.over_time) query.histogram = query.by_vcpu = true;
+  if (query.over_time && query.table.by.back()->name == "reason")
+    add_keys("detail", query.table.by);
 }
 
 std::vector<const Key*> keys_named(std::string_view list) {
   std::vector<const Key*> keys;
   add_keys(list, keys);
   return keys;
+}
+
+std::vector<std::string> names_of(const std::vector<const Key*>& keys) {
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const Key* key : keys) names.emplace_back(key->name);
+  return names;
 }
 
 std::string describe_keys_and_columns() {

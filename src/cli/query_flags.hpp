@@ -23,6 +23,7 @@ struct QueryFlags {
 };
 
 std::vector<const Key*> keys_named(std::string_view list);
+std::vector<std::string> names_of(const std::vector<const Key*>& keys);
 // For the end of --help.
 std::string describe_keys_and_columns();
 

@@ -154,7 +154,14 @@ void Reader::check_not_overwritten(const std::string& input) const {
 
 Source Reader::open(const std::string& path, bool keep_text) const {
   check_not_overwritten(path);
-  Source source = open_source(path, {make_kvm_grammar(arch_), keep_text});
+  return with_arch(open_source(path, {make_kvm_grammar(arch_), keep_text}));
+}
+
+Source Reader::open(File file) const {
+  return with_arch(open_source(std::move(file), {make_kvm_grammar(arch_), false}));
+}
+
+Source Reader::with_arch(Source source) const {
   if (!arch_.empty()) source.info.arch = arch_;
   return source;
 }

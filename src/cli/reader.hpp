@@ -24,6 +24,9 @@ class Reader {
   // The trace that the input flags name.
   Source open(bool keep_text) const;
   Source open(const std::string& path, bool keep_text) const;
+  Source open(File file) const;
+  const std::vector<std::string>& where() const { return where_; }
+  bool has_window() const { return window_.has_value(); }
   void check_not_overwritten(const std::string& input) const;
 
   // Prints each warning once. `shown_in_output` says that those about missing data already are.
@@ -35,6 +38,7 @@ class Reader {
   }
 
  private:
+  Source with_arch(Source source) const;
   void set_input(const std::string& path);
 
   OutputFlags output_;

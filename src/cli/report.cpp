@@ -1,4 +1,4 @@
-#include <unistd.h>
+
 
 #include <memory>
 
@@ -25,8 +25,7 @@ ExitStatus run(ReportOptions& options) {
   PipelineOptions pipeline = reader.pipeline_options();
   Analyzer analyzer(reader.open(false), std::move(pipeline), query);
   Output output(reader.output().path());
-  const bool shows_missing_data =
-      format.name == "text" && output.is_standard() && isatty(STDOUT_FILENO) != 0;
+  const bool shows_missing_data = format.name == "text" && output.is_terminal();
   const ReportWriter write = format.open(output, options.flags.limit);
   analyzer.run([&](const Report& report) {
     write(report);

@@ -1,4 +1,4 @@
-#include <unistd.h>
+
 
 #include <memory>
 
@@ -37,8 +37,7 @@ void append(TopOptions& options) {
     output.check_replaceable();
   }
   const ReportWriter write = format.open(output, options.flags.limit);
-  const bool shows_missing_data =
-      format.name == "text" && output.is_standard() && isatty(STDOUT_FILENO) != 0;
+  const bool shows_missing_data = format.name == "text" && output.is_terminal();
   watch.run(options.count, {[&](const Analyzer::Interval& interval) {
               write(interval.report);
               reader.warn(interval.report.warnings, shows_missing_data);
@@ -48,8 +47,7 @@ void append(TopOptions& options) {
 
 void show_on_screen(TopOptions& options) {
   Query& query = options.flags.query;
-  std::vector<std::string> own_keys;
-  for (const Key* key : query.table.by) own_keys.emplace_back(key->name);
+  const std::vector<std::string> own_keys = names_of(query.table.by);
   for (const std::string& keys : View::keys_to_keep(own_keys))
     query.breakdowns.push_back(keys_named(keys));
   options.flags.default_to("vm,reason");

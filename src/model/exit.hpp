@@ -27,6 +27,13 @@ struct Phases {
   u64 runqueue = 0;
 };
 
+struct PhaseSpan {
+  enum class Phase : u8 { user, halted, runqueue };
+  u64 start;
+  u64 end;
+  Phase phase;
+};
+
 enum class Level : u8 { unknown, l1, l2 };
 
 // One kvm_exit with everything that its thread did until the next kvm_entry.

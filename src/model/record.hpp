@@ -75,6 +75,8 @@ struct Gap {
   u64 end;
   u64 lost_events;  // 0: unknown
   Cause cause;
+
+  bool is_damage() const { return cause == Cause::damaged || cause == Cause::unreadable; }
 };
 
 }  // namespace kvmscope

@@ -28,6 +28,9 @@ struct TimeStats {
   u64 p99 = 0;
   u64 p999 = 0;
   u64 max = 0;
+  // Where the p99 of another run of the same workload would lie. Both are 0 if it is not known.
+  u64 p99_low = 0;
+  u64 p99_high = 0;
 };
 
 struct TimeSplit {
@@ -189,6 +192,19 @@ struct LiveSummary {
   std::vector<OpenExit> open_exits;  // oldest first
 };
 
+// Exits over time, in a bounded number of columns.
+struct Activity {
+  struct Column {
+    Span span;
+    std::vector<u64> by_reason;
+    std::array<u64, 65> by_latency{};  // by the number of bits in the nanoseconds
+    bool has_gap = false;
+  };
+
+  std::vector<std::string> reasons;  // the most frequent first
+  std::vector<Column> columns;
+};
+
 struct Report {
   TraceSummary trace;
   std::optional<Span> interval;
@@ -204,7 +220,8 @@ struct Report {
   Stats total;
 
   std::optional<VcpuTime> vcpu_time;
-  std::vector<VcpuSummary> vcpus;  // on request
+  std::vector<VcpuSummary> vcpus;  // these two on request
+  std::optional<Activity> activity;
   std::optional<EmulationSummary> emulation;
   std::optional<ShadowPages> shadow_pages;
   std::optional<std::vector<HostFaults>> host_faults;

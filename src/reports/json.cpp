@@ -7,18 +7,6 @@
 namespace kvmscope {
 namespace {
 
-template <typename T, typename Convert>
-Json list(const std::vector<T>& items, Convert convert) {
-  Json array = Json::array();
-  for (const T& item : items) array.push_back(convert(item));
-  return array;
-}
-
-template <typename T, typename Convert>
-Json maybe(const std::optional<T>& value, Convert convert) {
-  return value ? convert(*value) : Json();
-}
-
 Json time_json(const TimeStats& time) {
   return {{"total", time.total},   {"min", time.min},   {"mean", time.mean},
           {"stddev", time.stddev}, {"p50", time.p50},   {"p90", time.p90},
@@ -31,6 +19,9 @@ void add_stats(const Stats& stats, const Report& report, Json& json) {
   json["per_second"] = or_null(stats.per_second);
   json["time_ns"] = maybe(stats.time, time_json);
   json["split_ns"] = maybe(stats.split, split_json);
+  json["p99_range_ns"] = maybe(stats.time, [](const TimeStats& time) {
+    return Json::array({time.p99_low, time.p99_high});
+  });
   json["reflected"] = or_null(stats.reflected);
   if (!report.has_histograms) return;
   json["histogram"] = list(stats.histogram, [](const Bucket& bucket) {
@@ -39,14 +30,7 @@ void add_stats(const Stats& stats, const Report& report, Json& json) {
 }
 
 Json row_json(const Row& row, const Report& report) {
-  Json key = Json::object();
-  Json names = Json::object();
-  for (size_t i = 0; i < row.key.size(); ++i) {
-    const Label& label = row.key[i];
-    key[report.by[i]] = label.is_number ? or_null(parse_number(label.value)) : or_null(label.value);
-    names[report.by[i]] = or_null(label.name);
-  }
-  Json json{{"key", key}, {"names", names}};
+  Json json = key_json(row.key, report.by);
   if (row.other) json["other"] = true;
   add_stats(row.stats, report, json);
   return json;
@@ -109,7 +93,6 @@ Json open_exit_json(const OpenExit& open) {
 }
 
 Json before_rows(const Report& report) {
-  const TraceSummary& trace = report.trace;
   Json json{{"schema", kJsonSchema}, {"type", report.interval ? "interval" : "report"}};
   if (report.interval) {
     json["start_ns"] = report.interval->start;
@@ -121,15 +104,7 @@ Json before_rows(const Report& report) {
     json["running_vms"] = live->running_vms;
     json["open_exits"] = list(live->open_exits, open_exit_json);
   }
-  json["trace"] = {{"format", trace.format},
-                   {"arch", trace.arch},
-                   {"kernel", or_null(trace.kernel)},
-                   {"clock", or_null(trace.clock)},
-                   {"duration_ns", or_null(trace.duration)},
-                   {"lost_events", trace.losses.lost_events},
-                   {"gaps", trace.losses.gaps},
-                   {"damaged", trace.losses.damaged},
-                   {"complete_from_ns", or_null(trace.complete_from)}};
+  json["trace"] = trace_json(report.trace);
   json["by"] = report.by;
   json["where"] = report.where;
   json["vms"] = report.vms;
@@ -152,24 +127,16 @@ Json after_rows(const Report& report) {
   });
   json["host_faults"] = report.host_faults ? list(*report.host_faults, faults_json) : Json();
   json["findings"] = list(report.findings, finding_json);
-  json["warnings"] = list(report.warnings, [](const Warning& warning) {
-    return Json{{"kind", warning.kind}, {"message", warning.message}};
-  });
+  json["warnings"] = list(report.warnings, warning_json);
   return json;
 }
 
 }  // namespace
 
-// Row by row: as one tree, 50,000 rows would take ten times the memory of the analysis.
 void write_json(const Report& report, bool /*is_first*/, Output& output) {
-  std::string head = dump(before_rows(report));
-  head.back() = ',';
-  output.write(head + "\"rows\":[");
-  for (const Row& row : report.rows) {
-    if (&row != report.rows.data()) output.write(",");
-    output.write(dump(row_json(row, report)));
-  }
-  output.write("]," + dump(after_rows(report)).substr(1) + "\n");
+  write_with_rows(
+      before_rows(report), report.rows, [&report](const Row& row) { return row_json(row, report); },
+      after_rows(report), output);
 }
 
 }  // namespace kvmscope

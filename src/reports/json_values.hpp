@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/output.hpp"
+#include "base/text.hpp"
 #include "model/report.hpp"
 
 namespace kvmscope {
@@ -16,6 +18,18 @@ Json or_null(const std::optional<T>& value) {
 }
 
 inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <typename T, typename Convert>
+Json list(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+template <typename T, typename Convert>
+Json maybe(const std::optional<T>& value, Convert convert) {
+  return value ? convert(*value) : Json();
+}
 
 inline Json to_json(const NamedValues& values) {
   Json object = Json::object();
@@ -37,9 +51,50 @@ inline Json split_json(const TimeSplit& split) {
           {"runqueue", or_null(split.runqueue)}};
 }
 
+inline Json trace_json(const TraceSummary& trace) {
+  return {{"format", trace.format},
+          {"arch", trace.arch},
+          {"kernel", or_null(trace.kernel)},
+          {"clock", or_null(trace.clock)},
+          {"duration_ns", or_null(trace.duration)},
+          {"lost_events", trace.losses.lost_events},
+          {"gaps", trace.losses.gaps},
+          {"damaged", trace.losses.damaged},
+          {"complete_from_ns", or_null(trace.complete_from)}};
+}
+
+inline Json key_json(const std::vector<Label>& labels, const std::vector<std::string>& by) {
+  Json key = Json::object();
+  Json names = Json::object();
+  for (size_t i = 0; i < labels.size(); ++i) {
+    key[by[i]] =
+        labels[i].is_number ? or_null(parse_number(labels[i].value)) : or_null(labels[i].value);
+    names[by[i]] = or_null(labels[i].name);
+  }
+  return {{"key", key}, {"names", names}};
+}
+
+inline Json warning_json(const Warning& warning) {
+  return {{"kind", warning.kind}, {"message", warning.message}};
+}
+
 // In ASCII, so that no name can steer a terminal. Invalid UTF-8 becomes U+FFFD.
 inline std::string dump(const Json& json) {
   return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+// One object, row by row: as one tree, 50,000 rows would take ten times the memory of the analysis.
+template <typename T, typename Convert>
+void write_with_rows(const Json& head, const std::vector<T>& rows, Convert convert,
+                     const Json& tail, Output& output) {
+  std::string text = dump(head);
+  text.back() = ',';
+  output.write(text + "\"rows\":[");
+  for (const T& row : rows) {
+    if (&row != rows.data()) output.write(",");
+    output.write(dump(convert(row)));
+  }
+  output.write("]," + dump(tail).substr(1) + "\n");
 }
 
 }  // namespace kvmscope

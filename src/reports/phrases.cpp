@@ -3,9 +3,23 @@
 #include <cctype>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {
+
+std::string describe_trace(const TraceSummary& trace) {
+  return fmt::format("{} ({}{})", trace.name, trace.arch,
+                     trace.kernel.empty() ? "" : ", Linux " + trace.kernel);
+}
+
+std::string join_values(const std::vector<Label>& key) {
+  std::vector<std::string> values;
+  for (const Label& label : key) {
+    if (!label.value.empty()) values.push_back(label.value);
+  }
+  return join(values, " ");
+}
 
 std::string describe_vcpu_time(const VcpuTime& time) {
   const u64 all = time.guest + time.exits + time.halted;

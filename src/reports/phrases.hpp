@@ -5,6 +5,9 @@
 
 namespace kvmscope {
 
+std::string describe_trace(const TraceSummary& trace);
+// The values that apply, with spaces between.
+std::string join_values(const std::vector<Label>& key);
 std::string describe_vcpu_time(const VcpuTime& time);
 std::string describe_open_exit(const OpenExit& open);
 // A row's share of the time that was not idle.

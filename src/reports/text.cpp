@@ -25,9 +25,7 @@ void print_overview(const Report& report, Page& page) {
                              static_cast<double>(report.interval->start) / 1e9,
                              static_cast<double>(report.interval->end) / 1e9, exits));
   } else {
-    page.paragraph("Trace:     ",
-                   fmt::format("{} ({}{})", trace.name, trace.arch,
-                               trace.kernel.empty() ? "" : ", Linux " + trace.kernel));
+    page.paragraph("Trace:     ", describe_trace(trace));
     page.paragraph("Exits:     ",
                    fmt::format("{}{}, from {}", format_count(report.total.count),
                                trace.duration ? " in " + format_duration(*trace.duration) : "",

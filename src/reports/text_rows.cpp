@@ -165,12 +165,9 @@ void print_histograms(const Report& report, Page& page) {
   for (const Row& row : report.rows) {
     const std::vector<Bucket>& buckets = row.stats.histogram;
     if (buckets.empty()) continue;
-    std::vector<std::string> title;
-    for (const Label& label : row.key) {
-      if (!label.value.empty()) title.push_back(label.value);
-    }
+
     page.line();
-    page.heading(fmt::format("{}: {}", row.other ? "[other]" : join(title, " "),
+    page.heading(fmt::format("{}: {}", row.other ? "[other]" : join_values(row.key),
                              count_of(row.stats.timed, "timed exit")));
     u64 tallest = 0;
     for (const Bucket& bucket : buckets) tallest = std::max(tallest, bucket.count);

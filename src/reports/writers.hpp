@@ -23,6 +23,7 @@ struct ReportFormat {
 void write_text(const Report& report, bool is_first, Output& output);
 void write_json(const Report& report, bool is_first, Output& output);
 void write_csv(const Report& report, bool is_first, Output& output);
+void write_html(const Report& report, bool is_first, Output& output);
 // Sums the intervals, and replaces the output with each.
 ReportWriter open_prometheus(Output& output, std::optional<size_t> limit);
 
@@ -40,6 +41,7 @@ inline constexpr auto kReportFormats = std::to_array<ReportFormat>({
     {"json", true, open_plain<write_json>},
     {"csv", true, open_plain<write_csv>},
     {"prometheus", false, open_prometheus},
+    {"html", false, open_plain<write_html>},
 });
 
 }  // namespace kvmscope

@@ -63,8 +63,13 @@ def guest_files():
     yield from (b"port=0x3f8:W,1", b"1.5ms", "> 00-0f : a\n".encode("utf-16"))
 
 
+def saved_reports():
+    report = (TRACES / "report-1.json").read_bytes()
+    yield from (report, b"\xef\xbb\xbf" + report, report.decode().encode("utf-16"), b'{"schema": 1}\n{}')
+
+
 SEEDS = {"trace_dat": trace_dats, "perf_data": perf_files, "text": texts, "event_format": event_formats,
-         "guest_files": guest_files}
+         "guest_files": guest_files, "saved_report": saved_reports}
 
 
 def write_seeds(target, folder):

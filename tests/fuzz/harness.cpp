@@ -4,31 +4,40 @@
 
 #include "analysis/analyzer.hpp"
 #include "analysis/event_lister.hpp"
+#include "analysis/timeline.hpp"
 #include "decoders/kvm_grammar.hpp"
 #include "reports/listing_writers.hpp"
+#include "reports/perfetto.hpp"
 #include "reports/writers.hpp"
 
 namespace kvmscope {
 namespace {
 
 Source open_content(Bytes content, bool keep_text) {
-  File file(memfd_create("input", MFD_CLOEXEC), "input");
-  file.write(content);
-  return open_source(std::move(file), {make_kvm_grammar(""), keep_text});
+  return open_source(file_with(content), {make_kvm_grammar(""), keep_text});
 }
 
 }  // namespace
+
+File file_with(Bytes content) {
+  File file(memfd_create("input", MFD_CLOEXEC), "input");
+  file.write(content);
+  return file;
+}
 
 void read_as_trace(Bytes content, bool (*wanted)(std::string_view start)) {
   if (!wanted(as_text(content))) return;
   Output output("/dev/null");
   try {
-    if (content.size() % 3 != 0) {
-      Query query{.table = {}, .histogram = true};
+    if (content.size() % 7 == 0) {
+      PerfettoWriter writer(output, [](const Warning& /*warning*/) {});
+      Timeline(open_content(content, false), {}, writer).run();
+    } else if (content.size() % 3 != 0) {
+      Query query{.table = {}, .histogram = true, .by_vcpu = true, .over_time = true};
       for (const char* key : {"vm", "insn", "reason", "detail"})
         query.table.by.push_back(&key_named(key));
       Analyzer(open_content(content, false), {}, query).run([&](const Report& report) {
-        for (const ReportFormat& format : kReportFormats) format.write(report, true, output);
+        for (const ReportFormat& format : kReportFormats) format.open(output, {})(report);
       });
     } else {
       const ListQuery query{

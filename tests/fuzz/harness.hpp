@@ -1,9 +1,11 @@
 // What the fuzz targets share: any input must end in a report or in an Error.
 #pragma once
 
-#include "base/bytes.hpp"
+#include "base/file.hpp"
 
 namespace kvmscope {
+
+File file_with(Bytes content);
 
 // Runs `report` and `events` on a trace. Other formats than `wanted` are skipped, so that each
 // target stays with its parser.

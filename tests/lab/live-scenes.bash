@@ -150,7 +150,8 @@ scene_service() {
   mount -t cgroup2 none /sys/fs/cgroup
   for path in /tmp /var/tmp /var/lib/prometheus; do mount -t tmpfs scratch "$path"; done
   mkdir "$folder"
-  sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|' /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
+  sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|; /^Restart=/a StandardError=append:/run/work/service.stderr' \
+    /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
   chmod 666 /dev/kvm
   cp "$(command -v known_guest)" /run/bin/firecracker
   setpriv --reuid 1000 --regid 1000 --clear-groups /run/bin/firecracker --id=unit -s 50000 1 1000000000 2>/dev/null &

@@ -1,0 +1,45 @@
+// What a timeline is drawn from. Times count from the start of the trace.
+#pragma once
+
+#include "model/report.hpp"
+
+namespace kvmscope {
+
+struct TrackId {
+  u32 process;
+  u32 thread;
+
+  auto operator<=>(const TrackId&) const = default;
+};
+
+struct Slice {
+  struct Part {
+    std::string_view phase;
+    u64 start;
+    u64 end;
+  };
+
+  TrackId track;
+  ExitSummary exit;
+  std::string symbol;
+  std::vector<Part> parts;  // in order, and apart; the rest is the kernel's
+};
+
+struct Marker {
+  std::string_view kind;
+  std::string name;
+  u64 time;
+  std::optional<TrackId> track;  // nothing: all of them
+  NamedValues details;
+};
+
+class TimelineWriter {
+ public:
+  virtual ~TimelineWriter() = default;
+  // Before anything is on it.
+  virtual void name_track(TrackId track, const std::string& vm, const std::string& vcpu) = 0;
+  virtual void add(const Slice& slice) = 0;
+  virtual void add(const Marker& marker) = 0;
+};
+
+}  // namespace kvmscope
