@@ -42,6 +42,8 @@ subdir('src')
 
 kvmscope = executable('kvmscope', cli_sources, dependencies: [core, cli11], install: true)
 
+executable('as_recording', 'bench/as_recording.cpp', dependencies: core, build_by_default: false)
+
 subdir('tests')
 
 install_man(
@@ -53,3 +55,4 @@ install_man(
   'man/kvmscope-report.1',
   'man/kvmscope-top.1',
 )
+install_data('docs/schema.json')

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/units.hpp"
+
 namespace kvmscope {
 namespace {
 
@@ -18,6 +20,10 @@ void add_column(const Activity::Column& part, Activity::Column& sum) {
 
 }  // namespace
 
+void ActivityLog::begin(u64 time) {
+  if (!std::exchange(has_begun_, true)) start_ = std::max(start_, time);
+}
+
 Activity::Column& ActivityLog::column_at(u64 time) {
   const u64 offset = time - std::min(time, start_);
   for (; offset >> width_bits_ >= kColumns; ++width_bits_) {
@@ -29,6 +35,7 @@ Activity::Column& ActivityLog::column_at(u64 time) {
 }
 
 void ActivityLog::add(const Exit& exit) {
+  begin(exit.time);
   const u64 key = exit.reason.packed();
   u32 reason = reasons_.find(&key);
   if (reason == FlatIndex::kAbsent)
@@ -40,13 +47,15 @@ void ActivityLog::add(const Exit& exit) {
 }
 
 void ActivityLog::add_gap(u64 start, u64 end) {
+  begin(start);
   column_at(end);
   for (Activity::Column* column = &column_at(start); column <= &column_at(end); ++column)
     column->has_gap = true;
 }
 
-Activity ActivityLog::summarize(Span span, const Naming& naming) const {
-  const u64 length = span.end - span.start;
+Activity ActivityLog::summarize(u64 trace_start, u64 end, const Naming& naming) const {
+  const u64 length = std::max<u64>(end - std::min(end, start_), 1);
+  const Span span{start_ - trace_start, saturating_add(start_ - trace_start, length)};
   ActivityLog whole = *this;
   const auto used =
       static_cast<size_t>(&whole.column_at(start_ + length) - whole.columns_.data()) + 1;

@@ -150,8 +150,7 @@ Report Analyzer::summarize(Span span) {
   if (time.guest + time.exits + time.halted > 0) report.vcpu_time = time;
   report.vcpus = period_.vcpus.summarize(naming);
   if (activity_ && end > start)
-    report.activity =
-        activity_->summarize({pipeline_.since_start(start), pipeline_.since_start(end)}, naming);
+    report.activity = activity_->summarize(pipeline_.start(), end, naming);
   if (coverage.has(EventKind::emulation)) period_.emulation.summarize(naming, report);
   period_.memory.summarize(coverage, naming.threads(), report);
   findings_.summarize(report);

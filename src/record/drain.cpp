@@ -13,7 +13,7 @@ namespace {
 
 // One thread compresses about 500 MB/s, and a CPU at a million exits a second makes 200.
 constexpr size_t kCpusPerWorker = 4;
-constexpr size_t kChunkSize = 128 * kKiB;
+
 // poll() is silent until a buffer is a quarter full, so a quiet guest's events are fetched on a
 // timer. It also bounds what a killed recorder leaves in the kernel.
 constexpr u64 kSweepPeriod = 200 * kMillisecond;

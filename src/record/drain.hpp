@@ -11,6 +11,8 @@ namespace kvmscope {
 
 class Drain {
  public:
+  static constexpr size_t kChunkSize = 128 * kKiB;
+
   // Starts the threads, each of which serves a few CPUs.
   Drain(const Instance& instance, RecordingFile& file);
   Drain(const Drain&) = delete;

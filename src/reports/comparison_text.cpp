@@ -110,6 +110,7 @@ void write_comparison_text(const Comparison& comparison, Output& output) {
                           count_of(comparison.omitted_rows, "more row")));
   print_split(comparison, heading, page);
   page.line();
+  page.line("TIME/s is the change in the time spent each second, and PER EXIT that in each exit.");
   page.line("~ marks a change that is too small, for its number of samples, to mean anything.");
   if (!comparison.gate) return;
   page.line();

@@ -1,8 +1,10 @@
-"""Runs kvmscope as a user would. Every report is checked for the sums that must always hold."""
+"""Runs kvmscope as a user would. All JSON is checked for its schema, and for the sums that must hold."""
 import json
 import os
 import subprocess
 from pathlib import Path
+
+from schema import check_schema
 
 ROOT = Path(__file__).resolve().parents[2]
 TRACES = ROOT / "tests" / "traces"
@@ -26,8 +28,8 @@ def check_sums(report):
 
 def checked_objects(output):
     objects = [json.loads(line) for line in output.splitlines()]
+    check_schema(objects)
     for item in objects:
-        assert item["schema"] == 1
         if item["type"] in ("report", "interval"):
             check_sums(item)
     return objects

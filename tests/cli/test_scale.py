@@ -40,3 +40,12 @@ def test_a_million_distinct_values_fit_in_256_mib(scope):
         assert report["total"]["count"] == EXITS
         assert report["total"]["time_ns"]["total"] == sum(DURATIONS) * EXITS // 3
         assert kinds(report["warnings"]) == ["too_many_groups"]
+
+
+@pytest.mark.memory
+def test_a_long_timeline_takes_no_memory_and_warns_of_its_size(scope):
+    symbols = scope.save(b"0000000000000010 T " + b"f" * 200 + b"\n0000000001000000 T end\n")
+    path = scope.save(Distinct(recorded=["kvm_exit", "kvm_entry"]))
+    result = subprocess.run(["time", "-f", "%M", KVMSCOPE, "events", path, "--format", "perfetto", "--symbols",
+                             symbols, "-o", "/dev/null"], capture_output=True, check=True, text=True)
+    assert result.stderr.count("too large for a viewer") == 1 and int(result.stderr.split()[-1]) < 32 * 1024

@@ -138,3 +138,16 @@ idt_pointer:
 	.long idt
 no_idt:
 	.fill 6
+
+# Makes events as fast as it can: 1000 reads of an MSR, which KVM handles itself.
+	.org 0x600
+flood:
+	mov $0x1fc, %ecx
+	mov $100, %esi
+1:	.rept 10
+	rdmsr
+	.endr
+	dec %esi
+	jnz 1b
+	hlt
+	jmp flood

@@ -17,8 +17,9 @@ __asm__(".pushsection .rodata\nguest_begin: .incbin \"guest.bin\"\nguest_end:\n.
 
 enum { kLoadAddress = 0x1000, kGuestSpacing = 0x100, kMemory = 1 << 20, kMostVcpus = 64 };
 enum { kSlowPort = 0x512, kRoundPort = 0x513, kPopcntLength = 5 };
-enum Guest { kKnown, kHalt, kTriple, kNested, kGuestCount };
-static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested"};
+enum Guest { kKnown, kHalt, kTriple, kNested, kFlood = 6, kGuestCount };
+static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested",
+                                                     "",      "",     "flood"};
 
 static int kvm, vm, guest, restarts;
 static long rounds, slow_us;

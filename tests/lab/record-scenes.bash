@@ -68,6 +68,11 @@ scene_phases() {
   cp "$GUEST_ELF" guest.elf
 }
 
+scene_delays() {
+  record quick -- known_guest -s 1000 1 60
+  record delayed -- known_guest -s 10000 1 60
+}
+
 scene_kill() {
   mkdir "$tracefs/instances/someone-else" "$tracefs/instances/kvmscope-notes"
   start_endless_guest -s 50000

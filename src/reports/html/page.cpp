@@ -22,11 +22,11 @@ std::string overview(const Report& report) {
                   count_of(report.total.count, "exit"),
                   trace.duration ? " in " + format_duration(*trace.duration) : "",
                   count_of(report.vcpu_threads, "vCPU thread"));
-  if (!report.vms.empty()) html += " of " + escape(join(report.vms, ", "), 120);
+  if (!report.vms.empty()) html += " in " + escape(join(report.vms, ", "), 120);
   if (!report.where.empty()) html += ", where " + escape(join(report.where, " and "), kSentence);
   html += ".";
   if (report.vcpu_time)
-    html += " Their time: " + escape(describe_vcpu_time(*report.vcpu_time)) + ".";
+    html += " vCPU time: " + escape(describe_vcpu_time(*report.vcpu_time)) + ".";
   html += "</p>";
   for (const Warning& warning : report.warnings) {
     if (html.size() < kMostNoteBytes / 4)

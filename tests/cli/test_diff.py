@@ -1,0 +1,149 @@
+import gzip
+import json
+import random
+
+import pytest
+
+from builder import MS, US, Trace
+from driver import TRACES, kinds, rows
+from lab_results import recorded
+from stories import ARM64
+
+IO, CPUID, HLT = "IO_INSTRUCTION", "CPUID", "HLT"
+
+
+def run_of(*kinds_of_exit, seconds=1, thread=10):
+    """Each is (reason, durations). The trace lasts exactly `seconds`."""
+    trace = Trace().on(thread=thread, comms={thread: b"vmm"})
+    for reason, durations in kinds_of_exit:
+        for duration in durations:
+            trace.pair(reason, duration)
+    return trace.at(seconds * 1000 * MS).event("kvm_fpu", load=1)
+
+
+def diff(scope, *arguments, **options):
+    (result,) = scope.lines("diff", *arguments, **options)
+    return result
+
+
+def failures(scope, before, after, *arguments):
+    result = scope.run("diff", before, after, "--json", *arguments, status=(0, 3))
+    found = [(*item["key"].values(), item["measure"]) for item in json.loads(result.stdout)["gate"]["failures"]]
+    assert (result.returncode == 3) == bool(found) and all(row in result.stderr for row, _ in found)
+    return found
+
+
+def test_runs_of_different_lengths_compare_by_rate(scope):
+    before = run_of((30, [10 * US] * 200), (10, [US] * 100), (12, [50 * US] * 10))
+    after = run_of((30, [30 * US] * 400), (10, [US] * 600), (31, [US] * 2), seconds=2)
+    result = diff(scope, before, after)
+    assert [(row["key"]["reason"], row["status"]) for row in result["rows"]] == [
+        (IO, "both"), (HLT, "vanished"), (CPUID, "both"), ("MSR_READ", "new")]
+    found = rows(result)
+    assert found[IO]["per_second"] == {"before": 200, "after": 200, "change": 0, "significant": False}
+    assert found[IO]["mean_ns"] == {"before": 10 * US, "after": 30 * US, "change": 2, "significant": True}
+    assert found[IO]["time_ns_per_second"]["after"] == 6 * MS and found[IO]["p99_ns"]["significant"]
+    assert (found[CPUID]["per_second"]["change"], found[CPUID]["per_second"]["significant"]) == (2, True)
+    assert found[HLT]["mean_ns"]["after"] is None and found[HLT]["per_second"]["after"] == 0
+    assert not found["MSR_READ"]["per_second"]["significant"] and result["gate"] is None
+    assert diff(scope, before, after, "-k", "count", "--limit", "1")["rows"][0]["key"] == {"reason": CPUID}
+    text = scope.text("diff", before, after)
+    assert "+200%" in text and " new " in text and " gone " in text and max(map(len, text.splitlines())) <= 100
+
+
+def test_the_time_split(scope):
+    def with_vmm_time(time):
+        trace = Trace()
+        for _ in range(10):
+            trace.exit(30).wait(US).to_vmm(2).wait(time).event("kvm_fpu", load=1).wait(US).entry()
+        return trace
+
+    split = diff(scope, with_vmm_time(5 * US), with_vmm_time(9 * US))["rows"][0]["mean_split_ns"]
+    assert [(phase["before"], phase["after"]) for phase in split.values()] == [
+        (2 * US, 2 * US), (5 * US, 9 * US), (None, None), (None, None)]
+
+
+def test_the_gate(scope):
+    before = run_of((30, [10 * US] * 200), (10, [US] * 1000))
+    after = run_of((30, [11 * US] * 900), (10, [US] * 960 + [2 * US] * 40), (12, [US]))
+    assert failures(scope, before, after, "--fail-above", "10%") == [(CPUID, "p99")]
+    assert failures(scope, before, after, "--fail-above", "9.9") == [(IO, "mean"), (IO, "p99"), (CPUID, "p99")]
+    assert failures(scope, before, after, "--fail-above", "10%", "--fail-on", "rate,new", "--limit", "1") == [
+        (IO, "rate"), (CPUID, "p99"), (HLT, "new")]
+    assert failures(scope, before, after, "--fail-above", "10%", "--fail-on", "mean") == []
+    assert failures(scope, before, after, "--fail-on", "new") == [(HLT, "new")]
+    assert failures(scope, after, before, "--fail-above", "0%") == []
+
+
+@pytest.mark.parametrize("samples", [3, 8, 200, 3000])
+def test_chance_does_not_trip_the_gate(scope, samples):
+    chance = random.Random(samples)
+
+    def draw():
+        # One exit in a hundred is slow, so the p99 flips between two values.
+        return [int(chance.gauss(10 * US, 2 * US)) + (MS if chance.random() < 0.01 else 0) for _ in range(samples)]
+
+    before, after = (run_of(*((reason, draw()) for reason in (10, 30, 31, 32, 48, 49))) for _ in range(2))
+    assert failures(scope, before, after, "--fail-above", "1%") == []
+    assert "~" in scope.text("diff", before, after).split("\n\n")[1]
+
+
+@pytest.mark.parametrize("saved_as", [
+    str.encode, lambda text: text.encode("utf-16"), lambda text: text.encode("utf-8-sig"),
+    lambda text: json.dumps(json.loads(text), indent=2, sort_keys=True).replace("\n", "\r\n").encode(),
+    lambda text: gzip.compress(text.encode())])
+def test_a_saved_report_compares_as_its_trace_does(scope, recording, saved_as):
+    before, after = recording("svm-6.12-known.dat"), recording("svm-6.1-known-v6.dat")
+    saved = saved_as(scope.text("report", before, "--by", "reason,port,vcpu", "--json"))
+    wanted = diff(scope, before, after, "--by", "reason,port,vcpu")["rows"]
+    assert diff(scope, saved, after)["rows"] == wanted == diff(scope, "-", after, input=saved)["rows"]
+    assert len(diff(scope, saved, after, "--by", "vcpu,port,reason")["rows"]) == len(wanted)
+
+
+def test_a_report_of_schema_1_still_opens(scope, recording):
+    result = diff(scope, TRACES / "report-1.json", recording("svm-6.12-known.dat"), "--fail-above", "0")
+    assert {key: row["count"]["before"] for key, row in rows(result).items()} == {
+        "0x510:W": 1000, "0x511:R": 400, "0x512:W": 200}
+    assert {row["mean_ns"]["change"] for row in result["rows"]} == {0}
+
+
+def test_a_vm_matches_under_another_pid(scope):
+    result = diff(scope, run_of((30, [US])), run_of((30, [US]), thread=20), "--by", "vm")
+    assert [(row["key"]["vm"], row["status"]) for row in result["rows"]] == [("vmm", "both")]
+
+
+def test_rows_that_were_cut_are_unknown_and_not_new(scope):
+    trace = run_of((30, [US] * 2), (10, [US]))
+    saved = scope.text("report", trace, "--json", "--limit", "1").encode()
+    result = diff(scope, saved, trace, "--fail-on", "new")
+    assert rows(result)[CPUID]["status"] == "unknown" and kinds(result["warnings"]) == ["cut_rows"]
+
+
+def test_warnings(scope, recording):
+    arm64 = Trace(layouts=ARM64).event("kvm_exit", ret=0).wait(US).event("kvm_entry")
+    assert kinds(diff(scope, run_of((30, [US])), arm64)["warnings"]) == ["different_arch"]
+    lossy, whole = recording("svm-6.12-lossy.dat"), recording("svm-6.12-known.dat")
+    for sides in ((lossy, whole), (whole, scope.text("report", lossy, "--json").encode())):
+        assert "23,556 events lost" in scope.run("diff", *sides, "--strict", status=3).stderr
+
+
+@pytest.mark.parametrize("edit, arguments, status, cause", [
+    (str, ["--by", "msr"], 1, "was saved with --by port"), (str, ["--where", "vcpu=0"], 1, "saved without --where"),
+    (str, ["--fail-above", "10,5%"], 2, "needs a percentage"), (str, ["--fail-on", "rate"], 2, "needs a threshold"),
+    (str, ["--fail-on", "speed"], 2, "takes mean"), (lambda text: text * 2, [], 1, "without -I"),
+    (lambda text: text[:500], [], 1, "as a saved report"),
+    (lambda text: text.replace('"schema":1', '"schema":2'), [], 1, "newer kvmscope"),
+    (lambda text: text.replace('"count":400', '"count":-4'), [], 1, '"count" is no count')])
+def test_errors_name_their_cause(scope, edit, arguments, status, cause):
+    saved = edit((TRACES / "report-1.json").read_text()).encode()
+    assert cause in scope.error("diff", saved, run_of((30, [US])), *arguments, status=status)
+
+
+@pytest.mark.lab
+def test_a_slower_port_comes_first_and_trips_the_gate(scope, lab):
+    quick, delayed = recorded(lab, "quick"), recorded(lab, "delayed")
+    result = diff(scope, quick, delayed, "--by", "port", "--fail-above", "10%", status=3)
+    assert result["rows"][0]["key"] == result["gate"]["failures"][0]["key"] == {"port": "0x512:W"}
+    user = result["rows"][0]["mean_split_ns"]["user"]
+    assert user["after"] - user["before"] > 6 * MS
+    assert failures(scope, delayed, delayed, "--by", "port", "--fail-above", "0%", "--fail-on", "rate,new") == []

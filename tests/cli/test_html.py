@@ -1,0 +1,128 @@
+"""The page, in Debian's headless Chromium."""
+import collections
+import random
+import re
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from builder import MS, Trace
+from driver import rows
+
+# Each row as [class, label, whether it is visible, figures...].
+TABLE = """return [...document.querySelectorAll('#exits tbody tr')].map(row => [
+    row.className, row.cells[0].firstChild.textContent, row.offsetHeight > 0,
+    ...[...row.querySelectorAll('td')].map(cell => cell.dataset.value ? Number(cell.dataset.value) : null)])"""
+TIPS = "return [...document.querySelectorAll(arguments[0] + ' title')].map(title => title.textContent).join('\\n')"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update", "window-size=1400,1000"):
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options) as chrome:
+        yield chrome
+
+
+@pytest.fixture
+def load(scope, browser):
+    def load_page(*arguments):
+        scope.run("report", *arguments, "--format", "html", "-o", "page.html")
+        browser.get((scope.folder / "page.html").as_uri())
+        return (scope.folder / "page.html").stat().st_size
+
+    yield load_page
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def click(browser, label):
+    browser.find_element("xpath", f"//table[@id='exits']//button[text()='{label}']").click()
+
+
+def visible(browser, kind):
+    return [row for row in browser.execute_script(TABLE) if row[0] == kind and row[2]]
+
+
+def counted(text, pattern):
+    return sum(int(count.replace(",", "")) for count in re.findall(pattern, text))
+
+
+@pytest.mark.parametrize("name", ["svm-6.12-known.dat", "arm64-6.1-linux-boot.dat", "svm-6.1-two-qemus.dat"])
+def test_the_numbers_are_the_json_reports(scope, recording, load, browser, name):
+    load(recording(name))
+    report = scope.report(recording(name))
+    wanted = {**rows(report), **rows(scope.report(recording(name), "--by", "reason,detail"))}
+    seen, details = collections.Counter(), collections.Counter()
+    for kind, label, _, count, _, total, _, *figures in browser.execute_script(TABLE):
+        if kind == "group":
+            reason, seen[label] = label, count
+        else:
+            details[reason] += count
+        if "rest" not in kind:
+            row = wanted[reason if kind == "group" else (reason, None if label == "(no detail)" else label)]
+            times = row["time_ns"] or collections.defaultdict(lambda: None)
+            assert [count, total, *figures[:4]] == [row["count"], *map(times.get, "total mean p50 p99 max".split())]
+            assert figures[4:8] == list((row["split_ns"] or dict.fromkeys(range(4))).values())
+    assert set(seen) == set(rows(report)) and all(seen[reason] == count for reason, count in details.items())
+    assert counted(browser.execute_script(TIPS, "#rates"), r"\(([\d,]+) exit") == report["total"]["count"]
+    for part in ("#latencies", "#exits tfoot"):
+        assert counted(browser.execute_script(TIPS, part), r"([\d,]+) exits? of") == report["total"]["timed"]
+    assert len(browser.find_elements("css selector", "#vcpus tbody tr")) == len(scope.counts(recording(name), "thread"))
+    assert browser.find_element("tag name", "h2").text == "Findings"
+    shown = [finding.text for finding in browser.find_elements("class name", "finding")]
+    assert all(finding["message"] in text for finding, text in zip(report["findings"], shown, strict=True))
+
+
+def test_sorting_drilling_down_and_hovering(recording, load, browser):
+    load(recording("svm-6.12-known.dat"))
+    assert visible(browser, "detail") == [] and "popcnt" in browser.find_element("id", "failures").text
+    click(browser, "io")
+    assert [(row[1], row[3]) for row in visible(browser, "detail")] == [
+        ("0x510:W", 1000), ("0x511:R", 400), ("0x512:W", 200)]
+    click(browser, "mean")
+    means = [row[7] for row in visible(browser, "group")]
+    assert means == sorted(means, reverse=True) and visible(browser, "detail")[0][1] == "0x512:W"
+    click(browser, "mean")
+    assert [row[7] for row in visible(browser, "group")] == means[::-1]
+    click(browser, "reason / detail")
+    assert [row[1] for row in visible(browser, "group")] == ["cpuid", "hlt", "interrupt", "io", "msr", "npf"]
+    click(browser, "io")
+    assert visible(browser, "detail") == []
+    probe = browser.find_elements("css selector", "#rates .probe")[10]
+    browser.execute_script("arguments[0].scrollIntoView()", probe)
+    webdriver.ActionChains(browser).move_to_element(probe).perform()
+    assert re.search(r"io: [\d.k]+/s", browser.find_element("id", "tip").text)
+
+
+def test_names_stay_text(scope, load, browser):
+    attack = "</title></script><img/src=x/onerror=alert(1)>'\"&amp;"
+    trace = Trace().on(comms={10: b"<b id=x>\x1b\xff"}).exit(49).emulate("0f 10 07", failed=1).wait(MS).entry()
+    load(trace, "--symbols", scope.save(f"0000000000001000 T {attack}\n0000000000002000 T end\n".encode()),
+         "--by", "vm,symbol")
+    assert browser.find_elements("css selector", "img, #x") == []
+    assert visible(browser, "group")[0][1] == rf"<b id=x>\x1b\xff:10 {attack}"
+
+
+def test_the_page_stays_under_2_mb(load, browser):
+    chance, trace = random.Random(1), Trace()
+    trace.comms = {thread: b"<" * 15 for thread in range(10, 400)}
+    for number in range(12000):
+        trace.on(thread=chance.randrange(10, 400))
+        trace.exit(chance.choice([30, chance.randrange(600)]), rip=number, info1=number << 16)
+        trace.emulate("0f 10 07", failed=1, rip=number).wait(2 ** chance.randrange(40)).entry()
+    for arguments in ([], ["--by", "vm,rip"], ["--max-groups", "700"]):
+        assert 500_000 < load(trace, *arguments) < 2_000_000
+        assert browser.find_element("css selector", "#exits .total td").text == "12,000"
+
+
+@pytest.mark.parametrize("trace, words", [
+    (Trace().exit(10), "No exit is timed"), (Trace().on(clock="counter").pair(10), "no times to draw"),
+    (Trace().pair(10).lose(5).pair(10), "5 events lost"), (Trace().entry().wait(MS).entry(), "There are no exits")])
+def test_traces_that_lack_something(load, browser, trace, words):
+    load(trace)
+    assert words in browser.find_element("tag name", "body").text
