@@ -9,10 +9,20 @@ project(
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wconversion', '-Wsign-conversion', '-Wshadow', language: 'cpp')
-# GCC 12 sees overlaps in plain string concatenation (its bug 105329).
+# GCC 12 sees overlaps and overruns in plain string concatenation (its bug 105329).
 if cpp.get_id() == 'gcc' and cpp.version().version_compare('<13')
-  add_project_arguments('-Wno-restrict', language: 'cpp')
+  add_project_arguments(
+    ['-Wno-restrict', '-Wno-array-bounds', '-Wno-stringop-overflow', '-Wno-stringop-overread'],
+    language: 'cpp',
+  )
 endif
+
+# A vector load of fields that were just stored one by one stalls, and the hot loop is full of such.
+# With Spectre mitigations, an indirect jump is predicted only to go where it went last time.
+add_project_arguments(
+  cpp.get_supported_arguments('-fno-tree-vectorize', '-fno-tree-slp-vectorize', '-fno-jump-tables'),
+  language: 'cpp',
+)
 
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-D_GLIBCXX_ASSERTIONS', language: 'cpp')

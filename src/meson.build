@@ -28,6 +28,7 @@ core_sources = files(
   'base/data_table.cpp',
   'base/file.cpp',
   'base/output.cpp',
+  'base/read_ahead.cpp',
   'base/text.cpp',
   'base/text_file.cpp',
   'base/units.cpp',
@@ -136,7 +137,13 @@ else
 endif
 
 core = declare_dependency(
-  link_with: static_library('core', core_sources, embedded_tables, dependencies: libraries),
+  link_with: static_library(
+    'core',
+    core_sources,
+    embedded_tables,
+    cpp_pch: 'pch/common.hpp',
+    dependencies: libraries,
+  ),
   include_directories: '.',
   dependencies: libraries,
 )

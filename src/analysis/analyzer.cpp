@@ -44,25 +44,41 @@ Analyzer::Period Analyzer::new_period() const {
   return period;
 }
 
-void Analyzer::on_exit(const Exit& exit) {
-  if (!in_window_) return;
+template <bool IsPlain>
+[[gnu::always_inline]] inline void Analyzer::count(const Exit& exit) {
   Naming& naming = pipeline_.naming();
   Filter& filter = pipeline_.filter();
   period_.exits += exit.happened ? 1 : 0;
-  period_.with_pid += exit.pid != 0 ? 1 : 0;
-  if (!filter.passes_thread(exit, naming)) return;
+  period_.pids |= exit.pid;
+  if (!IsPlain && !filter.passes_thread(exit, naming)) return;
   // A loop or a death shows only in all of a vCPU's exits, so conditions on exits do not apply.
   findings_.see(exit);
   add_time(exit, period_.vcpu_time);
-  if (query_.by_vcpu) period_.vcpus.add(exit);
-  if (!filter.passes_exit(exit, naming)) return;
+  if (!IsPlain && query_.by_vcpu) period_.vcpus.add(exit);
+  if (!IsPlain && !filter.passes_exit(exit, naming)) return;
   period_.emulation.add_attempts(exit.emulations);
   if (!exit.happened) return;
   ++period_.selected;
-  if (activity_) activity_->add(exit);
   period_.table.add(exit, naming);
+  if (IsPlain) return;
+  if (activity_) activity_->add(exit);
   for (Table& table : period_.breakdowns) table.add(exit, naming);
   if (naming.symbols().were_given() && naming.symbol_at(exit.rip)) ++period_.with_symbol;
+}
+
+void Analyzer::count_with_extras(const Exit& exit) {
+  if (in_window_) count<false>(exit);
+}
+
+void Analyzer::on_exit(const Exit& exit) {
+  if (!is_plain_) return count_with_extras(exit);
+  count<true>(exit);
+}
+
+void Analyzer::enter_window() {
+  in_window_ = true;
+  is_plain_ = pipeline_.filter().empty() && !query_.by_vcpu && !activity_ &&
+              query_.breakdowns.empty() && !pipeline_.naming().symbols().were_given();
 }
 
 void Analyzer::on_failure(const Exit& exit, const EmulationFailure& failure) {
@@ -119,7 +135,7 @@ void Analyzer::explain_shortfalls(Report& report) {
     warn("no_exits", "kvm:kvm_exit was not recorded. Record it, and kvm:kvm_entry for the times");
   } else if (period_.exits == 0) {
     warn("no_exits", "there are no exits: no traced vCPU ran, or this KVM backend logs none");
-  } else if (report.total.count == 0 && period_.with_pid == 0 && asks_for_pid(report)) {
+  } else if (report.total.count == 0 && period_.pids == 0 && asks_for_pid(report)) {
     warn("no_match",
          "this trace has no process ids, only thread ids. Use --by thread or --where thread=N");
   } else if (period_.selected == 0) {
@@ -165,7 +181,7 @@ Report Analyzer::cut(u64 start, u64 end) {
 }
 
 void Analyzer::read_until(u64 time) {
-  in_window_ = true;
+  enter_window();
   pipeline_.run_until(time);
   if (time == kNever) pipeline_.finish();
 }
@@ -207,7 +223,7 @@ void Analyzer::run(const std::function<void(const Report&)>& deliver) {
   Merge& merge = pipeline_.merge();
   u64 start = pipeline_.window_start();
   pipeline_.run_until(start);
-  in_window_ = true;
+  enter_window();
   const u64 step = query_.interval > 0 ? query_.interval : kNever;
   while (true) {
     const u64 end = std::min(saturating_add(start, step), pipeline_.window_end());

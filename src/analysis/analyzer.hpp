@@ -47,7 +47,7 @@ class Analyzer final : private ExitSink {
     MemoryLog memory{};
     VcpuTime vcpu_time{};
     u64 exits = 0;
-    u64 with_pid = 0;
+    u32 pids = 0;  // all of them, or-ed
     u64 selected = 0;
     u64 with_symbol = 0;
   };
@@ -56,6 +56,10 @@ class Analyzer final : private ExitSink {
   void on_failure(const Exit& exit, const EmulationFailure& failure) override;
   void on_other(const Event& event) override;
 
+  template <bool IsPlain>
+  void count(const Exit& exit);
+  [[gnu::noinline]] void count_with_extras(const Exit& exit);
+  void enter_window();
   Period new_period() const;
   Report summarize(Span span);
   Report cut(u64 start, u64 end);
@@ -68,6 +72,7 @@ class Analyzer final : private ExitSink {
   Period period_;
   std::optional<ActivityLog> activity_;
   bool in_window_ = false;
+  bool is_plain_ = false;  // in the window, with no filter and nothing extra to collect
 };
 
 }  // namespace kvmscope

@@ -36,32 +36,39 @@ void Batch::keep_raw(const Record& record, Event& event) {
   raw_.insert(raw_.end(), record.data, record.data + record.size);
 }
 
-void Batch::add_records(std::span<const Record> records) {
-  if (records.empty()) return;
+void Batch::mark_damaged(const Record& record, Event& event) {
+  event.kind = EventKind::gap;
+  event.gap = {saturating_add(record.time, 1), 0, Gap::Cause::damaged};
+  if (warnings_.empty())
+    add_warning(
+        {"damaged", fmt::format("CPU {}: an event is too short or has no format", record.cpu)});
+}
+
+template <bool KeepRaw>
+Event* Batch::decode(std::span<const Record> records, Event* out) {
   const Decoder& decoder = *options_.decoder;
-  const bool wants_raw = options_.keep_raw;
-  const u8 instance = instance_;
-  const auto start = [instance](Event& event, const Record& record) -> Event& {
+  const auto start = [instance = instance_](Event& event, const Record& record) -> Event& {
     event.time = record.time;
     event.thread = record.thread;
     event.cpu = record.cpu;
     event.instance = instance;
     return event;
   };
-  Event* out = room_for(records.size() * (wants_raw ? 2 : 1));
   for (const Record& record : records) {
-    if (wants_raw && decoder.format_of(record) != nullptr) keep_raw(record, start(*out++, record));
+    if (KeepRaw && decoder.format_of(record) != nullptr) keep_raw(record, start(*out++, record));
     const Decoder::Result result = decoder.decode(record, start(*out, record));
     if (result == Decoder::Result::damaged) [[unlikely]] {
-      out->kind = EventKind::gap;
-      out->gap = {saturating_add(record.time, 1), 0, Gap::Cause::damaged};
-      if (warnings_.empty()) {
-        add_warning(
-            {"damaged", fmt::format("CPU {}: an event is too short or has no format", record.cpu)});
-      }
+      mark_damaged(record, *out);
     }
     if (result != Decoder::Result::nothing) ++out;
   }
+  return out;
+}
+
+void Batch::add_records(std::span<const Record> records) {
+  if (records.empty()) return;
+  const Event* out = options_.keep_raw ? decode<true>(records, room_for(2 * records.size()))
+                                       : decode<false>(records, room_for(records.size()));
   size_ = static_cast<size_t>(out - events_.data());
   records_ += records.size();
   first_time_ = std::min(first_time_, records.front().time);

@@ -29,6 +29,9 @@ class Batch final : private RecordSink {
   void add_gap(u64 start, u16 cpu, const Gap& gap) override;
   void add_warning(Warning warning) override;
   Event* room_for(size_t count);
+  template <bool KeepRaw>
+  Event* decode(std::span<const Record> records, Event* out);
+  [[gnu::noinline]] void mark_damaged(const Record& record, Event& event);
   void keep_raw(const Record& record, Event& event);
 
   Options options_{};

@@ -5,7 +5,7 @@ namespace kvmscope {
 BatchPool::BatchPool(std::span<const std::unique_ptr<RecordStream>> streams,
                      const Batch::Options& options, unsigned workers)
     : options_(options), lanes_(streams.size()) {
-  const size_t depth = workers == 0 ? 1 : streams.size() <= 16 ? 4 : 2;
+  const size_t depth = workers == 0 ? 1 : streams.size() <= 4 ? 8 : streams.size() <= 16 ? 4 : 2;
   for (size_t i = 0; i < streams.size(); ++i) {
     lanes_[i].stream = streams[i].get();
     lanes_[i].batches.resize(depth);
@@ -81,7 +81,8 @@ const Batch& BatchPool::take(size_t stream) {
     }
   }
   const Batch& batch = lane.batches[lane.taken++ % lane.batches.size()];
-  enqueue(lane);
+  // Waking a worker is costly, above all inside a VM, so it gets several batches to fill.
+  if (lane.filled - lane.taken <= lane.batches.size() / 2) enqueue(lane);
   return batch;
 }
 

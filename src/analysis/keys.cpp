@@ -71,9 +71,9 @@ std::vector<std::string> register_number(u64 value, const Naming& /*naming*/) {
 
 // The kind goes in the top bits, where only a virtual page address has any of its own.
 bool cause(const Exit& exit, Naming& /*naming*/, u64& value) {
-  const Detail kind = exit.cause();
+  const Detail kind = exit.cause;
   if (kind == Detail::none) return false;
-  const u64 rest = kind == Detail::page ? exit[kind] >> 12 : exit[kind];
+  const u64 rest = kind == Detail::page ? exit.cause_value >> 12 : exit.cause_value;
   value = u64{static_cast<u8>(kind)} << kDetailKindShift | (rest & (~u64{0} >> 4));
   return true;
 }

@@ -7,6 +7,11 @@
 namespace kvmscope {
 namespace {
 
+// After fewer, the end of a run would mostly be a mispredicted branch.
+constexpr u64 kWinsForRun = 4;
+// A batch comes from another processor's cache.
+constexpr size_t kPrefetched = 16;
+
 // Large batches save locking; all of them together should stay in the processor's cache.
 size_t batch_budget(size_t streams) {
   return std::clamp<size_t>(4 * kMiB / std::max<size_t>(streams, 1), 16 * kKiB, 256 * kKiB);
@@ -50,17 +55,41 @@ const Batch& Merge::refill(size_t stream) {
   return batch;
 }
 
+// One CPU often has many events in a row, and those need no tree.
+size_t Merge::take_run(size_t stream, u64 until, size_t count) {
+  u64 latest = until - 1;
+  for (size_t node = (stream + cursors_.size()) / 2; node > 0; node /= 2)
+    latest = std::min(latest, tree_[node].time);
+  Cursor& cursor = cursors_[stream];
+  const Event* next = cursor.next;
+  const Event* const end =
+      next + std::min(static_cast<size_t>(cursor.end - next), block_.size() - count);
+  for (; next != end && next->time <= latest; ++next) {
+    __builtin_prefetch(next + kPrefetched);
+    block_[count++] = next;
+  }
+  cursor.next = next;
+  return count;
+}
+
 size_t Merge::fill_block(u64 until) {
   const size_t leaves = cursors_.size();
   Contender* const tree = tree_.data();
   Cursor* const cursors = cursors_.data();
   Contender winner = tree[0];
   size_t count = 0;
+  u64 previous = 0;
+  u64 wins = 0;
   while (winner.time < until && count < block_.size()) {
     Cursor& cursor = cursors[winner.stream];
     if (cursor.next != cursor.end) [[likely]] {
-      block_[count++] = cursor.next++;
-      __builtin_prefetch(cursor.next + 4);
+      const Event* const event = cursor.next;
+      __builtin_prefetch(event + kPrefetched);
+      block_[count++] = event;
+      cursor.next = event + 1;
+      wins = (wins + 1) * (winner.stream == previous ? 1 : 0);
+      previous = winner.stream;
+      if (wins >= kWinsForRun) count = take_run(winner.stream, until, count);
     } else if (count == 0) {
       refill(winner.stream);
     } else {

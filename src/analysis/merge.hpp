@@ -47,6 +47,7 @@ class Merge {
 
   const Batch& refill(size_t stream);
   Contender build(size_t node);
+  size_t take_run(size_t stream, u64 until, size_t count);
   size_t fill_block(u64 until);
   bool is_duplicate(const Event& event);
 

@@ -48,7 +48,7 @@ ExitSummary Naming::summarize(const Exit& exit) const {
 }
 
 Label Naming::describe_cause(const Exit& exit) const {
-  const Detail cause = exit.cause();
+  const Detail cause = exit.find_cause();  // it may still be open
   return cause == Detail::none ? Label{} : details_.describe(cause, exit[cause]);
 }
 

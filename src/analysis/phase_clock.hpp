@@ -20,7 +20,7 @@ class PhaseClock {
   }
 
   void start(u64 time) {
-    spans_.clear();
+    if (keeps_spans_) spans_.clear();
     phases_ = {};
     now_ = free_from_ = time;
     state_ = State::running;
@@ -97,12 +97,13 @@ class PhaseClock {
 
   bool is_in_vmm() const { return in_vmm_; }
 
-  // Nothing if time ran backwards, so that the phases would not fit.
-  std::optional<Phases> finish(u64 time) {
-    if (time < now_) return std::nullopt;
-    leave_vmm(time);
-    return phases_;
+  // False if time ran backwards, so that the phases would not fit.
+  bool finish(u64 time) {
+    if (time < now_) return false;
+    if (in_vmm_) leave_vmm(time);
+    return true;
   }
+  const Phases& phases() const { return phases_; }
 
  private:
   static constexpr size_t kMostSpans = 10000;
@@ -133,9 +134,9 @@ class PhaseClock {
   State state_ = State::running;
   bool in_vmm_ = false;
   bool was_in_vmm_ = false;
+  u8 wait_count_ = 0;
   bool is_tentative_ = false;
   bool keeps_spans_ = false;
-  u8 wait_count_ = 0;
   std::vector<PhaseSpan> spans_;
   std::array<Wait, 8> waits_{};
 };

@@ -69,6 +69,32 @@ const SortColumn& sort_column_named(std::string_view name) {
   fail_usage("cannot sort by '{}'. The columns are: {}", name, join(names, ", "));
 }
 
+Table::Table(const TableQuery& query)
+    : query_(query),
+      width_(query.by.size()),
+      extract_{query.by.front()->extract, query.by.back()->extract},
+      shortcuts_(size_t{1} << kShortcutBits),
+      index_(width_ + 1),
+      key_(width_ + 1),
+      spilled_index_(width_ + 1) {}
+
+void Table::add_by_index(const Exit& exit, Naming& naming, Shortcut& shortcut) {
+  u64 applies = 0;
+  for (size_t i = 0; i < width_; ++i) {
+    if (query_.by[i]->extract(exit, naming, key_[i])) {
+      applies |= u64{1} << i;
+    } else {
+      key_[i] = 0;
+    }
+  }
+  if (applies == 0) return;
+  key_[width_] = applies;
+  const u32 group = index_.find(key_.data());
+  if (group == FlatIndex::kAbsent) return new_group().add(exit);
+  tallies_[group].add(exit);
+  if (width_ <= 2) shortcut = {key_[0], width_ > 1 ? key_[1] : 0, applies, &tallies_[group]};
+}
+
 Tally& Table::new_group() {
   if (tallies_.size() < query_.max_groups) {
     index_.add(key_.data());

@@ -1,6 +1,8 @@
 // Groups exits by the chosen keys. A group's key is its integers plus a mask of those that apply.
 #pragma once
 
+#include <deque>
+
 #include "analysis/cube.hpp"
 #include "analysis/keys.hpp"
 #include "analysis/tally.hpp"
@@ -28,26 +30,26 @@ struct TableQuery {
 
 class Table {
  public:
-  explicit Table(const TableQuery& query)
-      : query_(query),
-        index_(query.by.size() + 1),
-        key_(query.by.size() + 1),
-        spilled_index_(query.by.size() + 1) {}
+  explicit Table(const TableQuery& query);
+  Table(Table&&) = default;
+  Table& operator=(Table&&) = default;
 
-  void add(const Exit& exit, Naming& naming) {
-    u64 applies = 0;
-    const size_t width = query_.by.size();
-    for (size_t i = 0; i < width; ++i) {
-      if (query_.by[i]->extract(exit, naming, key_[i])) {
-        applies |= u64{1} << i;
-      } else {
-        key_[i] = 0;
-      }
+  [[gnu::always_inline]] void add(const Exit& exit, Naming& naming) {
+    u64 first = 0;
+    u64 second = 0;
+    u64 applies = extract_[0](exit, naming, first) ? 1 : 0;
+    if (width_ > 1) {
+      applies |= extract_[1](exit, naming, second) ? 2U : 0U;
+      first = (applies & 1) != 0 ? first : 0;
+      second = (applies & 2) != 0 ? second : 0;
     }
-    if (applies == 0) return;
-    key_[width] = applies;
-    const u32 group = index_.find(key_.data());
-    (group != FlatIndex::kAbsent ? tallies_[group] : new_group()).add(exit);
+    Shortcut& shortcut = shortcuts_[(first * FlatIndex::kMixer + second) * FlatIndex::kMixer >>
+                                    (64 - kShortcutBits)];
+    if (shortcut.first == first && shortcut.second == second && shortcut.applies == applies)
+        [[likely]] {
+      return shortcut.tally->add(exit);
+    }
+    add_by_index(exit, naming, shortcut);
   }
 
   // The exits that came after max_groups was reached, and are only in the [other] row.
@@ -63,6 +65,16 @@ class Table {
     u32 group;
   };
 
+  // With one or two keys, most exits find their group here, with the keys in registers.
+  struct Shortcut {
+    u64 first = 0;
+    u64 second = 0;
+    u64 applies = ~u64{0};
+    Tally* tally = nullptr;
+  };
+  static constexpr unsigned kShortcutBits = 10;
+
+  void add_by_index(const Exit& exit, Naming& naming, Shortcut& shortcut);
   Tally& new_group();
   std::vector<Label> labels(std::span<const u64> key, const Naming& naming) const;
 
@@ -70,9 +82,12 @@ class Table {
                       const StatsContext& context, Report& report) const;
 
   TableQuery query_;
+  size_t width_;
+  std::array<decltype(Key::extract), 2> extract_;
+  std::vector<Shortcut> shortcuts_;
   FlatIndex index_;
   std::vector<u64> key_;
-  std::vector<Tally> tallies_;
+  std::deque<Tally> tallies_;  // which never move, so a Table cannot be copied
   bool drills_down_ = query_.by.size() > 1 && query_.by.back()->name == "detail";
   // For a drill-down, what came past max_groups is still kept apart by its parent.
   FlatIndex spilled_index_;

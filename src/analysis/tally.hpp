@@ -14,8 +14,10 @@ namespace kvmscope {
 class Histogram {
  public:
   void add(u64 value, u64 count = 1) {
-    const auto octave = static_cast<unsigned>(std::bit_width(value >> kBits));
-    const u64 step = value >> (std::max(octave, 1U) - 1) & (kSteps - 1);
+    const unsigned shift = (63U ^ static_cast<unsigned>(std::countl_zero(value | kSteps))) - kBits;
+    const u64 index = shift * kSteps + (value >> shift);
+    const auto octave = static_cast<unsigned>(index >> kBits);
+    const u64 step = index & (kSteps - 1);
     if (blocks_[octave] == 0) [[unlikely]] {
       allocate(octave);
     }
@@ -50,7 +52,7 @@ struct StatsContext {
 
 class Tally {
  public:
-  void add(const Exit& exit) {
+  [[gnu::always_inline]] void add(const Exit& exit) {
     ++count_;
     reflected_ += exit.reflected ? 1 : 0;
     if (!exit.timed) return;

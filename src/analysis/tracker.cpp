@@ -5,7 +5,6 @@
 namespace kvmscope {
 namespace {
 
-constexpr size_t kCacheLines = 4096;
 constexpr u64 kInvalidOpcode = 6;
 constexpr u64 kProtectionFault = 13;
 
@@ -20,6 +19,11 @@ void refine(Exit& exit, const Event::Exit& better) {
   exit.reason = {better.isa, better.reason};
   exit.code = better.code;
   if (better.hint_kind != Detail::none) set(exit, better.hint_kind, better.hint);
+}
+
+void settle_cause(Exit& exit) {
+  exit.cause = exit.find_cause();
+  exit.cause_value = exit[exit.cause];
 }
 
 void forget_details(Exit& exit) {
@@ -39,14 +43,17 @@ Tracker::Tracker(ThreadDirectory& directory, GapLedger& gaps, Coverage declared,
       gaps_(gaps),
       sink_(sink),
       coverage_(declared),
-      clock_is_time_(clock_is_time),
-      cache_(kCacheLines) {}
+      clock_is_time_(clock_is_time) {}
+
+[[gnu::noinline]] Tracker::Thread* Tracker::look_up(u32 id) {
+  const auto found = threads_.find(id);
+  return found == threads_.end() ? nullptr : &found->second;
+}
 
 inline Tracker::Thread* Tracker::find(u32 id) {
   CacheLine& line = cache_[id % kCacheLines];
   if (line.id != id) [[unlikely]] {
-    const auto found = threads_.find(id);
-    line = {id, found == threads_.end() ? nullptr : &found->second};
+    line = {id, look_up(id)};
   }
   return line.thread;
 }
@@ -61,7 +68,7 @@ inline Tracker::Thread* Tracker::find_in_exit(u32 id) {
   return thread != nullptr && is_sound(*thread) ? thread : nullptr;
 }
 
-Tracker::Thread& Tracker::add(u32 id) {
+[[gnu::noinline]] Tracker::Thread& Tracker::add(u32 id) {
   if (threads_.size() == limits::kVcpuThreads) {
     fail("the trace has more than {} live vCPU threads; it is probably damaged",
          limits::kVcpuThreads);
@@ -70,6 +77,7 @@ Tracker::Thread& Tracker::add(u32 id) {
   Thread& thread = threads_[id];
   if (keeps_spans_) thread.clock.keep_spans();
   thread.exit.thread = id;
+  thread.exit.life = ++lives_;
   directory_.meet_vcpu_thread(id);
   thread.exit.pid = directory_.pid(id);
   thread.exit.vm = directory_.vm(id);
@@ -87,10 +95,17 @@ void Tracker::learn_vcpu(Exit& exit, u32 vcpu) {
 }
 
 void Tracker::flush_failure(Thread& thread) {
-  if (std::exchange(thread.has_failure, false)) sink_.on_failure(thread.exit, thread.failure);
+  if (!std::exchange(thread.has_failure, false)) return;
+  settle_cause(thread.exit);
+  sink_.on_failure(thread.exit, thread.failure);
 }
 
-inline void Tracker::close(Thread& thread) {
+[[gnu::always_inline]] inline void Tracker::deliver(Exit& exit) {
+  settle_cause(exit);
+  sink_.on_exit(exit);
+}
+
+[[gnu::always_inline]] inline void Tracker::close(Thread& thread) {
   if (coverage_.has(EventKind::nested_exit) && thread.exit.level == Level::unknown &&
       is_sound(thread)) {
     thread.exit.level = Level::l1;
@@ -98,11 +113,11 @@ inline void Tracker::close(Thread& thread) {
   if (thread.has_failure) [[unlikely]] {
     flush_failure(thread);
   }
-  if (thread.exit.happened) sink_.on_exit(thread.exit);
+  if (thread.exit.happened) deliver(thread.exit);
   forget_details(thread.exit);
 }
 
-inline void Tracker::on_exit(const Event& event) {
+[[gnu::always_inline]] inline void Tracker::on_exit(const Event& event) {
   Thread& thread = find_or_add(event.thread);
   Exit& exit = thread.exit;
   if (exit.happened || thread.has_failure) [[unlikely]] {
@@ -123,14 +138,16 @@ inline void Tracker::on_exit(const Event& event) {
   if (fields.vcpu != exit.vcpu) [[unlikely]] {
     learn_vcpu(exit, fields.vcpu);
   }
-  if (fields.hint_kind != Detail::none) set(exit, fields.hint_kind, fields.hint);
-  if (fields.hint_kind == Detail::mmio) set(exit, Detail::page, access_address(fields.hint));
+  if (fields.hint_kind != Detail::none) {
+    set(exit, fields.hint_kind, fields.hint);
+    if (fields.hint_kind == Detail::mmio) set(exit, Detail::page, access_address(fields.hint));
+  }
   // A vector in the info fields is the cause. One that is logged later is only injected.
   thread.hinted = exit.present & static_cast<u16>(Exit::bit(Detail::exception) - 1);
   thread.clock.start(event.time);
 }
 
-inline void Tracker::on_entry(const Event& event) {
+[[gnu::always_inline]] inline void Tracker::on_entry(const Event& event) {
   Thread& thread = find_or_add(event.thread);
   Exit& exit = thread.exit;
   if (exit.vcpu == kNoVcpu) learn_vcpu(exit, event.entry.vcpu);
@@ -139,11 +156,14 @@ inline void Tracker::on_entry(const Event& event) {
     thread.entered_at = event.time;
   exit.resumed = true;
   if (is_sound(thread)) {
-    const auto phases = thread.clock.finish(event.time);
-    exit.timed =
-        phases && clock_is_time_ && (!event.entry.shares_thread || event.entry.vcpu == exit.vcpu);
+    exit.timed = thread.clock.finish(event.time) && clock_is_time_ &&
+                 (!event.entry.shares_thread || event.entry.vcpu == exit.vcpu);
     exit.duration = event.time - exit.time;
-    exit.phases = phases.value_or(Phases{});
+    // One by one: a wide load would stall on the clock's last store.
+    const Phases& phases = thread.clock.phases();
+    exit.phases.user = phases.user;
+    exit.phases.halted = phases.halted;
+    exit.phases.runqueue = phases.runqueue;
     exit.idle = exit.phases.halted;
     if ((exit.traits & trait::kHalt) != 0) {
       // The VMM may do the halting, and without kvm_vcpu_wakeup the trace cannot say who did.
@@ -207,7 +227,7 @@ void Tracker::on_emulation(const Event& event) {
   if (!exit.happened || !exit.has_instruction) exit.instruction = emulation.instruction;
   exit.has_instruction = true;
   if (exit.happened) return;
-  sink_.on_exit(exit);
+  deliver(exit);
   forget_details(exit);
 }
 
@@ -230,7 +250,7 @@ inline void Tracker::on_return_to_vmm(const Event& event) {
     close(*thread);
     exit.time = event.time;
     exit.vmm_failure = reason;
-    sink_.on_exit(exit);
+    deliver(exit);
     forget_details(exit);
   }
 }
@@ -295,7 +315,9 @@ void Tracker::on_rare(const Event& event) {
 void Tracker::consume(std::span<const Event* const> events) {
   for (const Event* const pointer : events) {
     const Event& event = *pointer;
-    coverage_.add(event.kind);
+    if (!coverage_.has(event.kind)) [[unlikely]] {
+      coverage_.add(event.kind);
+    }
     if (event.kind == EventKind::exit) {
       on_exit(event);
     } else if (event.kind == EventKind::entry) {

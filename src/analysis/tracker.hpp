@@ -57,11 +57,13 @@ class Tracker {
     PhaseClock clock;
     EmulationFailure failure;
   };
+  static constexpr size_t kCacheLines = 4096;
   struct CacheLine {
     u32 id = ~u32{0};
     Thread* thread = nullptr;  // null: known not to be a vCPU thread
   };
 
+  Thread* look_up(u32 id);
   Thread* find(u32 id);
   Thread& find_or_add(u32 id);
   Thread& add(u32 id);
@@ -89,6 +91,7 @@ class Tracker {
   std::vector<u32> threads_by_exit_time() const;
   void learn_vcpu(Exit& exit, u32 vcpu);
   void flush_failure(Thread& thread);
+  void deliver(Exit& exit);
   void close(Thread& thread);
 
   ThreadDirectory& directory_;
@@ -98,7 +101,8 @@ class Tracker {
   bool clock_is_time_;
   bool keeps_spans_ = false;
   std::unordered_map<u32, Thread> threads_;
-  std::vector<CacheLine> cache_;
+  u32 lives_ = 0;
+  std::array<CacheLine, kCacheLines> cache_{};
   std::vector<u32> free_slots_;
 };
 

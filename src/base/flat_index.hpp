@@ -13,6 +13,8 @@ class FlatIndex {
  public:
   static constexpr u32 kAbsent = ~u32{0};
 
+  static constexpr u64 kMixer = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
+
   explicit FlatIndex(size_t width = 1)
       : width_(width), slots_(size_t{1} << (64 - shift_), kAbsent) {}
 
@@ -30,9 +32,8 @@ class FlatIndex {
 
  private:
   size_t slot_of(const u64* key) const {
-    constexpr u64 kGoldenRatio = 0x9e3779b97f4a7c15;
     u64 hash = 0;
-    for (size_t i = 0; i < width_; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kGoldenRatio;
+    for (size_t i = 0; i < width_; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kMixer;
     for (size_t slot = hash >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
       if (slots_[slot] == kAbsent) return slot;
       const u64* held = &keys_[slots_[slot] * width_];

@@ -135,7 +135,7 @@ PipelineOptions Reader::pipeline_options() const {
     options.devices.add_listing(read_whole(File::open_to_read(path)), path);
   }
   options.window = window_;
-  options.jobs = jobs_ != 0 ? jobs_ : default_jobs();
+  options.jobs = jobs();
   return options;
 }
 
@@ -154,11 +154,17 @@ void Reader::check_not_overwritten(const std::string& input) const {
 
 Source Reader::open(const std::string& path, bool keep_text) const {
   check_not_overwritten(path);
-  return with_arch(open_source(path, {make_kvm_grammar(arch_), keep_text}));
+  return with_arch(open_source(path, source_options(keep_text)));
 }
 
 Source Reader::open(File file) const {
-  return with_arch(open_source(std::move(file), {make_kvm_grammar(arch_), false}));
+  return with_arch(open_source(std::move(file), source_options(false)));
+}
+
+unsigned Reader::jobs() const { return jobs_ != 0 ? jobs_ : default_jobs(); }
+
+SourceOptions Reader::source_options(bool keep_text) const {
+  return {make_kvm_grammar(arch_), keep_text, jobs() > 1};
 }
 
 Source Reader::with_arch(Source source) const {

@@ -38,6 +38,8 @@ class Reader {
   }
 
  private:
+  unsigned jobs() const;
+  SourceOptions source_options(bool keep_text) const;
   Source with_arch(Source source) const;
   void set_input(const std::string& path);
 

@@ -5,7 +5,7 @@ namespace kvmscope {
 namespace {
 
 // A trap is known by its exception class. The table has the other exits from 0x100 on.
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kKind, kClass, kPc };
   constexpr u32 kTrap = 2;
   constexpr u32 kPendingSError = 1U << 31;
@@ -18,13 +18,13 @@ bool decode_exit(const Fields& fields, const DecodeContext& context, Event& even
 }
 
 // WFE spins on a lock, so only WFI is a halt.
-bool decode_wait(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_wait(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.exit = {};
   return fields[0] != 0;
 }
 
 // The hardware gives the address only as far as its page.
-bool decode_fault(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_fault(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kPage, kVirtualAddress };
   return set_detail(event, Detail::page, fields[kPage] | (fields[kVirtualAddress] & 0xfff));
 }
@@ -33,13 +33,13 @@ u64 sysreg(u64 op0, u64 op1, u64 crn, u64 crm, u64 op2) {
   return (op0 & 3) << 14 | (op1 & 7) << 11 | (crn & 15) << 7 | (crm & 15) << 3 | (op2 & 7);
 }
 
-bool decode_syndrome(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_syndrome(Fields fields, const DecodeContext& /*context*/, Event& event) {
   const u64 esr = fields[0];
   const u64 number = sysreg(esr >> 20, esr >> 14, esr >> 10, esr >> 1, esr >> 17);
   return set_detail(event, Detail::sysreg, make_access(number, (esr & 1) == 0));
 }
 
-bool decode_sys_access(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_sys_access(Fields fields, const DecodeContext& /*context*/, Event& event) {
   const u64 number = sysreg(fields[1], fields[2], fields[3], fields[4], fields[5]);
   return set_detail(event, Detail::sysreg, make_access(number, fields[0] != 0));
 }

@@ -6,14 +6,14 @@ namespace {
 
 // A read that goes to the VMM is logged twice, as types 0 and 1. An exit keeps only its first
 // access, so it is not counted twice.
-bool decode_mmio(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_mmio(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kType, kAddress, kValue };
   const bool write = fields[kType] == 2;
   return set_detail(event, Detail::mmio, make_access(fields[kAddress], write), fields[kValue]);
 }
 
 // When KVM_RUN fails, `reason` is left over from an earlier return.
-bool decode_userspace_exit(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_userspace_exit(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kReason, kErrno };
   constexpr int kInterrupted = -4;
   const auto error = static_cast<int>(fields.word(kErrno));

@@ -24,7 +24,7 @@ std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_vi
           return field.shape != FieldFormat::Shape::dynamic_array && is_one_of(field.name, names);
         });
     if (found != format.fields.end()) {
-      bound.at(index) = {found->offset, found->size};
+      bound.at(index) = BoundField::at(found->offset, found->size);
     } else if (!optional) {
       return std::nullopt;
     }
@@ -38,21 +38,24 @@ std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_vi
 Decoder::Decoder(const TraceInfo& info)
     : reasons_(info.formats, isa_named(info.arch).value_or(Isa::vmx)),
       swap_(info.swap),
-      binding_by_id_(size_t{1} << 16),
       bindings_(1) {
   const Architecture& architecture = architecture_of(info);
   is_x86_ = architecture.isa == Isa::vmx;
   arch_ = is_x86_ && info.long_size == 4 ? "i386" : architecture.name;
   bindings_[0].least_size = ~u32{0};
+  bindings_.reserve(info.formats.size() + 1);
+  for (const EventFormat& format : info.formats)
+    unknown_id_ = std::max(unknown_id_, format.id + size_t{1});
+  binding_by_id_.assign(unknown_id_ + 1, bindings_.data());
   for (const EventFormat& format : info.formats) {
-    binding_by_id_[format.id] = static_cast<u32>(bindings_.size());
     Binding& binding = bindings_.emplace_back();
+    binding_by_id_[format.id] = &binding;
     binding.format = &format;
     for (const auto rules : {architecture.rules(), common_kvm_rules(), host_rules()}) {
       if (binding.decode == nullptr) bind(format, rules, binding);
     }
     if (binding.decode != nullptr && info.formats_were_recorded) declared_.add(binding.kind);
-    mmio_was_recorded_ = mmio_was_recorded_ || format.name == "kvm_mmio";
+    context_.mmio_was_recorded = context_.mmio_was_recorded || format.name == "kvm_mmio";
   }
 }
 
@@ -69,10 +72,32 @@ void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, 
   }
   binding.decode = rule->decode;
   binding.kind = rule->kind;
+  // Exits and entries have their own.
+  binding.call_site =
+      static_cast<u8>(rule->kind == EventKind::exit ? 0
+                      : rule->kind == EventKind::entry
+                          ? 1
+                          : 2 + (rule - rules.begin() + std::ssize(rules)) % (kCallSites - 2));
   binding.fields = *fields;
   for (const BoundField& field : *fields) {
     binding.least_size = std::max(binding.least_size, field.offset + field.size);
   }
+  if (!swap_) binding.plain_size = std::max(binding.least_size, u32{sizeof(u64)});
+}
+
+Decoder::Result Decoder::decode_unusual(const Binding& binding, const Record& record,
+                                        Event& event) const {
+  if (record.size < binding.least_size) return Result::damaged;
+  if (binding.decode == nullptr) return Result::nothing;
+  thread_local Buffer copy;
+  copy.resize(std::max(copy.size(), binding.least_size + sizeof(u64)));
+  std::copy_n(record.data, binding.least_size, copy.data());
+  for (const BoundField& field : binding.fields) {
+    const u8* from = record.data + field.offset;
+    if (swap_ && field.mask != 0) std::reverse_copy(from, from + field.size, &copy[field.offset]);
+  }
+  return binding.decode({copy.data(), binding.fields}, context_, event) ? Result::event
+                                                                        : Result::nothing;
 }
 
 }  // namespace kvmscope

@@ -1,27 +1,43 @@
 // How a decoder says which events it reads, and what it makes of them.
 #pragma once
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "decoders/reasons.hpp"
 
 namespace kvmscope {
 
+// Any integer is read without a branch, from the eight bytes that end with it.
 struct BoundField {
   u32 offset = 0;
   u32 size = 0;  // 0: this kernel lacks it
+  u32 window = 0;
+  u32 shift = 0;
+  u64 mask = 0;  // 0 also for a size that no integer has
+
+  static BoundField at(u32 offset, u32 size) {
+    if (size > 8 || !std::has_single_bit(size)) return {offset, size};
+    const u32 window = std::max(offset + size, 8U) - 8;
+    return {offset, size, window,
+            8 * (kHostIsBigEndian ? window + 8 - offset - size : offset - window),
+            ~u64{0} >> (64 - 8 * size)};
+  }
 };
+
 using BoundFields = std::array<BoundField, 8>;
 
-// A record's fields, in the order in which its rule lists them. The record's size is checked.
+// A record's fields, in the order in which its rule lists them. The record is in the host's byte
+// order, holds them all, and has at least eight bytes.
 class Fields {
  public:
-  Fields(const u8* data, const BoundFields& bound, bool swap)
-      : data_(data), bound_(bound), swap_(swap) {}
+  Fields(const u8* data, const BoundFields& bound) : data_(data), bound_(bound.data()) {}
 
-  [[gnu::always_inline]] u64 operator[](size_t index) const {
-    return load_sized(data_ + bound_[index].offset, bound_[index].size, swap_);
+  u64 operator[](size_t index) const {
+    const BoundField& field = bound_[index];
+    return load<u64>(data_ + field.window) >> field.shift & field.mask;
   }
-  [[gnu::always_inline]] u32 word(size_t index) const { return static_cast<u32>((*this)[index]); }
+  u32 word(size_t index) const { return static_cast<u32>((*this)[index]); }
   bool has(size_t index) const { return bound_[index].size != 0; }
   size_t size(size_t index) const { return bound_[index].size; }
 
@@ -38,8 +54,7 @@ class Fields {
 
  private:
   const u8* data_;
-  const BoundFields& bound_;
-  bool swap_;
+  const BoundField* bound_;
 };
 
 struct DecodeContext {
@@ -53,7 +68,7 @@ struct EventRule {
   std::string_view fields;  // "needed new|old ?optional"
   EventKind kind;
   // Fills the event's payload. False drops the record.
-  bool (*decode)(const Fields& fields, const DecodeContext& context, Event& event);
+  bool (*decode)(Fields fields, const DecodeContext& context, Event& event);
 };
 
 inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0) {
@@ -61,13 +76,11 @@ inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0) {
   return true;
 }
 
-inline bool no_payload(const Fields& /*fields*/, const DecodeContext& /*context*/,
-                       Event& /*event*/) {
+inline bool no_payload(Fields /*fields*/, const DecodeContext& /*context*/, Event& /*event*/) {
   return true;
 }
 
-inline bool first_field_as_value(const Fields& fields, const DecodeContext& /*context*/,
-                                 Event& event) {
+inline bool first_field_as_value(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.value = fields[0];
   return true;
 }
@@ -81,12 +94,12 @@ inline bool set_exit(Event& event, const DecodeContext& context, Reason reason, 
 }
 
 template <HypercallAbi Abi>
-bool decode_hypercall(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_hypercall(Fields fields, const DecodeContext& /*context*/, Event& event) {
   return set_detail(event, Detail::hypercall, u64{static_cast<u8>(Abi)} << 32 | fields.word(0));
 }
 
 // The only field, if there is one, is the vCPU's number.
-inline bool decode_entry(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+inline bool decode_entry(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.entry = {fields.has(0) ? fields.word(0) : kNoVcpu, false};
   return true;
 }

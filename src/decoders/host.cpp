@@ -4,14 +4,14 @@
 namespace kvmscope {
 namespace {
 
-bool decode_switch(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_switch(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kFrom, kTo, kState };
   // The sleeping states are in the low byte. The "preempted" flag above it has moved over time.
   event.sched_switch = {fields.word(kFrom), fields.word(kTo), (fields[kState] & 0xff) == 0};
   return true;
 }
 
-bool decode_task(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_task(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kThread, kComm, kCloneFlags };
   constexpr u64 kCloneThread = 0x10000;
   event.task = {fields.array<char, 16>(kComm), fields.word(kThread),
@@ -20,14 +20,14 @@ bool decode_task(const Fields& fields, const DecodeContext& /*context*/, Event& 
 }
 
 // Some kernels leave out the thread id, which is then that of the current task.
-bool decode_rename(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_rename(Fields fields, const DecodeContext& context, Event& event) {
   decode_task(fields, context, event);
   if (!fields.has(0)) event.task.thread = event.thread;
   return true;
 }
 
 template <bool InKernel>
-bool decode_fault(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_fault(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.value = u64{fields.word(0)} << 1 | (InKernel ? 1 : 0);
   return true;
 }

@@ -3,7 +3,7 @@
 namespace kvmscope {
 namespace {
 
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kReason, kPc, kVcpu };
   return set_exit(event, context, {Isa::loongarch, fields.word(kReason)}, fields[kPc],
                   fields.has(kVcpu) ? fields.word(kVcpu) : kNoVcpu);

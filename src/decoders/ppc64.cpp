@@ -4,7 +4,7 @@
 namespace kvmscope {
 namespace {
 
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kTrap, kPc, kVcpu, kCeded };
   set_exit(event, context, {Isa::ppc64, fields.word(kTrap)}, fields[kPc], fields.word(kVcpu));
   if (fields[kCeded] != 0) event.exit.traits |= trait::kHalt;
@@ -12,7 +12,7 @@ bool decode_exit(const Fields& fields, const DecodeContext& context, Event& even
 }
 
 // Before POWER9, one thread runs all the vCPUs of a virtual core.
-bool decode_enter(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_enter(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.entry = {fields.word(0), true};
   return true;
 }

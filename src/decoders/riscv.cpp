@@ -4,7 +4,7 @@
 namespace kvmscope {
 namespace {
 
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kCause, kPc, kValue, kGuestAddress };
   constexpr u32 kInterrupt = 1U << 31;  // where the table has the cause's top bit
   constexpr u32 kVirtualInstruction = 22;

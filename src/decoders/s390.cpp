@@ -3,7 +3,7 @@
 namespace kvmscope {
 namespace {
 
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kCode, kAddress, kVcpu };
   return set_exit(event, context, {Isa::s390, fields.word(kCode)}, fields[kAddress],
                   fields.word(kVcpu));

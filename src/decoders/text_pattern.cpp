@@ -1,7 +1,6 @@
 #include "decoders/text_pattern.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/text.hpp"
 
@@ -10,15 +9,22 @@ namespace {
 
 bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 
-bool is_alphanumeric(char letter) {
-  return (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
-}
+constexpr u8 kNoDigit = 255;
+// In base 36, so that every letter has a value.
+constexpr auto kDigits = [] {
+  std::array<u8, 256> values{};
+  values.fill(kNoDigit);
+  for (u8 digit = 0; digit < 10; ++digit) values[size_t{'0'} + digit] = digit;
+  for (u8 letter = 0; letter < 26; ++letter)
+    values[size_t{'a'} + letter] = values[size_t{'A'} + letter] = letter + 10;
+  return values;
+}();
 
 void skip_blanks(std::string_view& text) {
   while (!text.empty() && is_blank(text[0])) text.remove_prefix(1);
 }
 
-bool take_literal(std::string_view literal, std::string_view& text) {
+[[gnu::always_inline]] inline bool take_literal(std::string_view literal, std::string_view& text) {
   std::string_view rest = text;
   for (const char letter : literal) {
     if (letter == ' ') {
@@ -34,17 +40,24 @@ bool take_literal(std::string_view literal, std::string_view& text) {
 }
 
 // A letter right after the digits means that the number is garbled, not that it ends there.
-bool take_number(std::string_view& text, int base, u64& value) {
+[[gnu::always_inline]] inline bool take_number(std::string_view& text, u64 base, u64& value) {
   const bool negative = text.starts_with('-');
   if (negative) text.remove_prefix(1);
   if (text.starts_with("0x")) {
     text.remove_prefix(2);
     base = 16;
   }
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  text.remove_prefix(static_cast<size_t>(end - text.data()));
-  if (negative) value = 0 - value;
-  return error == std::errc() && (text.empty() || !is_alphanumeric(text[0]));
+  u64 number = 0;
+  size_t digits = 0;
+  u64 next = kNoDigit;
+  for (; digits < text.size() && (next = kDigits[static_cast<u8>(text[digits])]) < base; ++digits) {
+    if (__builtin_mul_overflow(number, base, &number) ||
+        __builtin_add_overflow(number, next, &number))
+      return false;
+  }
+  text.remove_prefix(digits);
+  value = negative ? 0 - number : number;
+  return digits > 0 && (text.empty() || next == kNoDigit);
 }
 
 size_t take_bytes(std::string_view& text, std::array<u8, 15>& bytes) {
@@ -117,8 +130,8 @@ std::optional<size_t> TextPattern::index_of(std::string_view field) const {
   return static_cast<size_t>(found - layout_.fields.data());
 }
 
-inline bool TextPattern::match_token(size_t index, std::string_view& text, bool raw_is_hex,
-                                     Match& match) const {
+[[gnu::always_inline]] inline bool TextPattern::match_token(size_t index, std::string_view& text,
+                                                            bool raw_is_hex, Match& match) const {
   const Token& token = tokens_[index];
   u64& value = match.numbers[token.field];
   switch (token.kind) {

@@ -7,7 +7,7 @@
 namespace kvmscope {
 namespace {
 
-bool decode_exit(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
   enum { kCode, kRip, kIsa, kInfo1, kInfo2, kInterruption, kVcpu };
   Event::Exit& exit = event.exit;
   exit.rip = fields[kRip];
@@ -26,7 +26,7 @@ bool decode_exit(const Fields& fields, const DecodeContext& context, Event& even
 }
 
 // An SEV-ES guest asks for everything through one exit, and this event says for what.
-bool decode_guest_request(const Fields& fields, const DecodeContext& context, Event& event) {
+bool decode_guest_request(Fields fields, const DecodeContext& context, Event& event) {
   enum { kCode, kInfo1, kInfo2 };
   constexpr u32 kMmioRead = 0x80000001;
   constexpr u32 kMmioWrite = 0x80000002;
@@ -42,27 +42,27 @@ bool decode_guest_request(const Fields& fields, const DecodeContext& context, Ev
 
 // For the events whose fields are: is it a write, the address, the value.
 template <Detail Kind>
-bool decode_access(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_access(Fields fields, const DecodeContext& /*context*/, Event& event) {
   const bool write = fields[0] != 0;
   return set_detail(event, Kind, make_access(fields[1], write), fields[2]);
 }
 
 template <Detail Kind>
-bool decode_number(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_number(Fields fields, const DecodeContext& /*context*/, Event& event) {
   return set_detail(event, Kind, fields[0]);
 }
 
 template <Detail Kind>
-bool decode_injection(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_injection(Fields fields, const DecodeContext& /*context*/, Event& event) {
   return set_detail(event, Kind, kInjected | (fields[0] & 0xff));
 }
 
 // Only a zero-length ioeventfd takes this path, and those are writes.
-bool decode_fast_mmio(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_fast_mmio(Fields fields, const DecodeContext& /*context*/, Event& event) {
   return set_detail(event, Detail::mmio, make_access(fields[0], true));
 }
 
-bool decode_emulation(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_emulation(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kRip, kLength, kBytes, kFlags, kFailed, kLogged };
   const auto length = static_cast<u8>(std::min<u64>(fields[kLength], 15));
   event.emulation = {fields[kRip],
@@ -72,14 +72,14 @@ bool decode_emulation(const Fields& fields, const DecodeContext& /*context*/, Ev
   return true;
 }
 
-bool decode_get_page(const Fields& fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_get_page(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.value =
       static_cast<u64>(fields[0] != 0 ? ShadowPageAction::created : ShadowPageAction::reused);
   return true;
 }
 
 template <ShadowPageAction Action>
-bool decode_page_action(const Fields& /*fields*/, const DecodeContext& /*context*/, Event& event) {
+bool decode_page_action(Fields /*fields*/, const DecodeContext& /*context*/, Event& event) {
   event.value = static_cast<u64>(Action);
   return true;
 }

@@ -53,6 +53,7 @@ struct Exit {
   u32 vm = 0;   // a number that ThreadDirectory names
   u32 vcpu = kNoVcpu;
   u32 slot = 0;  // small and unique among live vCPU threads
+  u32 life = 0;  // counts the vCPU threads from 1, and is never used again
   u16 cpu = 0;
 
   u8 traits = 0;
@@ -66,7 +67,10 @@ struct Exit {
   u32 vmm_failure = 0;  // a vmm_reason that says the vCPU cannot go on, or 0
   u32 emulations = 0;
   u64 data = 0;  // the sum of what was read and written
-  std::array<u64, kDetailCount> details{};
+                 // These two are set when it closes: the detail that explains it.
+  Detail cause = Detail::none;
+  u64 cause_value = 0;
+  std::array<u64, kDetailCount + 1> details{};  // the last, for Detail::none, stays 0
   Instruction instruction{};
 
   static constexpr u16 bit(Detail kind) { return static_cast<u16>(1U << static_cast<u8>(kind)); }
@@ -76,8 +80,8 @@ struct Exit {
     return has(kind) ? std::optional((*this)[kind]) : std::nullopt;
   }
 
-  // The detail that explains the exit. What KVM injected afterwards is no explanation.
-  Detail cause() const {
+  // What KVM injected afterwards is no explanation.
+  Detail find_cause() const {
     const unsigned candidates = (present & (bit(Detail::vmm_reason) - 1U)) | bit(Detail::none);
     const auto kind = static_cast<Detail>(std::countr_zero(candidates));
     const bool is_vector = kind == Detail::exception || kind == Detail::irq;

@@ -14,8 +14,12 @@ enum Feature : u64 { kTracingFeature = 1, kRelease = 4, kMachine = 6, kDirectory
 
 class PerfSurvey {
  public:
-  PerfSurvey(SharedFile file, bool swap)
-      : file_(std::move(file)), swap_(swap), samples_(swap), last_on_cpu_(kNoCpu + size_t{1}) {
+  PerfSurvey(SharedFile file, bool swap, bool may_use_thread)
+      : file_(std::move(file)),
+        swap_(swap),
+        may_use_thread_(may_use_thread),
+        samples_(swap),
+        last_on_cpu_(kNoCpu + size_t{1}) {
     source_.info.format = "perf.data";
     source_.info.swap = swap;
     source_.info.clock = "perf";
@@ -30,14 +34,13 @@ class PerfSurvey {
     u64 end = file_->size();
     if (!is_pipe_) std::tie(start, end) = read_file_header(reader);
 
-    PerfRecords records(file_, start, end, swap_);
-    while (const auto record = records.next()) {
-      if (record->type == perf::kSample) {
-        add_sample(record->body);
-      } else {
-        add_other(*record, records);
-      }
-    }
+    PerfRecords records(file_, start, end, swap_, may_use_thread_);
+    records.visit(
+        [this](Bytes body) __attribute__((always_inline)) {
+          add_sample(body);
+          return true;
+        },
+        [&](const PerfRecord& record) { add_other(record, records); });
     if (source_.info.formats.empty() && !records.damage().empty())
       fail("it is cut off before its event formats");
     samples_.check_usable();
@@ -45,8 +48,9 @@ class PerfSurvey {
       fail("it has no event formats, and no event can be read without them");
     conclude(records.damage());
     source_.streams.push_back(std::move(gaps_));
-    source_.streams.push_back(std::make_unique<PerfStream>(PerfRecords(file_, start, end, swap_),
-                                                           samples_, swap_, std::move(earliest_)));
+    source_.streams.push_back(
+        std::make_unique<PerfStream>(PerfRecords(file_, start, end, swap_, may_use_thread_),
+                                     samples_, swap_, std::move(earliest_)));
     return std::move(source_);
   }
 
@@ -112,18 +116,24 @@ class PerfSurvey {
     if (feature == kMachine) info.machine = text.substr(0, 128);
   }
 
-  void add_sample(Bytes body) {
-    const auto sample = samples_.read(body);
-    if (!sample) return add_damage("a sample, whose size is wrong");
-    if (sample->raw.empty()) return;
-    if (count_++ % PerfStream::kSamplesPerSlice == 0) earliest_.push_back(kNever);
-    earliest_.back() = std::min(earliest_.back(), sample->time);
-    last_on_cpu_[sample->cpu] = last_time_ = sample->time;
-    const u32 thread = load<u32>(&sample->raw[4], swap_);
-    if (std::exchange(recent_threads_[thread % recent_threads_.size()], thread) != thread &&
-        thread <= limits::kThreads) {
-      threads_[thread] = {sample->pid, sample->tid};
+  [[gnu::always_inline]] void add_sample(Bytes body) {
+    PerfSample sample;
+    if (!samples_.read(body, sample)) return add_damage("a sample, whose size is wrong");
+    if (sample.raw.empty()) return;
+    if (count_++ % PerfStream::kSamplesPerSlice == 0) [[unlikely]] {
+      earliest_.push_back(kNever);
     }
+    if (sample.time < earliest_.back()) earliest_.back() = sample.time;
+    last_on_cpu_[sample.cpu] = last_time_ = sample.time;
+    const u32 thread = load<u32>(&sample.raw[4], swap_);
+    if (recent_threads_[thread % recent_threads_.size()] != thread) [[unlikely]] {
+      add_thread(thread, sample.pid, sample.tid);
+    }
+  }
+
+  [[gnu::noinline]] void add_thread(u32 thread, u32 pid, u32 tid) {
+    recent_threads_[thread % recent_threads_.size()] = thread;
+    if (thread <= limits::kThreads) threads_[thread] = {pid, tid};
   }
 
   // The sample is from the same run of one CPU as the one before it, or from the start of the next.
@@ -133,7 +143,7 @@ class PerfSurvey {
     gaps_->explain(what);
   }
 
-  void add_other(const PerfRecord& record, const PerfRecords& records) {
+  [[gnu::noinline]] void add_other(PerfRecord record, const PerfRecords& records) {
     const auto word = [&](size_t at) {
       return at + 4 <= record.body.size() ? load<u32>(&record.body[at], swap_) : 0;
     };
@@ -205,6 +215,7 @@ class PerfSurvey {
 
   SharedFile file_;
   bool swap_;
+  bool may_use_thread_;
   bool is_pipe_ = false;
   Source source_;
   PerfSamples samples_;
@@ -218,7 +229,7 @@ class PerfSurvey {
   u64 lost_in_gaps_ = 0;
   u64 lost_in_total_ = 0;
 
-  std::array<u32, 1021> recent_threads_{};
+  std::array<u32, 4096> recent_threads_{};
   // By the host's thread id: the pid and thread id as perf's own namespace saw them.
   std::map<u32, std::pair<u32, u32>> threads_;
   std::map<u32, std::string> comms_;
@@ -227,9 +238,9 @@ class PerfSurvey {
 
 }  // namespace
 
-Source open_perf_data(const SharedFile& file) {
+Source open_perf_data(const SharedFile& file, const SourceOptions& options) {
   const bool is_big_endian = as_text(file->read_at(0, 1)) == "2";
-  return PerfSurvey(file, is_big_endian != kHostIsBigEndian).open();
+  return PerfSurvey(file, is_big_endian != kHostIsBigEndian, options.may_use_thread).open();
 }
 
 }  // namespace kvmscope

@@ -6,6 +6,6 @@
 
 namespace kvmscope {
 
-Source open_perf_data(const SharedFile& file);
+Source open_perf_data(const SharedFile& file, const SourceOptions& options);
 
 }  // namespace kvmscope

@@ -13,14 +13,18 @@ constexpr const char* kBadSize = "a record has an impossible size";
 
 }  // namespace
 
-PerfRecords::PerfRecords(SharedFile file, u64 start, u64 end, bool swap)
-    : file_(std::move(file)), offset_(start), end_(std::max(start, end)), swap_(swap) {}
+PerfRecords::PerfRecords(SharedFile file, u64 start, u64 end, bool swap, bool may_use_thread)
+    : file_(std::move(file)),
+      reader_(std::make_unique<ReadAhead>(*file_, end, may_use_thread)),
+      offset_(start),
+      end_(std::max(start, end)),
+      swap_(swap) {}
 
 std::span<u8> PerfRecords::Window::make_room() {
-  bytes.resize(kWindowSize);
+  bytes.resize(kWindowSize + ReadAhead::kSlack);
   std::memmove(bytes.data(), front(), remaining());
   end -= std::exchange(position, 0);
-  return std::span(bytes).subspan(end);
+  return std::span(bytes).subspan(end, kWindowSize - end);
 }
 
 std::optional<PerfRecord> PerfRecords::stop(const char* damage) {
@@ -45,14 +49,18 @@ void PerfRecords::skip_payload(u64 size) {
   }
 }
 
+void PerfRecords::read_more() {
+  const size_t kept = stored_.remaining();
+  if (kept > ReadAhead::kRoom || offset_ == end_) return;  // then it is no part of a record
+  ReadAhead::Block block = reader_->read(offset_, std::move(spare_));
+  std::copy_n(stored_.front(), kept, &block.bytes[ReadAhead::kRoom - kept]);
+  spare_ = std::move(stored_.bytes);
+  stored_ = {std::move(block.bytes), ReadAhead::kRoom - kept, ReadAhead::kRoom + block.size};
+  offset_ += block.size;
+}
+
 std::optional<PerfRecord> PerfRecords::next_stored() {
-  if (stored_.whole_record(swap_) == 0) {
-    const std::span<u8> room = stored_.make_room();
-    const size_t size =
-        file_->read_at(offset_, room.first(std::min<u64>(room.size(), end_ - offset_)));
-    stored_.end += size;
-    offset_ += size;
-  }
+  if (stored_.whole_record(swap_) == 0) read_more();
   const size_t size = stored_.whole_record(swap_);
   if (size == 0) {
     if (stored_.remaining() == 0 && offset_ == end_ && unpacked_.remaining() == 0)

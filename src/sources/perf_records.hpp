@@ -2,6 +2,7 @@
 // undone.
 #pragma once
 
+#include "base/read_ahead.hpp"
 #include "sources/file_pages.hpp"
 
 struct ZSTD_DCtx_s;
@@ -35,19 +36,37 @@ struct PerfRecord {
 
 class PerfRecords {
  public:
-  PerfRecords(SharedFile file, u64 start, u64 end, bool swap);
+  PerfRecords(SharedFile file, u64 start, u64 end, bool swap, bool may_use_thread);
 
-  // Nothing at the end, and at damage: a record's size is the only way to the next.
-  std::optional<PerfRecord> next() {
-    // Nearly always a whole, plain sample is at hand.
-    Window& window = zstd_ ? unpacked_ : stored_;
-    if (const size_t size = window.whole_record(swap_);
-        size != 0 && load<u32>(window.front(), swap_) == perf::kSample) {
-      return PerfRecord{perf::kSample, window.take(size).subspan(kHeaderSize)};
+  // Calls `on_sample` with each sample's body, and `on_other` with each other record, until
+  // `on_sample` returns false, or the records end. They also end at damage, since a record's size
+  // is the only way to the next. ReadAhead::kSlack bytes can be read after any body.
+  template <typename OnSample, typename OnOther>
+  [[gnu::always_inline]] void visit(OnSample on_sample, OnOther on_other) {
+    while (true) {
+      // Nearly always whole, plain samples are at hand.
+      Window& window = zstd_ ? unpacked_ : stored_;
+      const u8* at = window.front();
+      const u8* const end = swap_ ? at : at + window.remaining();
+      bool wants_more = true;
+      while (wants_more && end - at >= std::ptrdiff_t{kHeaderSize} &&
+             load<u32>(at) == perf::kSample) {
+        const size_t size = load<u16>(at + 6);
+        if (size < kHeaderSize || size > static_cast<size_t>(end - at)) break;
+        __builtin_prefetch(at + kKiB);
+        wants_more = on_sample(Bytes(at + kHeaderSize, size - kHeaderSize));
+        at += size;
+      }
+      window.take(static_cast<size_t>(at - window.front()));
+      const auto record = wants_more ? next_of_any_kind() : std::nullopt;
+      if (!record) return;
+      if (record->type != perf::kSample) {
+        on_other(*record);
+      } else if (!on_sample(record->body)) {
+        return;
+      }
     }
-    return next_of_any_kind();
   }
-
   // Why the records ended early, or empty.
   const std::string& damage() const { return damage_; }
   // Where the data that follows a kTracingData record starts.
@@ -79,14 +98,17 @@ class PerfRecords {
   std::optional<PerfRecord> next_of_any_kind();
   std::optional<PerfRecord> next_stored();
   std::optional<PerfRecord> stop(const char* damage);
+  void read_more();
   bool unpack_more();
   void skip_payload(u64 size);
 
   SharedFile file_;
+  std::unique_ptr<ReadAhead> reader_;
   u64 offset_;  // of the end of `stored_`
   u64 end_;
   bool swap_;
   Window stored_;
+  Buffer spare_;
   Window unpacked_;
   Bytes packed_;  // in `stored_`
   bool may_unpack_more_ = false;

@@ -25,7 +25,6 @@ enum Part : u64 {
 };
 
 constexpr size_t kWord = 8;
-constexpr size_t kCommonFieldsSize = 8;
 
 }  // namespace
 
@@ -73,6 +72,9 @@ void PerfSamples::add_event(Bytes attribute, Bytes ids) {
   const Layout& first = layouts_.front();
   are_alike_ = are_alike_ && layout.is_tracepoint && !layout.is_repeat &&
                layout.parts == first.parts && layout.read_format == first.read_format;
+  constexpr u64 kUsual = kThread | kTime | kCpu | kRaw;
+  is_usual_ = are_alike_ && !swap_ && (first.parts & (kUsual | kCounts | kCallChain)) == kUsual;
+  usual_ = first;
 }
 
 void PerfSamples::check_usable() const {
@@ -133,7 +135,7 @@ bool PerfSamples::skip_variable_parts(const Layout& layout, Bytes& rest) const {
   return (layout.parts & kCallChain) == 0 || skip(true, 0, 1);
 }
 
-std::optional<PerfSample> PerfSamples::read(Bytes body) const {
+std::optional<PerfSample> PerfSamples::read_any(Bytes body) const {
   const Layout* layout = layout_of(body);
   if (layout == nullptr || body.size() < layout->fixed_size) return std::nullopt;
   PerfSample sample;

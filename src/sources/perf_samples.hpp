@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/flat_index.hpp"
+#include "base/units.hpp"
 #include "model/record.hpp"
 
 namespace kvmscope {
@@ -19,8 +20,22 @@ class PerfSamples {
   explicit PerfSamples(bool swap) : swap_(swap) {}
 
   void add_event(Bytes attribute, Bytes ids);
-  // Nothing if the record is damaged.
-  std::optional<PerfSample> read(Bytes body) const;
+  // False if the record is damaged.
+  [[gnu::always_inline]] bool read(Bytes body, PerfSample& sample) const {
+    const size_t raw_at = usual_.fixed_size + sizeof(u32);
+    if (!is_usual_ || body.size() < raw_at) [[unlikely]] {
+      const auto any = read_any(body);
+      sample = any.value_or(PerfSample());
+      return any.has_value();
+    }
+    const size_t size = load<u32>(&body[usual_.fixed_size]);
+    sample.time = std::min(load<u64>(&body[usual_.time]), kNever - 1);
+    sample.pid = load<u32>(&body[usual_.thread]);
+    sample.tid = load<u32>(&body[usual_.thread + 4]);
+    sample.cpu = static_cast<u16>(std::min<u32>(load<u32>(&body[usual_.cpu]), kNoCpu));
+    sample.raw = {body.data() + raw_at, size};
+    return size >= kCommonFieldsSize && size <= body.size() - raw_at;
+  }
   // The time and CPU at the end of another kind of record.
   PerfSample read_trailer(Bytes body) const;
 
@@ -30,6 +45,7 @@ class PerfSamples {
   std::vector<u64> sampled_tracepoints() const;
 
  private:
+  static constexpr size_t kCommonFieldsSize = 8;
   static constexpr size_t kAbsent = ~size_t{0};
 
   struct Layout {
@@ -47,12 +63,15 @@ class PerfSamples {
     size_t fixed_size = 0;
   };
 
+  std::optional<PerfSample> read_any(Bytes body) const;
   const Layout* layout_of(Bytes body) const;
   bool skip_variable_parts(const Layout& layout, Bytes& rest) const;
 
   bool swap_;
   std::vector<Layout> layouts_;
   bool are_alike_ = true;  // then no sample's id needs looking up
+  bool is_usual_ = false;  // all have `usual_`, whose parts are at fixed places
+  Layout usual_;
   FlatIndex ids_;
   std::vector<u32> layout_by_id_;
 };

@@ -25,21 +25,47 @@ PerfStream::PerfStream(PerfRecords records, PerfSamples samples, bool swap,
     horizons_[i - 1] = std::min(horizons_[i - 1], horizons_[i]);
 }
 
-inline void PerfStream::keep(const PerfSample& sample) {
-  if (blocks_.empty() || blocks_.back().used + sample.raw.size() > kBlockSize) {
-    if (spare_blocks_.empty()) spare_blocks_.emplace_back(kBlockSize);
-    blocks_.push_back({std::move(spare_blocks_.back())});
-    spare_blocks_.pop_back();
-  }
-  Block& block = blocks_.back();
-  u8* data = &block.bytes[block.used];
-  std::memcpy(data, sample.raw.data(), sample.raw.size());
-  block.used += sample.raw.size();
-  block.latest = std::max(block.latest, sample.time);
-  if (pending_.empty() || sample.time < pending_.back().time)
-    run_starts_.push_back(pending_.size());
-  pending_.push_back({sample.time, data, static_cast<u32>(sample.raw.size()),
-                      load<u32>(data + 4, swap_), load<u16>(data, swap_), sample.cpu});
+void PerfStream::add_block() {
+  if (spare_blocks_.empty()) spare_blocks_.emplace_back(kBlockSize + ReadAhead::kSlack);
+  blocks_.push_back({std::move(spare_blocks_.back())});
+  spare_blocks_.pop_back();
+}
+
+void PerfStream::read_slice() {
+  const size_t before = pending_.size();
+  pending_.resize(before + kSamplesPerSlice);
+  Record* out = &pending_[before];
+  const Record* const end = out + kSamplesPerSlice;
+  u64 previous = before > 0 ? out[-1].time : kNever;
+  if (blocks_.empty()) add_block();
+  Block* block = &blocks_.back();
+  const auto keep = [&](Bytes body) __attribute__((always_inline)) {
+    PerfSample sample;
+    if (!samples_.read(body, sample) || sample.raw.empty()) return true;
+    const Bytes raw = sample.raw;
+    if (block->used + raw.size() > kBlockSize) [[unlikely]] {
+      add_block();
+      block = &blocks_.back();
+    }
+    u8* data = &block->bytes[block->used];
+    block->used += raw.size();
+    block->latest = std::max(block->latest, sample.time);
+    // Pieces of a fixed size need no call. Both buffers have slack.
+    for (size_t done = 0; done < raw.size(); done += ReadAhead::kSlack)
+      std::memcpy(data + done, raw.data() + done, ReadAhead::kSlack);
+    if (sample.time < std::exchange(previous, sample.time)) [[unlikely]] {
+      run_starts_.push_back(static_cast<size_t>(out - pending_.data()));
+    }
+    *out++ = {sample.time,
+              data,
+              static_cast<u32>(raw.size()),
+              load<u32>(&raw[4], swap_),
+              load<u16>(raw.data(), swap_),
+              sample.cpu};
+    return out != end;
+  };
+  records_.visit(keep, [](const PerfRecord& /*other*/) {});
+  pending_.resize(static_cast<size_t>(out - pending_.data()));
 }
 
 // Merges neighbouring runs until there is one. Equal times keep the file's order.
@@ -71,15 +97,7 @@ void PerfStream::read_ahead() {
   // Sorting moves all that is pending, so it waits until that has doubled.
   const size_t enough = 2 * pending_.size();
   do {
-    for (size_t count = 0; count < kSamplesPerSlice;) {
-      const auto record = records_.next();
-      if (!record) break;
-      const auto sample =
-          record->type == perf::kSample ? samples_.read(record->body) : std::nullopt;
-      if (!sample || sample->raw.empty()) continue;
-      keep(*sample);
-      ++count;
-    }
+    read_slice();
     ++slice_;
     if (pending_.size() > limits::kUnsortedEvents) {
       fail(

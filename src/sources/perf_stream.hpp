@@ -27,7 +27,8 @@ class PerfStream final : public RecordStream {
 
   u64 horizon() const { return slice_ < horizons_.size() ? horizons_[slice_] : kNever; }
   void read_ahead();
-  void keep(const PerfSample& sample);
+  void read_slice();
+  void add_block();
   void sort_pending();
 
   PerfRecords records_;

@@ -34,7 +34,8 @@ bool walk(const u8* at, const u8* end, u64 time, u16 cpu, Record*& next_record) 
     const u32 delta = kBigEndian ? header & ((1U << kDeltaBits) - 1) : header >> 5;
     const u8* data = at + 4;
     size_t size = size_t{type} * 4;
-    if (type == 0 || type > kLongestInline) [[unlikely]] {
+    if (type < kCommonFieldsSize / 4 || type > kLongestInline) [[unlikely]] {
+      if (type == 1) break;
       if (type == kPadding && delta == 0) {
         at = end;
         break;
@@ -56,8 +57,9 @@ bool walk(const u8* at, const u8* end, u64 time, u16 cpu, Record*& next_record) 
       }
       data += 4;
       size = round_up(word - 4, 4);
+      if (size < kCommonFieldsSize) break;
     }
-    if (size < kCommonFieldsSize || size > static_cast<size_t>(end - data)) break;
+    if (size > static_cast<size_t>(end - data)) break;
     time += delta;
     *out++ = {time, data, static_cast<u32>(size), load<u32>(data + 4, Swap), load<u16>(data, Swap),
               cpu};

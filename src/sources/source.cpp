@@ -18,13 +18,18 @@ namespace {
 
 struct InputFormat {
   std::string_view magic;
-  Source (*open)(const SharedFile& file);
+  Source (*open)(const SharedFile& file, const SourceOptions& options);
 };
+
+template <Source (*Open)(const SharedFile&)>
+Source without_options(const SharedFile& file, const SourceOptions& /*options*/) {
+  return Open(file);
+}
 
 // Whatever has none of these is tried as text.
 constexpr auto kInputFormats = std::to_array<InputFormat>({
-    {trace_dat::kMagic, open_trace_dat},
-    {spool::kMagic, open_spool},
+    {trace_dat::kMagic, without_options<open_trace_dat>},
+    {spool::kMagic, without_options<open_spool>},
     {"PERFILE2", open_perf_data},
     {"2ELIFREP", open_perf_data},
 });
@@ -59,7 +64,7 @@ Source open_source(File file, const SourceOptions& options) {
   Source source = named(plain->name(), [&] {
     for (const InputFormat& format : kInputFormats) {
       if (start.starts_with(format.magic) || format.magic.starts_with(start))
-        return format.open(plain);
+        return format.open(plain, options);
     }
     return open_text_trace(plain, options);
   });

@@ -39,6 +39,7 @@ struct SourceOptions {
   // What the bodies of a text trace's lines mean. The source shares it from then on.
   std::shared_ptr<TextGrammar> grammar;
   bool keep_text = false;
+  bool may_use_thread = false;  // to read ahead
 };
 
 // Detects the format and the compression from the content. "-" is standard input.

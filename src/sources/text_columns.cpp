@@ -1,6 +1,7 @@
 #include "sources/text_columns.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -11,9 +12,15 @@ namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
-bool is_name_letter(char letter) {
-  return is_digit(letter) || letter == '_' || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
-}
+constexpr auto kNameLetters = [] {
+  std::array<bool, 256> table{};
+  for (size_t code = 0; code < table.size(); ++code)
+    table[code] = (code >= '0' && code <= '9') || code == '_' ||
+                  ((code | 0x20) >= 'a' && (code | 0x20) <= 'z');
+  return table;
+}();
+
+bool is_name_letter(char letter) { return kNameLetters[static_cast<u8>(letter)]; }
 
 std::string_view trim_end(std::string_view text) {
   while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
@@ -30,12 +37,14 @@ std::string_view take_last(std::string_view& text, Predicate wanted) {
   return taken;
 }
 
-std::optional<u64> take_last_number(std::string_view& text) {
-  const std::string_view digits = take_last(text, is_digit);
-  if (digits.empty() || digits.size() > 19) return std::nullopt;
+[[gnu::always_inline]] inline std::optional<u64> take_last_number(std::string_view& text) {
   u64 number = 0;
-  for (const char digit : digits) number = number * 10 + static_cast<u64>(digit - '0');
-  return number;
+  size_t start = text.size();
+  for (u64 place = 1; start > 0 && is_digit(text[start - 1]); place *= 10)
+    number += place * static_cast<u64>(text[--start] - '0');
+  const size_t digits = text.size() - start;
+  text.remove_suffix(digits);
+  return digits == 0 || digits > 19 ? std::nullopt : std::optional(number);
 }
 
 bool take_last_letter(std::string_view& text, char letter) {
@@ -84,19 +93,22 @@ void take_flags(std::string_view& prefix, TextColumns& columns) {
       std::all_of(word.begin(), word.end(), is_digit))
     return;
   if (!contains(word, ".") && !trim_end(rest).ends_with(']')) return;
-  word = word.substr(0, word.find_first_not_of("0123456789"));
+  word = word.substr(
+      0, static_cast<size_t>(std::find_if_not(word.begin(), word.end(), is_digit) - word.begin()));
   if (const auto cpu = take_last_number(word); cpu && *cpu < limits::kCpus)
     columns.cpu = static_cast<u16>(*cpu);
   prefix = trim_end(rest);
 }
 
 // "[003]" and "(  41190)", where the latter may hold dashes instead.
-std::optional<u64> take_bracketed(std::string_view& prefix, char open, char close) {
+[[gnu::always_inline]] inline std::optional<u64> take_bracketed(std::string_view& prefix, char open,
+                                                                char close) {
   std::string_view rest = prefix;
   if (!take_last_letter(rest, close)) return std::nullopt;
   const auto number = take_last_number(rest);
-  const bool is_unknown =
-      contains(take_last(rest, [](char letter) { return is_blank(letter) || letter == '-'; }), "-");
+  const std::string_view filler =
+      take_last(rest, [](char letter) { return is_blank(letter) || letter == '-'; });
+  const bool is_unknown = std::count(filler.begin(), filler.end(), '-') > 0;
   if (!take_last_letter(rest, open)) return std::nullopt;
   prefix = trim_end(rest);
   return is_unknown ? std::nullopt : number;
@@ -117,8 +129,8 @@ bool read_prefix(std::string_view prefix, TextColumns& columns) {
   columns.pid = pid <= limits::kThreads ? static_cast<u32>(pid) : 0;
   constexpr size_t kLongestComm = 15;
   columns.comm = trim(rest);
-  if (const size_t instance = columns.comm.find(": ");
-      instance != std::string_view::npos && columns.comm.size() > kLongestComm) {
+  if (columns.comm.size() <= kLongestComm) return true;
+  if (const size_t instance = columns.comm.find(": "); instance != std::string_view::npos) {
     columns.comm = trim(columns.comm.substr(instance + 2));
   }
   return true;
@@ -184,6 +196,7 @@ TextColumns read_columns(std::string_view line, const TextGrammar& grammar) {
   for (size_t colon = head.find(':'); colon != std::string_view::npos;
        colon = head.find(':', colon + 1)) {
     if (colon + 1 < line.size() && !is_blank(line[colon + 1])) continue;
+
     TextColumns columns;
     if (!read_event(line.substr(0, colon), grammar, columns)) continue;
     columns.kind = TextColumns::Kind::event;

@@ -97,7 +97,8 @@ TEST_CASE("no order of events makes the phases exceed their exit") {
       if (step == 5 || step == 6) clock.switch_out(now, random() % 2 == 0);
       if (step >= 7) clock.switch_in(now);
     }
-    const Phases phases = clock.finish(now).value_or(Phases{kNever});
+    REQUIRE(clock.finish(now));
+    const Phases phases = clock.phases();
     REQUIRE((u128{phases.user} + phases.halted + phases.runqueue <= now - 1000));
   }
 }

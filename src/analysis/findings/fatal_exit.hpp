@@ -10,10 +10,14 @@ class FatalWatch {
  public:
   void see(const Exit& exit) {
     if (exit.happened) {
-      const Detail cause = exit.cause();
-      recent_[seen_++ % recent_.size()] = {exit.time,   exit.timed ? exit.duration : kNever,
-                                           exit.rip,    cause == Detail::none ? 0 : exit[cause],
-                                           exit.reason, cause};
+      // Field by field: a temporary would be copied with loads that stall on its stores.
+      Brief& brief = recent_[seen_++ % recent_.size()];
+      brief.time = exit.time;
+      brief.duration = exit.timed ? exit.duration : kNever;
+      brief.rip = exit.rip;
+      brief.detail = exit.cause_value;
+      brief.reason = exit.reason;
+      brief.cause = exit.cause;
     }
     if (exit.vmm_failure != 0 || (exit.traits & trait::kFatal) != 0) [[unlikely]] {
       judge(exit);

@@ -8,28 +8,28 @@ constexpr size_t kMostOfAKind = 20;
 }  // namespace
 
 void Findings::admit(const Exit& exit) {
-  if (exit.slot >= vcpus_.size()) vcpus_.resize(exit.slot + 1);
+  while (exit.slot >= vcpus_.size()) vcpus_.push_back(std::make_unique<Vcpu>());
 
-  Vcpu& vcpu = vcpus_[exit.slot];
-  if (!vcpu.made(exit)) {
+  Vcpu& vcpu = *vcpus_[exit.slot];
+  if (vcpu.who.life != exit.life) {
     conclude(vcpu);
     vcpu = {};
   }
   vcpu.who = exit;
-  vcpu.is_active = true;
+  vcpu.active_life = exit.life;
   ++active_threads_;
   vcpu.vm = &vms_[exit.vm];
 }
 
 void Findings::conclude(Vcpu& vcpu) {
-  if (!std::exchange(vcpu.is_active, false)) return;
+  if (std::exchange(vcpu.active_life, 0) == 0) return;
   vcpu.fatal.report(context_, found_);
   vcpu.loop.report(vcpu.who, context_, found_);
   vcpu.runqueue.report(vcpu.who, context_, found_);
 }
 
 void Findings::summarize(Report& report) {
-  for (Vcpu& vcpu : vcpus_) conclude(vcpu);
+  for (const auto& vcpu : vcpus_) conclude(*vcpu);
   for (auto& [vm, patterns] : std::exchange(vms_, {})) {
     report.vms.push_back(context_.naming.threads().vm_label(vm));
     patterns.report(vm, context_, found_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "analysis/findings/costly_pattern.hpp"
 #include "analysis/findings/fatal_exit.hpp"
@@ -14,12 +15,11 @@ class Findings {
  public:
   explicit Findings(const FindingContext& context) : context_(context) {}
 
-  void see(const Exit& exit) {
-    if (exit.slot >= vcpus_.size() || !vcpus_[exit.slot].made(exit) || !vcpus_[exit.slot].is_active)
-        [[unlikely]] {
+  [[gnu::always_inline]] void see(const Exit& exit) {
+    if (exit.slot >= vcpus_.size() || vcpus_[exit.slot]->active_life != exit.life) [[unlikely]] {
       admit(exit);
     }
-    Vcpu& vcpu = vcpus_[exit.slot];
+    Vcpu& vcpu = *vcpus_[exit.slot];
     vcpu.fatal.see(exit);
     if (!exit.happened) return;
     vcpu.loop.see(exit);
@@ -33,22 +33,19 @@ class Findings {
  private:
   struct Vcpu {
     Exit who;
-    bool is_active = false;      // since the last summary
+    u32 active_life = 0;         // 0: no exit since the last summary
     PatternWatch* vm = nullptr;  // while active
     LoopWatch loop;
     FatalWatch fatal;
     RunqueueWatch runqueue;
-
-    // Slots are used again, and so are thread ids.
-    bool made(const Exit& exit) const { return who.thread == exit.thread && who.vm == exit.vm; }
   };
 
   void admit(const Exit& exit);
   void conclude(Vcpu& vcpu);
 
   FindingContext context_;
-  std::vector<Vcpu> vcpus_;          // by slot
-  std::map<u32, PatternWatch> vms_;  // the active ones
+  std::vector<std::unique_ptr<Vcpu>> vcpus_;  // by slot
+  std::map<u32, PatternWatch> vms_;           // the active ones
   u64 active_threads_ = 0;
   std::vector<Finding> found_;
 };

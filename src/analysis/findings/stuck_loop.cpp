@@ -21,16 +21,21 @@ bool ends_an_interrupt(Detail kind, u64 access) {
 
 }  // namespace
 
+void LoopWatch::remember_streak() {
+  if (!ended_ || now_.length() > ended_->length()) ended_ = now_;
+}
+
 Finding LoopWatch::describe(const Streak& streak, bool goes_on, const Exit& last,
                             const FindingContext& context) {
   const Naming& naming = context.naming;
   // Name first the place where the guest does something, not where interrupts catch it.
   const auto weight = [&](size_t index) {
     const Place& place = streak.places[index];
-    return std::tuple(index < streak.places_used, streak.counts(index),
+    return std::tuple(streak.has(index), streak.counts(index),
                       (naming.reasons().traits(place.reason) & trait::kAsync) == 0, place.count);
   };
-  const size_t main = weight(1) > weight(0) ? 1 : 0;
+  const size_t main =
+      weight(streak.older ^ 1) > weight(streak.older) ? streak.older ^ 1 : streak.older;
   std::vector<std::string> places;
   u64 count = 0;
   for (const size_t index : {main, 1 - main}) {
@@ -88,8 +93,8 @@ void LoopWatch::report(const Exit& last, const FindingContext& context,
     return streak.guest_time / 9 <= streak.length() / 10 || (is_async(0) && is_async(1));
   };
   const auto ended = std::exchange(ended_, std::nullopt);
-  const bool is_nearly_all = (now_.hits() + now_.strays) * 10 >= exits_ * 9;
-  if (now_.places_used > 0 && now_.hits() >= kLeastExits && is_tight(now_) &&
+  const bool is_nearly_all = (now_.hits + now_.strays) * 10 >= exits_ * 9;
+  if (now_.hits >= kLeastExits && is_tight(now_) &&
       (lasted(now_, kLeastOngoing) || is_nearly_all)) {
     findings.push_back(describe(now_, true, last, context));
   } else if (ended && is_tight(*ended) && lasted(*ended, kLeastEnded)) {

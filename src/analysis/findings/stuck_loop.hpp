@@ -7,32 +7,40 @@ namespace kvmscope {
 
 class LoopWatch {
  public:
-  void see(const Exit& exit) {
+  [[gnu::always_inline]] void see(const Exit& exit) {
     ++exits_;
     // An idle guest halts at one place for ever. Confidential guests hide their rip.
-    if ((exit.traits & trait::kHalt) != 0 || exit.rip == 0) return end_streak(0);
+    const unsigned no_place =
+        exit.cause == Detail::none ? trait::kHalt | trait::kHasAddress : trait::kHalt;
+    if ((exit.traits & no_place) != 0 || exit.rip == 0) return end_streak(false);
     const bool is_async = (exit.traits & trait::kAsync) != 0;
-    const Detail cause = exit.cause();
-    if (cause == Detail::none && (exit.traits & trait::kHasAddress) != 0) return end_streak(0);
-    now_.guest_time += exit.guest_time;
-    const u64 detail = cause == Detail::none ? 0 : exit[cause];
-    for (size_t i = 0; i < now_.places_used; ++i) {
-      Place& place = now_.places[i];
+    for (Place& place : now_.places) {
       // A new address or value is progress, even at the same instruction.
       if (place.rip == exit.rip &&
-          (is_async || (place.detail == detail && place.data == exit.data))) {
-        ++(place.reason.number == exit.reason.number ? place.count : now_.interrupted);
+          (is_async || (place.detail == exit.cause_value && place.data == exit.data))) {
+        if (place.reason.number == exit.reason.number) ++place.count;
+        ++now_.hits;
+        now_.guest_time += exit.guest_time;
         now_.last_time = exit.time;
         return;
       }
     }
-    if (now_.places_used == 2) {
+    now_.guest_time += exit.guest_time;
+    if (now_.places[now_.older].rip != 0) {
       // The host's interrupts land anywhere in a loop. As many as there are hits are a timer tick.
-      if (is_async && ++now_.strays * 3 <= now_.hits() * 2) return;
-      end_streak(1);
+      if (is_async && ++now_.strays * 3 <= now_.hits * 2) return;
+      end_streak(true);
     }
-    now_.places[now_.places_used++] = {exit.rip, detail,      exit.data, exit.time,
-                                       1,        exit.reason, cause};
+    Place& place = now_.places[now_.older];
+    now_.older ^= 1;
+    place.rip = exit.rip;
+    place.detail = exit.cause_value;
+    place.data = exit.data;
+    place.first_time = exit.time;
+    place.count = 1;
+    place.reason = exit.reason;
+    place.cause = exit.cause;
+    ++now_.hits;
     now_.last_time = exit.time;
   }
 
@@ -43,7 +51,7 @@ class LoopWatch {
   static constexpr u64 kLeastExits = 1000;
 
   struct Place {
-    u64 rip;
+    u64 rip;  // 0: unused
     u64 detail;
     u64 data;
     u64 first_time;
@@ -53,31 +61,35 @@ class LoopWatch {
   };
   struct Streak {
     std::array<Place, 2> places{};
-    size_t places_used = 0;
-    u64 interrupted = 0;  // at one of the places, but for another reason
+    size_t older = 0;  // or the unused one
+    u64 hits = 0;      // at the places, for any reason
     u64 strays = 0;
     u64 guest_time = 0;
     u64 last_time = 0;
 
-    u64 hits() const {
-      return places[0].count + (places_used > 1 ? places[1].count : 0) + interrupted;
-    }
+    bool has(size_t place) const { return places[place].rip != 0; }
     // A place that was hit once is only what came before or after the loop.
-    bool counts(size_t place) const { return place < places_used && places[place].count > 1; }
-    u64 first_time() const { return places[counts(1) && !counts(0) ? 1 : 0].first_time; }
+    bool counts(size_t place) const { return has(place) && places[place].count > 1; }
+    u64 first_time() const {
+      return places[!has(older) || (counts(older ^ 1) && !counts(older)) ? older ^ 1 : older]
+          .first_time;
+    }
     u64 length() const { return last_time - std::min(last_time, first_time()); }
   };
 
   // The next streak may start with the newer place, if that was only just reached.
-  void end_streak(size_t keep) {
-    if (now_.places_used > 0 && now_.hits() >= kLeastExits) [[unlikely]] {
-      if (!ended_ || now_.length() > ended_->length()) ended_ = now_;
+  [[gnu::always_inline]] void end_streak(bool may_keep_newer) {
+    if (now_.hits >= kLeastExits) [[unlikely]] {
+      remember_streak();
     }
-    now_.places_used = keep == 1 && now_.places[1].count == 1 ? 1 : 0;
-    now_.places[0] = now_.places[1];
-    now_.interrupted = now_.strays = now_.guest_time = 0;
+    Place& newer = now_.places[now_.older ^ 1];
+    const bool keeps = may_keep_newer && newer.count == 1;
+    if (!keeps) newer.rip = 0;
+    now_.places[now_.older].rip = 0;
+    now_.hits = keeps ? 1 : 0;
+    now_.strays = now_.guest_time = 0;
   }
-
+  void remember_streak();
   static Finding describe(const Streak& streak, bool goes_on, const Exit& last,
                           const FindingContext& context);
 

@@ -1,0 +1,51 @@
+// Reads a file block after block, with a thread that stays a few blocks ahead.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "base/file.hpp"
+
+namespace kvmscope {
+
+class ReadAhead {
+ public:
+  // Each block is preceded by room for what is left of the one before, and followed by slack.
+  static constexpr size_t kRoom = 64 * kKiB;
+  static constexpr size_t kBlockSize = 256 * kKiB;
+  static constexpr size_t kSlack = 64;
+
+  struct Block {
+    Buffer bytes;
+    u64 offset = 0;
+    size_t size = 0;  // from kRoom on; less than a block only at the end
+  };
+
+  ReadAhead(const File& file, u64 end, bool may_use_thread)
+      : file_(file), end_(end), may_use_thread_(may_use_thread) {}
+  ReadAhead(const ReadAhead&) = delete;
+  ReadAhead& operator=(const ReadAhead&) = delete;
+  ~ReadAhead();
+
+  // `spare` is an earlier block's buffer, or empty.
+  Block read(u64 offset, Buffer spare);
+
+ private:
+  Block read_now(u64 offset, Buffer buffer) const;
+  void work();
+
+  const File& file_;
+  u64 end_;
+  bool may_use_thread_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Block> ready_;
+  std::vector<Buffer> spares_;
+  u64 next_offset_ = 0;  // the thread's
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace kvmscope
