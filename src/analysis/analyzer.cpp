@@ -71,7 +71,9 @@ void Analyzer::count_with_extras(const Exit& exit) {
 }
 
 void Analyzer::on_exit(const Exit& exit) {
-  if (!is_plain_) return count_with_extras(exit);
+  if (!is_plain_ || !exit.happened || !exit.timed) [[unlikely]] {
+    return count_with_extras(exit);
+  }
   count<true>(exit);
 }
 

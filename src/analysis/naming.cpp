@@ -58,7 +58,7 @@ std::string Naming::describe_rip(u64 rip) const {
 }
 
 std::string Naming::describe_vcpu(const Exit& exit) const {
-  const std::string vcpu = exit.vcpu == kNoVcpu ? "A vCPU" : fmt::format("vCPU {}", exit.vcpu);
+  std::string vcpu = exit.vcpu == kNoVcpu ? "A vCPU" : fmt::format("vCPU {}", exit.vcpu);
   if (exit.thread >= kFirstUnknownThread) return vcpu;
   return fmt::format("{} of {} (thread {})", vcpu, threads_.vm_label(exit.vm), exit.thread);
 }

@@ -60,7 +60,10 @@ inline Tracker::Thread* Tracker::find(u32 id) {
 
 inline Tracker::Thread& Tracker::find_or_add(u32 id) {
   Thread* thread = find(id);
-  return thread != nullptr ? *thread : add(id);
+  if (thread == nullptr) [[unlikely]] {
+    return add(id);
+  }
+  return *thread;
 }
 
 inline Tracker::Thread* Tracker::find_in_exit(u32 id) {
@@ -88,13 +91,13 @@ inline Tracker::Thread* Tracker::find_in_exit(u32 id) {
   return thread;
 }
 
-void Tracker::learn_vcpu(Exit& exit, u32 vcpu) {
+[[gnu::noinline]] void Tracker::learn_vcpu(Exit& exit, u32 vcpu) {
   if (vcpu == kNoVcpu) return;
   exit.vcpu = vcpu;
   directory_.set_vcpu(exit.thread, vcpu);
 }
 
-void Tracker::flush_failure(Thread& thread) {
+[[gnu::noinline]] void Tracker::flush_failure(Thread& thread) {
   if (!std::exchange(thread.has_failure, false)) return;
   settle_cause(thread.exit);
   sink_.on_failure(thread.exit, thread.failure);
@@ -113,7 +116,9 @@ void Tracker::flush_failure(Thread& thread) {
   if (thread.has_failure) [[unlikely]] {
     flush_failure(thread);
   }
-  if (thread.exit.happened) deliver(thread.exit);
+  if (thread.exit.happened) [[likely]] {
+    deliver(thread.exit);
+  }
   forget_details(thread.exit);
 }
 
@@ -150,12 +155,15 @@ void Tracker::flush_failure(Thread& thread) {
 [[gnu::always_inline]] inline void Tracker::on_entry(const Event& event) {
   Thread& thread = find_or_add(event.thread);
   Exit& exit = thread.exit;
-  if (exit.vcpu == kNoVcpu) learn_vcpu(exit, event.entry.vcpu);
+  if (exit.vcpu == kNoVcpu) [[unlikely]] {
+    learn_vcpu(exit, event.entry.vcpu);
+  }
   // Some fast paths log no exit, and the guest then runs on as far as the trace can tell.
-  if (thread.entered_at == kNever || thread.entered_at < gaps_.end())
+  if (thread.entered_at == kNever || thread.entered_at < gaps_.end()) [[likely]] {
     thread.entered_at = event.time;
+  }
   exit.resumed = true;
-  if (is_sound(thread)) {
+  if (is_sound(thread)) [[likely]] {
     exit.timed = thread.clock.finish(event.time) && clock_is_time_ &&
                  (!event.entry.shares_thread || event.entry.vcpu == exit.vcpu);
     exit.duration = event.time - exit.time;
@@ -195,7 +203,7 @@ inline void Tracker::on_detail(const Event& event) {
   set(exit, detail.kind, detail.value);
 }
 
-void Tracker::on_emulation(const Event& event) {
+[[gnu::noinline]] void Tracker::on_emulation(const Event& event) {
   Thread& thread = find_or_add(event.thread);
   Exit& exit = thread.exit;
   const Event::Emulation& emulation = event.emulation;
@@ -231,7 +239,7 @@ void Tracker::on_emulation(const Event& event) {
   forget_details(exit);
 }
 
-inline void Tracker::on_return_to_vmm(const Event& event) {
+[[gnu::noinline]] void Tracker::on_return_to_vmm(const Event& event) {
   Thread* thread = find(event.thread);
   if (thread == nullptr) return;
   if (thread->has_failure && event.value == vmm_reason::kInternalError) {
@@ -255,7 +263,7 @@ inline void Tracker::on_return_to_vmm(const Event& event) {
   }
 }
 
-void Tracker::on_switch(const Event& event) {
+[[gnu::noinline]] void Tracker::on_switch(const Event& event) {
   if (!coverage_.shows_runqueue()) return;
   const Event::Switch& change = event.sched_switch;
   if (Thread* from = find_in_exit(change.from))
@@ -277,7 +285,7 @@ void Tracker::end_thread(u32 id, u64 time) {
   threads_.erase(id);
 }
 
-void Tracker::on_rare(const Event& event) {
+[[gnu::noinline]] void Tracker::on_rare(const Event& event) {
   Thread* thread = find(event.kind == EventKind::sched_wake ? event.task.thread : event.thread);
   if (thread != nullptr && !belongs_to_exit(event, *thread)) thread = nullptr;
   switch (event.kind) {

@@ -9,7 +9,9 @@ struct TrackId {
   u32 process;
   u32 thread;
 
-  auto operator<=>(const TrackId&) const = default;
+  bool operator<(const TrackId& other) const {
+    return std::pair(process, thread) < std::pair(other.process, other.thread);
+  }
 };
 
 struct Slice {

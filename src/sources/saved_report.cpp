@@ -13,7 +13,7 @@
 namespace kvmscope {
 namespace {
 
-using Json = nlohmann::json;
+using Node = nlohmann::json;
 
 constexpr int kSchema = 1;
 
@@ -25,14 +25,14 @@ std::string as_utf8(std::string_view raw) {
   return text;
 }
 
-const Json& member(const Json& object, const std::string& name) {
-  static const Json null;
+const Node& member(const Node& object, const std::string& name) {
+  static const Node null;
   const auto found = object.find(name);
   return found == object.end() ? null : *found;
 }
 
 // Some tools rewrite large integers with an exponent.
-std::optional<u64> as_count(const Json& value, const std::string& name) {
+std::optional<u64> as_count(const Node& value, const std::string& name) {
   if (value.is_null()) return std::nullopt;
   if (value.is_number_unsigned()) return value.get<u64>();
   if (!value.is_number_float() || value.get<double>() < 0 || value.get<double>() > 1e19)
@@ -40,45 +40,45 @@ std::optional<u64> as_count(const Json& value, const std::string& name) {
   return static_cast<u64>(std::round(value.get<double>()));
 }
 
-std::optional<u64> maybe_count(const Json& object, const std::string& name) {
+std::optional<u64> maybe_count(const Node& object, const std::string& name) {
   return as_count(member(object, name), name);
 }
 
-u64 count(const Json& object, const std::string& name) {
+u64 count(const Node& object, const std::string& name) {
   const auto value = maybe_count(object, name);
   if (!value) fail("it lacks a \"{}\"", name);
   return *value;
 }
 
-std::string text(const Json& value) { return value.is_null() ? "" : value.get<std::string>(); }
+std::string text(const Node& value) { return value.is_null() ? "" : value.get<std::string>(); }
 
-Stats read_stats(const Json& json) {
+Stats read_stats(const Node& json) {
   Stats stats;
   stats.count = count(json, "count");
   stats.timed = count(json, "timed");
-  const Json& time = member(json, "time_ns");
+  const Node& time = member(json, "time_ns");
   if (time.is_null() || stats.timed == 0) return stats;
   stats.time = {count(time, "total"),  count(time, "min"),  count(time, "mean"),
                 count(time, "stddev"), count(time, "p50"),  count(time, "p90"),
                 count(time, "p99"),    count(time, "p999"), count(time, "max")};
-  if (const Json& range = member(json, "p99_range_ns"); !range.is_null()) {
+  if (const Node& range = member(json, "p99_range_ns"); !range.is_null()) {
     stats.time->p99_low = as_count(range.at(0), "p99_range_ns").value_or(0);
     stats.time->p99_high = as_count(range.at(1), "p99_range_ns").value_or(0);
   }
-  if (const Json& split = member(json, "split_ns"); !split.is_null()) {
+  if (const Node& split = member(json, "split_ns"); !split.is_null()) {
     stats.split = {count(split, "kernel"), maybe_count(split, "user"), maybe_count(split, "halted"),
                    maybe_count(split, "runqueue")};
   }
   return stats;
 }
 
-std::vector<Row> read_rows(const Json& rows, const std::vector<std::string>& by) {
+std::vector<Row> read_rows(const Node& rows, const std::vector<std::string>& by) {
   if (!rows.is_array()) fail("its \"rows\" are no list");
   std::vector<Row> read;
-  for (const Json& json : rows) {
+  for (const Node& json : rows) {
     Row& row = read.emplace_back(Row{{}, read_stats(json), member(json, "other") == true});
     for (const std::string& key : by) {
-      const Json& value = json.at("key").at(key);
+      const Node& value = json.at("key").at(key);
       row.key.push_back({value.is_number() ? std::to_string(*as_count(value, key)) : text(value),
                          text(member(member(json, "names"), key)), value.is_number()});
     }
@@ -87,13 +87,13 @@ std::vector<Row> read_rows(const Json& rows, const std::vector<std::string>& by)
   return read;
 }
 
-Report read_report(const Json& json) {
+Report read_report(const Node& json) {
   if (count(json, "schema") != kSchema)
     fail("a newer kvmscope wrote it (schema {}). Upgrade to read it", count(json, "schema"));
   if (const std::string type = text(json.at("type")); type != "report" && type != "interval")
     fail("it is of type {}, and no report", type);
   Report report;
-  const Json& trace = json.at("trace");
+  const Node& trace = json.at("trace");
   report.trace.format = text(member(trace, "format"));
   report.trace.arch = text(trace.at("arch"));
   report.trace.kernel = text(member(trace, "kernel"));
@@ -103,20 +103,20 @@ Report read_report(const Json& json) {
   report.by = json.at("by").get<std::vector<std::string>>();
   if (report.by.empty() || std::set(report.by.begin(), report.by.end()).size() < report.by.size())
     fail("its \"by\" is empty, or repeats a key");
-  for (const Json& condition : member(json, "where")) report.where.push_back(text(condition));
+  for (const Node& condition : member(json, "where")) report.where.push_back(text(condition));
   report.rows = read_rows(json.at("rows"), report.by);
   report.total = read_stats(json.at("total"));
-  for (const Json& warning : member(json, "warnings"))
+  for (const Node& warning : member(json, "warnings"))
     report.warnings.push_back({text(warning.at("kind")), text(warning.at("message"))});
   return report;
 }
 
-Json parse(const std::string& content) {
+Node parse(const std::string& content) {
   const std::string_view whole = trim(content);
   const std::string_view first_line = whole.substr(0, whole.find('\n'));
-  if (first_line.size() < whole.size() && Json::accept(first_line))
+  if (first_line.size() < whole.size() && Node::accept(first_line))
     fail("it holds several objects. Save one report, without -I");
-  return Json::parse(whole);
+  return Node::parse(whole);
 }
 
 }  // namespace
@@ -129,7 +129,7 @@ std::optional<Report> read_saved_report(const File& file) {
     Report report = read_report(parse(as_utf8(as_text(file.read_at(0, file.size())))));
     report.trace.name = file.name();
     return report;
-  } catch (const Json::exception& error) {
+  } catch (const Node::exception& error) {
     const std::string_view what = error.what();
     fail("cannot read {} as a saved report: {}", file.name(), what.substr(what.find(']') + 2, 200));
   } catch (const Error& error) {

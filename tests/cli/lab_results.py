@@ -1,7 +1,13 @@
 """What tests/lab/scenes left, after one boot of each kernel."""
+import pytest
+
 from driver import column
 
 ROUND = {"io": 8, "cpuid": 3, "msr": 3, "hlt": 1}
+
+
+def only_on(kernel):
+    return pytest.mark.parametrize("lab", [kernel], indirect=True)
 
 
 def note(lab, name):

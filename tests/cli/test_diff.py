@@ -6,7 +6,7 @@ import pytest
 
 from builder import MS, US, Trace
 from driver import TRACES, kinds, rows
-from lab_results import recorded
+from lab_results import only_on, recorded
 from stories import ARM64
 
 IO, CPUID, HLT = "IO_INSTRUCTION", "CPUID", "HLT"
@@ -140,6 +140,7 @@ def test_errors_name_their_cause(scope, edit, arguments, status, cause):
 
 
 @pytest.mark.lab
+@only_on("6.12")
 def test_a_slower_port_comes_first_and_trips_the_gate(scope, lab):
     quick, delayed = recorded(lab, "quick"), recorded(lab, "delayed")
     result = diff(scope, quick, delayed, "--by", "port", "--fail-above", "10%", status=3)

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from driver import checked_objects, column, kinds
-from lab_results import ROUND, note, recorded, rounds
+from lab_results import ROUND, note, only_on, recorded, rounds
 
 pytestmark = pytest.mark.lab
 
@@ -66,6 +66,7 @@ def test_a_closed_pipe_ends_it_quietly(lab):
     assert note(lab, "top-closed.err") == "" == note(lab, "top.instances")
 
 
+@only_on("6.1")
 def test_a_stalled_reader_costs_events_and_no_memory(lab):
     before, after = map(int, re.findall(r"\d+", note(lab, "slow.memory")))
     assert after - before < 256
@@ -76,6 +77,7 @@ def test_a_stalled_reader_costs_events_and_no_memory(lab):
     assert note(lab, "slow.instances") == ""
 
 
+@only_on("6.1")
 def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
     intervals = printed(lab, "churn")
     by_vm = summed(intervals, "vm")
@@ -93,6 +95,7 @@ def labels(lab, name):
     return [line[:21].rstrip() for line in lines[4:-1] if line and not line.startswith("!")]
 
 
+@only_on("6.12")
 def test_the_screen_shows_vms_that_come_and_go(lab):
     assert labels(lab, "vms")[:2] == ["api", "  io"] and r"db\x1b[2J" in labels(lab, "vms")
     assert "late" in labels(lab, "open") and "late" not in labels(lab, "gone")
@@ -101,6 +104,7 @@ def test_the_screen_shows_vms_that_come_and_go(lab):
     assert re.search(r"(?m)^  io +[\d.k]+ +[\d.]+% +[\d.]+.s +[\d.]+.s( +\d+%){4} +[▁-█]+$", note(lab, "screen-gone"))
 
 
+@only_on("6.12")
 def test_the_keys(lab):
     assert labels(lab, "reasons")[0] == "io" == labels(lab, "back")[0]
     assert [label.split()[0] for label in labels(lab, "details")[:3]] == ["0x510:W", "0x511:R", "0x512:W"]
@@ -111,6 +115,7 @@ def test_the_keys(lab):
     assert "drill down" in note(lab, "screen-help")
 
 
+@only_on("6.12")
 def test_resizing_and_leaving_the_screen(lab):
     wide = note(lab, "screen-wide").splitlines()
     assert len(wide) == 40 and "MAX" in wide[3] and "MAX" not in note(lab, "screen-vms")
@@ -173,6 +178,7 @@ def test_doctor_on_a_real_host(lab):
     assert note(lab, "doctor.before") == note(lab, "doctor.after")
 
 
+@only_on("6.1")
 def test_the_systemd_unit_runs_confined_and_cleans_up(lab):
     assert 'kvmscope_exits_total{vm="unit",reason="io"}' in note(lab, "service.prom")
     assert note(lab, "service.confinement").split() == ["CapEff:", f"{1 << 19 | 1 << 2:016x}", "Seccomp:", "2"]

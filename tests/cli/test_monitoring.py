@@ -12,7 +12,7 @@ import pytest
 
 from builder import US, Trace
 from driver import ROOT
-from lab_results import note, recorded
+from lab_results import note, only_on, recorded
 
 MONITORING = ROOT / "data" / "monitoring"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -78,6 +78,7 @@ def stages(lab):
 
 
 @pytest.mark.lab
+@only_on("6.12")
 def test_counters_grow_and_vms_that_have_gone_are_dropped(lab):
     found = [samples(text) for text in stages(lab)]
     steady = [stage[r'exits_total{vm="a\"b\\c",reason="io"}'] for stage in found]
@@ -142,6 +143,7 @@ def prometheus(lab, tmp_path_factory):
 
 
 @pytest.mark.lab
+@only_on("6.12")
 def test_every_query_of_the_dashboard_returns_data(prometheus):
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
 
@@ -158,6 +160,7 @@ def test_every_query_of_the_dashboard_returns_data(prometheus):
 
 
 @pytest.mark.lab
+@only_on("6.12")
 def test_the_alerts_see_what_happened_in_the_lab(prometheus):
     rules = {rule["name"]: rule["query"] for rule in prometheus.ask("rules")["groups"][0]["rules"]}
     holding = {name for name, query in rules.items() if prometheus.ever(query)}

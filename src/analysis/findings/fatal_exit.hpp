@@ -9,7 +9,7 @@ namespace kvmscope {
 class FatalWatch {
  public:
   void see(const Exit& exit) {
-    if (exit.happened) {
+    if (exit.happened) [[likely]] {
       // Field by field: a temporary would be copied with loads that stall on its stores.
       Brief& brief = recent_[seen_++ % recent_.size()];
       brief.time = exit.time;

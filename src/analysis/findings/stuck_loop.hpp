@@ -12,7 +12,9 @@ class LoopWatch {
     // An idle guest halts at one place for ever. Confidential guests hide their rip.
     const unsigned no_place =
         exit.cause == Detail::none ? trait::kHalt | trait::kHasAddress : trait::kHalt;
-    if ((exit.traits & no_place) != 0 || exit.rip == 0) return end_streak(false);
+    if ((exit.traits & no_place) != 0 || exit.rip == 0) [[unlikely]] {
+      return end_streak(false);
+    }
     const bool is_async = (exit.traits & trait::kAsync) != 0;
     for (Place& place : now_.places) {
       // A new address or value is progress, even at the same instruction.
@@ -26,7 +28,7 @@ class LoopWatch {
       }
     }
     now_.guest_time += exit.guest_time;
-    if (now_.places[now_.older].rip != 0) {
+    if (now_.places[now_.older].rip != 0) [[likely]] {
       // The host's interrupts land anywhere in a loop. As many as there are hits are a timer tick.
       if (is_async && ++now_.strays * 3 <= now_.hits * 2) return;
       end_streak(true);
