@@ -34,9 +34,13 @@ void EventLister::Excerpt::add(const Event& raw, Bytes record) {
   records.insert(records.end(), record.begin(), record.end());
 }
 
-// A thread that never runs its guest again can go on for long, in nothing but host events.
+// A thread that never runs its guest again can go on for long, in host events and the VM's
+// teardown.
 void EventLister::Excerpt::drop_tail() {
-  while (!events.empty() && !events.back().raw.format->system.starts_with("kvm")) events.pop_back();
+  const auto is_of_the_exit = [](const EventFormat& format) {
+    return format.system.starts_with("kvm") && !format.name.ends_with("_cleanup");
+  };
+  while (!events.empty() && !is_of_the_exit(*events.back().raw.format)) events.pop_back();
 }
 
 void EventLister::Excerpt::clear() {
