@@ -27,6 +27,7 @@ core_sources = files(
   'analysis/vcpu_log.cpp',
   'base/data_table.cpp',
   'base/file.cpp',
+  'base/flat_index.cpp',
   'base/output.cpp',
   'base/read_ahead.cpp',
   'base/text.cpp',

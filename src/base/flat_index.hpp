@@ -23,12 +23,7 @@ class FlatIndex {
   u32 find(const u64* key) const { return slots_[slot_of(key)]; }
 
   // The key must be absent.
-  u32 add(const u64* key) {
-    slots_[slot_of(key)] = size_;
-    keys_.insert(keys_.end(), key, key + width_);
-    if (size_t{++size_} * 4 > slots_.size()) grow();
-    return size_ - 1;
-  }
+  u32 add(const u64* key);
 
  private:
   size_t slot_of(const u64* key) const {
@@ -43,11 +38,7 @@ class FlatIndex {
     }
   }
 
-  void grow() {
-    --shift_;
-    slots_.assign(slots_.size() * 2, kAbsent);
-    for (u32 number = 0; number < size_; ++number) slots_[slot_of(key(number).data())] = number;
-  }
+  void grow();
 
   size_t width_;
   unsigned shift_ = 64 - 8;

@@ -25,7 +25,7 @@ std::string as_utf8(std::string_view raw) {
   return text;
 }
 
-const Node& member(const Node& object, const std::string& name) {
+const Node& member(const Node& object, std::string_view name) {
   static const Node null;
   const auto found = object.find(name);
   return found == object.end() ? null : *found;
