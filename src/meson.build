@@ -112,6 +112,7 @@ core_sources = files(
   'sources/saved_report.cpp',
   'sources/source.cpp',
   'sources/spool.cpp',
+  'sources/text_blocks.cpp',
   'sources/text_columns.cpp',
   'sources/text_lines.cpp',
   'sources/text_trace.cpp',

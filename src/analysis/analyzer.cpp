@@ -70,7 +70,8 @@ void Analyzer::count_with_extras(const Exit& exit) {
   if (in_window_) count<false>(exit);
 }
 
-void Analyzer::on_exit(const Exit& exit) {
+// Told that no counter overlaps the exit, the compiler loads and tests each field once.
+void Analyzer::on_exit(const Exit& __restrict exit) {
   if (!is_plain_ || !exit.happened || !exit.timed) [[unlikely]] {
     return count_with_extras(exit);
   }

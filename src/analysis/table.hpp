@@ -34,17 +34,21 @@ class Table {
   Table(Table&&) = default;
   Table& operator=(Table&&) = default;
 
+  // The exit must have happened.
   [[gnu::always_inline]] void add(const Exit& exit, Naming& naming) {
     u64 first = 0;
     u64 second = 0;
-    u64 applies = extract_[0](exit, naming, first) ? 1 : 0;
-    if (width_ > 1) {
-      applies |= extract_[1](exit, naming, second) ? 2U : 0U;
-      first = (applies & 1) != 0 ? first : 0;
-      second = (applies & 2) != 0 ? second : 0;
+    u64 applies = 1;
+    if (starts_with_reason_) [[likely]] {
+      first = exit.reason.packed();
+    } else {
+      applies = extract(0, exit, naming, first);
     }
-    Shortcut& shortcut = shortcuts_[(first * FlatIndex::kMixer + second) * FlatIndex::kMixer >>
-                                    (64 - kShortcutBits)];
+    if (width_ > 1) {
+      applies |= extract(1, exit, naming, second);
+    }
+    Shortcut& shortcut =
+        shortcuts_[(first ^ std::rotl(second, 13)) * FlatIndex::kMixer >> (64 - kShortcutBits)];
     if (shortcut.first == first && shortcut.second == second && shortcut.applies == applies)
         [[likely]] {
       return shortcut.tally->add(exit);
@@ -74,6 +78,14 @@ class Table {
   };
   static constexpr unsigned kShortcutBits = 10;
 
+  // Returns the key's bit, if it applies.
+  [[gnu::always_inline]] u64 extract(unsigned key, const Exit& exit, Naming& naming,
+                                     u64& value) const {
+    u64 found = 0;
+    if (!extract_[key](exit, naming, found)) return 0;
+    value = found;
+    return u64{1} << key;
+  }
   void add_by_index(const Exit& exit, Naming& naming, Shortcut& shortcut);
   Tally& new_group();
   std::vector<Label> labels(std::span<const u64> key, const Naming& naming) const;
@@ -84,6 +96,7 @@ class Table {
   TableQuery query_;
   size_t width_;
   std::array<decltype(Key::extract), 2> extract_;
+  bool starts_with_reason_ = query_.by.front()->name == "reason";  // which then needs no call
   std::vector<Shortcut> shortcuts_;
   FlatIndex index_;
   std::vector<u64> key_;

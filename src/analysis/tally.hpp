@@ -54,13 +54,19 @@ class Tally {
  public:
   [[gnu::always_inline]] void add(const Exit& exit) {
     ++count_;
-    reflected_ += exit.reflected ? 1 : 0;
+    if (exit.reflected) [[unlikely]] {
+      ++reflected_;
+    }
     if (!exit.timed) return;
     ++timed_;
     total_ += exit.duration;
     squares_ += u128{exit.duration} * exit.duration;
-    min_ = std::min(min_, exit.duration);
-    max_ = std::max(max_, exit.duration);
+    if (exit.duration < min_) [[unlikely]] {
+      min_ = exit.duration;
+    }
+    if (exit.duration > max_) [[unlikely]] {
+      max_ = exit.duration;
+    }
     idle_ += exit.idle;
     phases_.user += exit.phases.user;
     phases_.halted += exit.phases.halted;

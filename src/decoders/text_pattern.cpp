@@ -25,6 +25,11 @@ void skip_blanks(std::string_view& text) {
 }
 
 [[gnu::always_inline]] inline bool take_literal(std::string_view literal, std::string_view& text) {
+  if (text.starts_with(literal)) [[likely]] {
+    text.remove_prefix(literal.size());
+    if (literal.ends_with(' ')) skip_blanks(text);
+    return true;
+  }
   std::string_view rest = text;
   for (const char letter : literal) {
     if (letter == ' ') {
@@ -49,6 +54,8 @@ void skip_blanks(std::string_view& text) {
   }
   u64 number = 0;
   size_t digits = 0;
+  // The kernel pads its 64-bit fields, which are mostly zero.
+  while (text.size() - digits >= 4 && std::memcmp(&text[digits], "0000", 4) == 0) digits += 4;
   u64 next = kNoDigit;
   for (; digits < text.size() && (next = kDigits[static_cast<u8>(text[digits])]) < base; ++digits) {
     if (__builtin_mul_overflow(number, base, &number) ||

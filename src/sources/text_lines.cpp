@@ -87,6 +87,13 @@ std::optional<std::string_view> PhysicalLines::next() {
   return without_quoting(line);
 }
 
+void LogicalLines::Line::move_to(const char* copy) {
+  for (std::string_view* part : {&columns.comm, &columns.event, &columns.body}) {
+    if (!part->empty()) *part = {copy + (part->data() - text.data()), part->size()};
+  }
+  text = {copy, text.size()};
+}
+
 LogicalLines::LogicalLines(const SharedFile& file, const TextGrammar& grammar)
     : grammar_(grammar), lines_(file), hard_wrap_(find_hard_wrap(file, grammar)) {
   look_ahead();
@@ -111,12 +118,8 @@ const LogicalLines::Line* LogicalLines::next() {
   if (!ahead_) return nullptr;
   // The look-ahead's text is about to be overwritten, so the line and its columns move to a copy.
   joined_.assign(ahead_->text);
-  line_ = {joined_, ahead_->number, ahead_->columns};
-  for (std::string_view* part : {&line_.columns.comm, &line_.columns.event, &line_.columns.body}) {
-    if (!part->empty())
-      *part =
-          line_.text.substr(static_cast<size_t>(part->data() - ahead_->text.data()), part->size());
-  }
+  line_ = *ahead_;
+  line_.move_to(joined_.data());
   size_t width = joined_.size();
   look_ahead();
   for (size_t count = 0;

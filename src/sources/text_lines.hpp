@@ -36,6 +36,9 @@ class LogicalLines {
     std::string_view text;
     u64 number;
     TextColumns columns;
+
+    // Points the line and its columns at a copy of its text.
+    void move_to(const char* copy);
   };
 
   LogicalLines(const SharedFile& file, const TextGrammar& grammar);

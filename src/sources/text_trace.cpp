@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "sources/known_gaps.hpp"
-#include "sources/text_lines.hpp"
+#include "sources/text_blocks.hpp"
 
 namespace kvmscope {
 namespace {
@@ -202,9 +202,9 @@ class Survey {
 
 class TextStream final : public RecordStream {
  public:
-  TextStream(const SharedFile& file, std::shared_ptr<const TextGrammar> grammar, Shape shape)
-      : grammar_(std::move(grammar)),
-        lines_(file, *grammar_),
+  TextStream(const SharedFile& file, const SourceOptions& options, Shape shape)
+      : grammar_(options.grammar),
+        lines_(file, *grammar_, options.may_use_thread),
         shape_(shape),
         vcpu_on_cpu_(kNoCpu + size_t{1}) {}
 
@@ -241,7 +241,7 @@ class TextStream final : public RecordStream {
   }
 
   std::shared_ptr<const TextGrammar> grammar_;
-  LogicalLines lines_;
+  TextBlocks lines_;
   Shape shape_;
   LineClock clock_;
   Buffer data_;
@@ -263,14 +263,14 @@ Source open_text_trace(const SharedFile& file, const SourceOptions& options) {
   source.info.format = "text";
   auto gaps = std::make_unique<KnownGaps>();
   Survey survey(grammar, shape, source.info, *gaps);
-  LogicalLines lines(file, grammar);
+  TextBlocks lines(file, grammar, options.may_use_thread);
   while (const Line* line = lines.next()) survey.add(*line);
   survey.finish();
   grammar.conclude(options.keep_text, source.info);
   if (source.info.formats.empty())
     fail("no event in it is readable. The first is on {}", gaps->explanation());
   source.streams.push_back(std::move(gaps));
-  source.streams.push_back(std::make_unique<TextStream>(file, options.grammar, shape));
+  source.streams.push_back(std::make_unique<TextStream>(file, options, shape));
   return source;
 }
 

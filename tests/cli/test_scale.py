@@ -44,7 +44,7 @@ def test_a_million_distinct_values_fit_in_256_mib(scope):
 
 @pytest.mark.memory
 def test_a_long_timeline_takes_no_memory_and_warns_of_its_size(scope):
-    symbols = scope.save(b"0000000000000010 T " + b"f" * 200 + b"\n0000000001000000 T end\n")
+    symbols = scope.save(b"".join(b"%016x T %s\n" % (at, b"f" * 200) for at in range(16, 16 * EXITS, 4096)))
     path = scope.save(Distinct(recorded=["kvm_exit", "kvm_entry"]))
     result = subprocess.run(["time", "-f", "%M", KVMSCOPE, "events", path, "--format", "perfetto", "--symbols",
                              symbols, "-o", "/dev/null"], capture_output=True, check=True, text=True)

@@ -80,7 +80,7 @@ TEST_CASE("default buffers stay reasonable on large and small hosts") {
 
 TEST_CASE("every table is well formed") {
   for (const EmbeddedFile& file : embedded_files()) {
-    if (file.name.starts_with("text/")) continue;
+    if (file.name.starts_with("text/") || file.name.starts_with("html/")) continue;
     INFO(file.name);
     std::set<std::string_view> numbers;
     const bool is_reasons = file.name.starts_with("exit_reasons/");

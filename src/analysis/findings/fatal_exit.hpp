@@ -27,7 +27,7 @@ class FatalWatch {
   void report(const FindingContext& context, std::vector<Finding>& findings);
 
  private:
-  struct Brief {
+  struct alignas(64) Brief {  // so that indexing is a shift
     u64 time;
     u64 duration;
     u64 rip;

@@ -10,6 +10,9 @@ class RunqueueWatch {
   void see(const Exit& exit) {
     if (!exit.timed) return;
     observed_ += exit.guest_time + exit.duration;
+    if (exit.phases.runqueue == 0) [[likely]] {
+      return;
+    }
     waited_ += exit.phases.runqueue;
     longest_ = std::max(longest_, exit.phases.runqueue);
   }

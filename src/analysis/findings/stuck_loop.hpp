@@ -27,13 +27,19 @@ class LoopWatch {
         return;
       }
     }
-    now_.guest_time += exit.guest_time;
-    if (now_.places[now_.older].rip != 0) [[likely]] {
-      // The host's interrupts land anywhere in a loop. As many as there are hits are a timer tick.
-      if (is_async && ++now_.strays * 3 <= now_.hits * 2) return;
-      end_streak(true);
-    }
     Place& place = now_.places[now_.older];
+    if (now_.hits == 2 && !is_async && place.rip != 0) [[likely]] {
+      now_.strays = now_.guest_time = 0;  // as below, where neither place was hit twice
+    } else {
+      now_.guest_time += exit.guest_time;
+      if (place.rip != 0) {
+        // The host's interrupts land anywhere in a loop. As many as there are hits are a timer
+        // tick.
+        if (is_async && ++now_.strays * 3 <= now_.hits * 2) return;
+        end_streak(true);
+      }
+      ++now_.hits;
+    }
     now_.older ^= 1;
     place.rip = exit.rip;
     place.detail = exit.cause_value;
@@ -42,7 +48,6 @@ class LoopWatch {
     place.count = 1;
     place.reason = exit.reason;
     place.cause = exit.cause;
-    ++now_.hits;
     now_.last_time = exit.time;
   }
 
@@ -52,8 +57,8 @@ class LoopWatch {
  private:
   static constexpr u64 kLeastExits = 1000;
 
-  struct Place {
-    u64 rip;  // 0: unused
+  struct alignas(64) Place {  // so that indexing is a shift
+    u64 rip;                  // 0: unused
     u64 detail;
     u64 data;
     u64 first_time;
