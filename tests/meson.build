@@ -2,7 +2,16 @@ catch2 = dependency('catch2-with-main', required: false, include_type: 'system')
 unit_sources = files('unit/analysis_test.cpp', 'unit/sources_test.cpp', 'unit/words_test.cpp')
 if not catch2.found()
   catch2 = dependency('catch2', required: false, include_type: 'system')
-  unit_sources += files('unit/main.cpp')
+  # It holds none of our code, and sanitizers would more than double its time to compile.
+  runner = static_library(
+    'catch2_main',
+    'unit/main.cpp',
+    cpp_args: '-fno-sanitize=all',
+    dependencies: catch2,
+    override_options: ['optimization=0'],
+    build_by_default: false,
+  )
+  catch2 = catch2.found() ? declare_dependency(link_with: runner, dependencies: catch2) : catch2
 endif
 
 if catch2.found()

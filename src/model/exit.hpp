@@ -67,7 +67,8 @@ struct Exit {
   u32 vmm_failure = 0;  // a vmm_reason that says the vCPU cannot go on, or 0
   u32 emulations = 0;
   u64 data = 0;  // the sum of what was read and written
-                 // These two are set when it closes: the detail that explains it.
+
+  // These two are set when it closes: the detail that explains it.
   Detail cause = Detail::none;
   u64 cause_value = 0;
   std::array<u64, kDetailCount + 1> details{};  // the last, for Detail::none, stays 0

@@ -66,9 +66,10 @@ class Flight {
   FlightFile save(RecordingFile& file, FlightFile::Cause cause) {
     const bool goes_on = cause == FlightFile::Cause::snapshot;
     const u64 start = std::max(session_.started_at(), asked_at_);
-    asked_at_ = monotonic_now();
     held_ = {.complete_from = std::max(session_.started_at(), emptied_at_)};
     file.begin(session_.metadata());
+    // Not before the header is written: a small ring can overwrite itself whole in that time.
+    asked_at_ = monotonic_now();
     for (const KernelPages& buffer : buffers_) copy(buffer, goes_on ? asked_at_ : kNever, file);
     emptied_at_ = monotonic_now();
 
@@ -113,8 +114,8 @@ class Flight {
   Session& session_;
   std::vector<KernelPages> buffers_;
   Held held_;
-  u64 asked_at_ =
-      0;  // these two are of the previous snapshot, which took its events out of the ring
+  // These two are of the previous snapshot, which took its events out of the ring.
+  u64 asked_at_ = 0;
   u64 emptied_at_ = 0;
 };
 

@@ -49,8 +49,8 @@ class Session {
   std::string tracefs_;
   Targets targets_;
   std::vector<std::string> events_;
-  std::unique_ptr<Child>
-      child_;  // forked before signals and limits change, which it should not inherit
+  // Forked before signals and limits change, which it should not inherit.
+  std::unique_ptr<Child> child_;
   Signals signals_;
   Instance instance_;
   TraceDatMetadata metadata_;

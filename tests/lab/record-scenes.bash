@@ -107,8 +107,9 @@ scene_full_disk() {
   ls /run/small >full.files
   mv /run/small/full.dat .
   # Room for the recording, but not for its conversion.
-  run tight kvmscope record -o /run/small/tight.dat -- \
-    sh -c 'known_guest 1 10; sleep 1; cat /dev/zero >/run/small/x; truncate -s -8K /run/small/x'
+  # shellcheck disable=SC2016 # expanded by the inner shell
+  run tight kvmscope record -o /run/small/tight.dat -- sh -c 'known_guest 1 10; sleep 1
+    head -c $((($(stat -fc %a /run/small) - 3) * 4096)) /dev/zero >/run/small/x'
   mv /run/small/tight.dat .
   umount /run/small
 }

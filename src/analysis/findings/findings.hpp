@@ -32,12 +32,12 @@ class Findings {
 
  private:
   struct Vcpu {
-    Exit who;
-    u32 active_life = 0;         // 0: no exit since the last summary
-    PatternWatch* vm = nullptr;  // while active
     LoopWatch loop;
     FatalWatch fatal;
     RunqueueWatch runqueue;
+    u32 active_life = 0;         // 0: no exit since the last summary
+    PatternWatch* vm = nullptr;  // while active
+    Exit who;
   };
 
   void admit(const Exit& exit);
