@@ -45,8 +45,8 @@ bool Watch::run(u64 count, const Listener& listener) {
       analyzer_.read_until(readable);
       continue;
     }
-    span.end +=
-        (readable - span.end) / step_ * step_;  // after a stall, one long interval catches up
+    // After a stall, one long interval catches up.
+    span.end += (readable - span.end) / step_ * step_;
     analyzer_.read_until(span.end);
     listener.deliver(cut(span));
     span = {span.end, span.end + step_};

@@ -73,8 +73,8 @@ u64 Live::stop() {
 }
 
 void Live::identify(u32 thread, Identities& known) const {
-  const u32 told =
-      known.threads[thread].pid;  // by the trace, which is right even if the id was reused since
+  // The trace is right even if the id was reused since.
+  const u32 told = known.threads[thread].pid;
   const u32 pid = told != 0 ? told : process_of(thread);
   if (pid == 0) return;
   for (const u32 id : {thread, pid}) {

@@ -10,8 +10,8 @@ namespace kvmscope {
 struct LttngEvent {
   std::string system;
   std::string name;
-  std::vector<std::string>
-      fields;  // as given, under the kernel's names; empty if not to be trusted
+  // As given, under the kernel's names; empty if not to be trusted.
+  std::vector<std::string> fields;
 };
 
 // `release` is the traced kernel's, or empty.

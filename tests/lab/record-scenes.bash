@@ -52,8 +52,9 @@ scene_qemu() {
   start_recorder qemu -p "$qemu"
   record wrong-name --vm db
   echo cont >/run/monitor.in
-  await grep -q 'No bootable device' qemu.firmware
-  printf 'info mtree -f\nquit\n' >/run/monitor.in
+  # Later the firmware takes timer interrupts, and under emulated SVM those have crashed it.
+  await grep -q 'Scan for VGA option rom' qemu.firmware
+  echo quit >/run/monitor.in
   finish_recorder qemu "$recorder"
   finish_recorder by-name "$by_name"
 }
