@@ -82,7 +82,7 @@ run_job() {
     say "FAILED: the job did not finish within $1 s, or the kernel stopped"
     exit 125
   fi
-  tr -d '\r' <"$scratch/console" | sed '1,/results begin$/d; /^results end/,$d' | base64 -d | tar -xzC "$scratch"
+  tr -d '\r' <"$scratch/console" | sed '0,/results begin$/d; /^results end/,$d' | base64 -d | tar -xzC "$scratch"
   cat "$scratch/results/output"
   echo
   if [[ $(<"$scratch/results/status") != 0 ]]; then
