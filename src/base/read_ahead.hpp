@@ -2,7 +2,7 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -19,7 +19,6 @@ class ReadAhead {
 
   struct Block {
     Buffer bytes;
-    u64 offset = 0;
     size_t size = 0;  // from kRoom on; less than a block only at the end
   };
 
@@ -34,6 +33,8 @@ class ReadAhead {
 
  private:
   Block read_now(u64 offset, Buffer buffer) const;
+  // False if enough has been read ahead.
+  bool read_next(std::unique_lock<std::mutex>& lock);
   void work();
 
   const File& file_;
@@ -41,9 +42,11 @@ class ReadAhead {
   bool may_use_thread_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Block> ready_;
+  std::map<u64, Block> ready_;
   std::vector<Buffer> spares_;
-  u64 next_offset_ = 0;  // the thread's
+  u64 wanted_ = 0;  // the offset that the caller should ask for next
+  u64 unclaimed_ = 0;
+  u64 jumps_ = 0;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -10,6 +10,8 @@ namespace {
 
 constexpr u64 kPipeHeaderSize = 16;
 constexpr u64 kFileHeaderSize = 104;
+// Reading and decoding take twice as long as the analysis.
+constexpr size_t kStreams = 2;
 enum Feature : u64 { kTracingFeature = 1, kRelease = 4, kMachine = 6, kDirectory = 24 };
 
 class PerfSurvey {
@@ -36,8 +38,8 @@ class PerfSurvey {
 
     PerfRecords records(file_, start, end, swap_, may_use_thread_);
     records.visit(
-        [this](Bytes body) __attribute__((always_inline)) {
-          add_sample(body);
+        [&](Bytes body) __attribute__((always_inline)) {
+          add_sample(body, records);
           return true;
         },
         [&](const PerfRecord& record) { add_other(record, records); });
@@ -48,9 +50,7 @@ class PerfSurvey {
       fail("it has no event formats, and no event can be read without them");
     conclude(records.damage());
     source_.streams.push_back(std::move(gaps_));
-    source_.streams.push_back(
-        std::make_unique<PerfStream>(PerfRecords(file_, start, end, swap_, may_use_thread_),
-                                     samples_, swap_, std::move(earliest_)));
+    add_streams(start, end, records.is_compressed());
     return std::move(source_);
   }
 
@@ -116,14 +116,17 @@ class PerfSurvey {
     if (feature == kMachine) info.machine = text.substr(0, 128);
   }
 
-  [[gnu::always_inline]] void add_sample(Bytes body) {
+  [[gnu::always_inline]] void add_sample(Bytes body, const PerfRecords& records) {
     PerfSample sample;
     if (!samples_.read(body, sample)) return add_damage("a sample, whose size is wrong");
     if (sample.raw.empty()) return;
     if (count_++ % PerfStream::kSamplesPerSlice == 0) [[unlikely]] {
-      earliest_.push_back(kNever);
+      slices_.push_back({.start = records.offset_of(body)});
     }
-    if (sample.time < earliest_.back()) earliest_.back() = sample.time;
+    if (sample.time < slices_.back().earliest) slices_.back().earliest = sample.time;
+    if (sample.time == last_on_cpu_[sample.cpu]) [[unlikely]] {
+      has_equal_times_ = true;
+    }
     last_on_cpu_[sample.cpu] = last_time_ = sample.time;
     const u32 thread = load<u32>(&sample.raw[4], swap_);
     if (recent_threads_[thread % recent_threads_.size()] != thread) [[unlikely]] {
@@ -138,7 +141,7 @@ class PerfSurvey {
 
   // The sample is from the same run of one CPU as the one before it, or from the start of the next.
   void add_damage(const char* what) {
-    gaps_->add(earliest_.empty() ? 0 : earliest_.back(), kNoCpu,
+    gaps_->add(slices_.empty() ? 0 : slices_.back().earliest, kNoCpu,
                {saturating_add(last_time_, kSecond), 0, Gap::Cause::damaged});
     gaps_->explain(what);
   }
@@ -173,6 +176,21 @@ class PerfSurvey {
       add_feature(kTracingFeature, file_->read_at(records.payload_offset(), word(0)));
     } else if (record.type == perf::kFeature && wide(0) != kTracingFeature) {
       add_feature(wide(0), after_first_word);
+    }
+  }
+
+  // Streams that take slices in turn can be read side by side. But a compressed file can only be
+  // read from its start, and only one stream keeps the file's order among a CPU's equal times.
+  void add_streams(u64 start, u64 end, bool is_compressed) {
+    const size_t count = is_compressed || has_equal_times_ ? 1 : kStreams;
+    for (size_t i = 0; i < slices_.size(); ++i)
+      slices_[i].end = i + 1 < slices_.size() ? slices_[i + 1].start : end;
+    for (size_t first = 0; first < count; ++first) {
+      std::vector<PerfStream::Slice> own;
+      for (size_t i = first; i < slices_.size(); i += count) own.push_back(slices_[i]);
+      source_.streams.push_back(
+          std::make_unique<PerfStream>(PerfRecords(file_, start, end, swap_, may_use_thread_),
+                                       samples_, swap_, std::move(own), count));
     }
   }
 
@@ -222,7 +240,8 @@ class PerfSurvey {
   std::unique_ptr<KnownGaps> gaps_ = std::make_unique<KnownGaps>();
 
   u64 count_ = 0;
-  std::vector<u64> earliest_;
+  std::vector<PerfStream::Slice> slices_;
+  bool has_equal_times_ = false;
   std::vector<u64> last_on_cpu_;
   u64 last_time_ = 0;
   std::array<u64, 3> round_starts_{};

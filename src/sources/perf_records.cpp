@@ -20,6 +20,13 @@ PerfRecords::PerfRecords(SharedFile file, u64 start, u64 end, bool swap, bool ma
       end_(std::max(start, end)),
       swap_(swap) {}
 
+void PerfRecords::jump(u64 start, u64 end) {
+  reader_ = std::make_unique<ReadAhead>(*file_, end, false);
+  stored_.take(stored_.remaining());
+  offset_ = start;
+  end_ = end;
+}
+
 std::span<u8> PerfRecords::Window::make_room() {
   bytes.resize(kWindowSize + ReadAhead::kSlack);
   std::memmove(bytes.data(), front(), remaining());

@@ -67,6 +67,15 @@ class PerfRecords {
       }
     }
   }
+  // Goes on with only these bytes, which start at a record and hold no compressed one.
+  void jump(u64 start, u64 end);
+  bool is_compressed() const { return zstd_ != nullptr; }
+  // Where the record with this body starts, unless the file is compressed.
+  u64 offset_of(Bytes body) const {
+    if (is_compressed()) return 0;
+    return offset_ - static_cast<u64>(stored_.bytes.data() + stored_.end - body.data()) -
+           kHeaderSize;
+  }
   // Why the records ended early, or empty.
   const std::string& damage() const { return damage_; }
   // Where the data that follows a kTracingData record starts.

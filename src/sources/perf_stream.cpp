@@ -16,13 +16,14 @@ constexpr auto kEarlier = [](const Record& left, const Record& right) {
 }  // namespace
 
 PerfStream::PerfStream(PerfRecords records, PerfSamples samples, bool swap,
-                       std::vector<u64> earliest)
+                       std::vector<Slice> slices, size_t sharers)
     : records_(std::move(records)),
       samples_(std::move(samples)),
       swap_(swap),
-      horizons_(std::move(earliest)) {
-  for (size_t i = horizons_.size(); i-- > 1;)
-    horizons_[i - 1] = std::min(horizons_[i - 1], horizons_[i]);
+      slices_(std::move(slices)),
+      sharers_(sharers) {
+  for (size_t i = slices_.size(); i-- > 1;)
+    slices_[i - 1].earliest = std::min(slices_[i - 1].earliest, slices_[i].earliest);
 }
 
 void PerfStream::add_block() {
@@ -32,6 +33,8 @@ void PerfStream::add_block() {
 }
 
 void PerfStream::read_slice() {
+  if (slice_ >= slices_.size()) return;
+  if (sharers_ > 1) records_.jump(slices_[slice_].start, slices_[slice_].end);
   const size_t before = pending_.size();
   pending_.resize(before + kSamplesPerSlice);
   Record* out = &pending_[before];
@@ -99,7 +102,7 @@ void PerfStream::read_ahead() {
   do {
     read_slice();
     ++slice_;
-    if (pending_.size() > limits::kUnsortedEvents) {
+    if (pending_.size() > limits::kUnsortedEvents / sharers_) {
       fail(
           "over {} samples are out of order at once. Sort them with perf inject, or use perf "
           "script",

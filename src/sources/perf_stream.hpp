@@ -13,8 +13,15 @@ class PerfStream final : public RecordStream {
  public:
   static constexpr size_t kSamplesPerSlice = 8192;
 
-  // `earliest` has the earliest time in each slice of the file's samples.
-  PerfStream(PerfRecords records, PerfSamples samples, bool swap, std::vector<u64> earliest);
+  struct Slice {
+    u64 earliest = kNever;
+    u64 start = 0;  // in the file
+    u64 end = 0;
+  };
+
+  // The stream takes one in `sharers` of the file's slices, and skips the others.
+  PerfStream(PerfRecords records, PerfSamples samples, bool swap, std::vector<Slice> slices,
+             size_t sharers);
 
   u64 read(RecordSink& sink, size_t budget) override;
 
@@ -25,7 +32,7 @@ class PerfStream final : public RecordStream {
     u64 latest = 0;
   };
 
-  u64 horizon() const { return slice_ < horizons_.size() ? horizons_[slice_] : kNever; }
+  u64 horizon() const { return slice_ < slices_.size() ? slices_[slice_].earliest : kNever; }
   void read_ahead();
   void read_slice();
   void add_block();
@@ -34,7 +41,8 @@ class PerfStream final : public RecordStream {
   PerfRecords records_;
   PerfSamples samples_;
   bool swap_;
-  std::vector<u64> horizons_;  // no sample from that slice on is earlier
+  std::vector<Slice> slices_;  // here `earliest` also covers all later slices
+  size_t sharers_;
   size_t slice_ = 0;
 
   std::deque<Block> blocks_;  // the pending records' data

@@ -60,9 +60,24 @@ def test_any_layout_gives_the_rows_of_trace_dat(scope, layout, order):
         assert detailed(scope, content) == detailed(scope, trace)
 
 
-def test_many_samples_far_out_of_order(scope):
-    trace = random_story(3, exits=9000)
-    assert detailed(scope, Perf(trace).file()) == detailed(scope, trace)
+@pytest.mark.parametrize("order, layout", [("little", "usual"), ("big", "call chains")])
+def test_many_samples_far_out_of_order(scope, order, layout):
+    trace = random_story(3, exits=9000, order=order)
+    perf, expected = Perf(trace, **LAYOUTS[layout]), detailed(scope, trace)
+    for content in (perf.file(), perf.pipe(), perf.pipe(compressed=True)):
+        assert detailed(scope, content) == expected
+
+
+def test_samples_with_equal_times_keep_their_order(scope):
+    # After the lone entry, the file's slices part an exit from its entry.
+    trace = Trace().entry().wait(US)
+    for number in range(5000):
+        if number >= 4000:
+            trace.on(cpu=1, thread=11).pair(10, US)
+        trace.on(cpu=0, thread=10).pair(30, 0)
+    found = rows(scope.report(Perf(trace).file()))
+    assert {reason: (row["timed"], row["time_ns"]["total"]) for reason, row in found.items()} == {
+        "IO_INSTRUCTION": (5000, 0), "CPUID": (1000, 1000 * US)}
 
 
 def test_auxtrace_data_is_skipped(scope):
