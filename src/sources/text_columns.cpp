@@ -83,11 +83,24 @@ bool take_time(std::string_view& prefix, TextColumns& columns) {
   return true;
 }
 
-// "d..1." or, in the latency format, "3d..1" with the CPU in front.
+// "(+62528)", from trace-cmd report --ts-diff. The first line has blanks instead.
+void take_time_step(std::string_view& prefix) {
+  std::string_view rest = prefix;
+  if (take_last_letter(rest, ')') && take_last_number(rest) && take_last_letter(rest, '+') &&
+      take_last_letter(rest, '('))
+    prefix = trim_end(rest);
+}
+
+// "d..1.", or "3d..1" with the CPU in front in the latency format, or "]-0x1" from trace-cmd 3.3's
+// -R.
 void take_flags(std::string_view& prefix, TextColumns& columns) {
   std::string_view rest = prefix;
   std::string_view word =
       take_last(rest, [](char letter) { return is_name_letter(letter) || letter == '.'; });
+  if (rest.ends_with("]-") && word.starts_with("0x")) {
+    prefix = rest.substr(0, rest.size() - 1);
+    return;
+  }
   const bool stands_alone = rest.empty() || is_blank(rest.back()) || rest.back() == ']';
   if (word.size() < 3 || word.size() > 9 || !stands_alone ||
       std::all_of(word.begin(), word.end(), is_digit))
@@ -145,6 +158,7 @@ bool read_event(std::string_view prefix, const TextGrammar& grammar, TextColumns
     take_last(prefix, is_name_letter);  // perf's system
   }
   prefix = trim_end(prefix);
+  take_time_step(prefix);
   if (std::string_view rest = prefix; !take_time(prefix, columns)) {
     const auto period = take_last_number(rest);
     rest = trim_end(rest);

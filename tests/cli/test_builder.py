@@ -14,7 +14,7 @@ def test_trace_cmd_and_kvmscope_read_what_was_built(scope, order, long_size):
     trace.exit(12, rip=0x5678).wait(200 * MS).entry()
     path = scope.save(trace)
     text = subprocess.check_output(["trace-cmd", "report", "-R", "-t", path], text=True)
-    assert re.findall(r"\[(\d+)\] +([\d.]+): (\w+)", text) == [
+    assert re.findall(r"\[(\d+)\]\S* +([\d.]+): (\w+)", text) == [
         ("000", "1.000000000", "kvm_exit"), ("001", "1.000007000", "kvm_entry"),
         ("001", "1.500007000", "kvm_exit"), ("001", "1.700007000", "kvm_entry")]
     assert re.findall(r"exit_reason=(\d+)", text) == ["30", "12"]

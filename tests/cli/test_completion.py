@@ -10,7 +10,7 @@ from driver import KVMSCOPE, ROOT
 SCRIPTS = ROOT / "data" / "completion"
 SHELLS = {
     "bash": ("bash --norc", f"source {SCRIPTS}/kvmscope.bash"),
-    "zsh": ("zsh -f", f"fpath=({SCRIPTS} $fpath); autoload compinit; compinit -uD"),
+    "zsh": ("zsh -f", f"fpath=({SCRIPTS} $fpath); autoload compinit; compinit -u -D"),
 }
 TYPED = {
     "rep": "report", "report --hist": "report --histogram", "top --by vm,rea": "top --by vm,reason",

@@ -38,7 +38,7 @@ def test_trace_cmd_reads_the_file_without_a_warning(scope, lab, name):
                             text=True, check=True)
     assert result.stderr == ""
     assert result.stdout.count(" kvm_exit: ") == scope.report(lab / f"{name}.dat")["total"]["count"]
-    listed = len(re.findall(r"(?m)^.* \[\d+\] +\d+\.\d+: ", result.stdout))
+    listed = len(re.findall(r"(?m)^.* \[\d+\] ?\S* +\d+\.\d+: ", result.stdout))
     assert f"recorded {listed:,} event" in note(lab, f"{name}.err")
 
 

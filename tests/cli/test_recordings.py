@@ -18,7 +18,7 @@ LOSSY = "svm-6.12-lossy.dat"
 
 def trace_cmd_events(path, *flags):
     text = subprocess.check_output(["trace-cmd", "report", "-t", *flags, path], text=True)
-    pattern = r"(?m)^.*?-(\d+) +\[(\d+)\] +(\d+)\.(\d{9}): (\w+): *(.*)$"
+    pattern = r"(?m)^.*?-(\d+) +\[(\d+)\] ?\S* +(\d+)\.(\d{9}): (\w+): *(.*)$"
     return [(int(thread), int(cpu), int(seconds + nanoseconds), name, body)
             for thread, cpu, seconds, nanoseconds, name, body in re.findall(pattern, text)]
 

@@ -53,6 +53,7 @@ FORMS = {
     "tabs": each_line(lambda line: re.sub(" {2,}", "\t", line)),
     "coloured by grep": each_line(lambda line: line.replace("kvm_", "\x1b[01;31m\x1b[Kkvm_\x1b[m\x1b[K")),
     "no CPU column": each_line(lambda line: re.sub(r"\[\d+\]", "", line)),
+    "raw flags": each_line(lambda line: re.sub(r"\] [.\w]{4,5} ", "]-0x1 ", line)),
     "an odd thread name": each_line(lambda line: re.sub(r"CPU 2/KVM|qemu-system-x86", "a-1 [2] b: 3", line)),
     "gzip": lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()),
     "xz": lambda text: lzma.compress(text.encode()),
@@ -88,7 +89,7 @@ def test_a_real_tracefs_file(scope, recording):
     assert (failed["count"], failed["bytes"], failed["asm"]) == (200, "f3 0f b8", None)
 
 
-@pytest.mark.parametrize("flags", [[], ["-N"], ["-R"], ["-l"]])
+@pytest.mark.parametrize("flags", [[], ["-N"], ["-R"], ["-l"], ["--ts-diff"]])
 @pytest.mark.parametrize("name", ["svm-6.12-known.dat", "vmx-6.1-known.dat", "svm-6.12-lossy.dat",
                                   "arm64-6.1-linux-boot.dat", "qemu-firmware.dat"])
 def test_trace_cmds_text_gives_the_rows_of_its_file(scope, recording, name, flags):
