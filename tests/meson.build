@@ -31,6 +31,7 @@ fuzz_harness = static_library(
   'fuzz_harness',
   'fuzz/harness.cpp',
   fuzzing ? [] : 'fuzz/replay.cpp',
+  cpp_args: '-DIS_FUZZING=' + fuzzing.to_string(),
   dependencies: core,
   override_options: ['optimization=0'],
   build_by_default: false,

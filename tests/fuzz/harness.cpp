@@ -17,6 +17,30 @@ Source open_content(Bytes content, bool keep_text) {
   return open_source(file_with(content), {make_kvm_grammar(""), keep_text});
 }
 
+// Copies each record, so that the sanitizers see one that reaches outside its buffer.
+struct CopyingSink final : RecordSink {
+  void add_records(std::span<const Record> records) override {
+    for (const Record& record : records) copy.assign(record.data, record.data + record.size);
+  }
+  void add_gap(u64 /*start*/, u16 /*cpu*/, const Gap& /*gap*/) override {}
+  void add_warning(Warning /*warning*/) override {}
+
+  Buffer copy;
+};
+
+void parse(Bytes content) {
+  // Only text changes a grammar.
+  static const auto kUnused = make_kvm_grammar("");
+  const std::string_view start = as_text(content);
+  const bool is_binary = start.starts_with("PERFILE2") || start.starts_with("\x17\x08");
+  const Source source =
+      open_source(file_with(content), {is_binary ? kUnused : make_kvm_grammar("")});
+  CopyingSink sink;
+  for (const auto& stream : source.streams) {
+    while (stream->read(sink, 64 * kKiB) != kNever) sink.copy.clear();
+  }
+}
+
 }  // namespace
 
 File file_with(Bytes content) {
@@ -29,6 +53,9 @@ void read_as_trace(Bytes content, bool (*wanted)(std::string_view start)) {
   if (!wanted(as_text(content))) return;
   Output output("/dev/null");
   try {
+    parse(content);
+    // Setting up an analysis costs many times the parsing.
+    if (IS_FUZZING && content.size() % 11 != 0) return;
     if (content.size() % 7 == 0) {
       PerfettoWriter writer(output, [](const Warning& /*warning*/) {});
       Timeline(open_content(content, false), {}, writer).run();

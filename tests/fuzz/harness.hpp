@@ -7,8 +7,8 @@ namespace kvmscope {
 
 File file_with(Bytes content);
 
-// Runs `report` and `events` on a trace. Other formats than `wanted` are skipped, so that each
-// target stays with its parser.
+// Parses a trace, and runs `report` or `events` on it. Other formats than `wanted` are skipped, so
+// that each target stays with its parser.
 void read_as_trace(Bytes content, bool (*wanted)(std::string_view start));
 
 }  // namespace kvmscope
