@@ -14,6 +14,8 @@ namespace {
 
 constexpr u64 kTick = 250 * kMillisecond;
 constexpr size_t kChunkSize = 256 * kKiB;
+// The rings go on overwriting themselves while a slow disk is written, so they are read first.
+constexpr size_t kMostUnwritten = 64 * kMiB;
 
 struct NamedReason {
   std::string_view name;
@@ -72,6 +74,7 @@ class Flight {
     asked_at_ = monotonic_now();
     for (const KernelPages& buffer : buffers_) copy(buffer, goes_on ? asked_at_ : kNever, file);
     emptied_at_ = monotonic_now();
+    write(file);
 
     const u64 end =
         cause == FlightFile::Cause::frozen ? std::max(held_.last_time, start) : asked_at_;
@@ -89,7 +92,14 @@ class Flight {
     u64 complete_from = 0;
     u64 last_time = 0;
     u64 events = 0;
+    std::vector<std::pair<u16, Buffer>> unwritten{};  // with their CPUs
+    size_t unwritten_size = 0;
   };
+
+  void write(RecordingFile& file) {
+    held_.unwritten_size = 0;
+    for (const auto& [cpu, pages] : std::exchange(held_.unwritten, {})) file.add_pages(cpu, pages);
+  }
 
   void copy(const KernelPages& buffer, u64 until, RecordingFile& file) {
     const size_t page_size = buffer.layout().size;
@@ -106,7 +116,9 @@ class Flight {
         held_.last_time = std::max(held_.last_time, reached);
         held_.events += content.records.size();
       }
-      if (!pages.empty()) file.add_pages(buffer.cpu(), pages);
+      if (!pages.empty())
+        held_.unwritten.emplace_back(buffer.cpu(), Buffer(pages.begin(), pages.end()));
+      if ((held_.unwritten_size += pages.size()) >= kMostUnwritten) write(file);
       if (state != KernelPages::State::more_to_read) return;
     }
   }
