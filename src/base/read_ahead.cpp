@@ -30,7 +30,6 @@ bool ReadAhead::read_next(std::unique_lock<std::mutex>& lock) {
   const u64 offset = unclaimed_;
   if (offset >= std::min(end_, wanted_ + kBlocksAhead * kBlockSize)) return false;
   unclaimed_ += kBlockSize;
-  const u64 jumps = jumps_;
   if (spares_.empty()) spares_.emplace_back();
   Buffer buffer = std::move(spares_.back());
   spares_.pop_back();
@@ -43,7 +42,8 @@ bool ReadAhead::read_next(std::unique_lock<std::mutex>& lock) {
   }
   lock.lock();
   stopping_ = stopping_ || !block;
-  if (block && jumps == jumps_) ready_.emplace(offset, std::move(*block));
+  // One that the caller has meanwhile skipped is dropped at its next jump.
+  if (block) ready_.emplace(offset, std::move(*block));
   changed_.notify_all();
   return true;
 }
@@ -62,7 +62,6 @@ ReadAhead::Block ReadAhead::read(u64 offset, Buffer spare) {
   if (offset != wanted_) {
     ready_.clear();
     wanted_ = unclaimed_ = offset;
-    ++jumps_;
   }
   try {
     if (!thread_.joinable()) thread_ = std::thread([this] { work(); });

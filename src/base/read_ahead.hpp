@@ -46,7 +46,6 @@ class ReadAhead {
   std::vector<Buffer> spares_;
   u64 wanted_ = 0;  // the offset that the caller should ask for next
   u64 unclaimed_ = 0;
-  u64 jumps_ = 0;
   bool stopping_ = false;
   std::thread thread_;
 };
