@@ -14,7 +14,7 @@ namespace {
 
 constexpr u64 kTick = 250 * kMillisecond;
 constexpr size_t kChunkSize = 256 * kKiB;
-// The rings go on overwriting themselves while a slow disk is written, so they are read first.
+// A snapshot's rings go on overwriting themselves while a slow disk is written, so it reads first.
 constexpr size_t kMostUnwritten = 64 * kMiB;
 
 struct NamedReason {
@@ -102,10 +102,11 @@ class Flight {
   }
 
   void copy(const KernelPages& buffer, u64 until, RecordingFile& file) {
+    const bool is_stopped = until == kNever;
     const size_t page_size = buffer.layout().size;
     Buffer room(std::max(kChunkSize, 2 * page_size));
     for (u64 reached = 0; reached < until;) {
-      const auto [pages, state] = buffer.take(room, until == kNever);
+      const auto [pages, state] = buffer.take(room, is_stopped);
       for (size_t at = 0; at < pages.size(); at += page_size) {
         const PageContent content =
             parse_page(pages.subspan(at, page_size), buffer.layout(), buffer.cpu());
@@ -118,7 +119,8 @@ class Flight {
       }
       if (!pages.empty())
         held_.unwritten.emplace_back(buffer.cpu(), Buffer(pages.begin(), pages.end()));
-      if ((held_.unwritten_size += pages.size()) >= kMostUnwritten) write(file);
+      held_.unwritten_size += pages.size();
+      if (is_stopped || held_.unwritten_size >= kMostUnwritten) write(file);
       if (state != KernelPages::State::more_to_read) return;
     }
   }
