@@ -42,7 +42,6 @@ libraries = [
   dependency('libelf'),
   dependency('liblzma'),
   dependency('zlib'),
-  dependency('ncursesw', include_type: 'system'),
   dependency('libtraceevent', include_type: 'system'),
   dependency('libutf8proc'),
   dependency('libzstd'),
@@ -53,6 +52,19 @@ libraries = [
 
 babeltrace = dependency('babeltrace2', required: get_option('ctf'), include_type: 'system')
 libraries += babeltrace
+
+# The eBPF collector needs libbpf to load its program, and clang to compile it.
+bpf_option = get_option('bpf').require(
+  host_machine.cpu_family() in ['x86_64', 'aarch64'] and host_machine.endian() == 'little',
+  error_message: 'the eBPF collector knows only x86-64 and arm64',
+)
+clang = find_program('clang', native: true, required: bpf_option)
+libbpf = dependency('libbpf', version: '>=1.0', required: bpf_option, include_type: 'system')
+has_bpf = clang.found() and libbpf.found()
+if has_bpf
+  libraries += libbpf
+endif
+summary('eBPF collector', has_bpf, bool_yn: true)
 
 subdir('data')
 subdir('src')
@@ -65,6 +77,14 @@ kvmscope = executable(
   install: true,
 )
 
+# All of our own code that scripts/build-static links.
+static_library(
+  'standalone',
+  objects: kvmscope.extract_all_objects(recursive: false),
+  link_whole: stages + no_ctf,
+  build_by_default: false,
+)
+
 executable('as_recording', 'bench/as_recording.cpp', dependencies: core, build_by_default: false)
 
 subdir('tests')
@@ -74,6 +94,7 @@ install_man(
   'man/kvmscope-diff.1',
   'man/kvmscope-doctor.1',
   'man/kvmscope-events.1',
+  'man/kvmscope-mark.1',
   'man/kvmscope-record.1',
   'man/kvmscope-report.1',
   'man/kvmscope-top.1',

@@ -2,6 +2,7 @@
 // usage: as_recording PLAIN.dat OUTPUT.dat
 #include "base/output.hpp"
 #include "record/drain.hpp"
+#include "record/recording_file.hpp"
 #include "sources/ring/tracing_data.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 #include "sources/trace_dat/trace_dat.hpp"
@@ -33,15 +34,15 @@ void rewrite(const File& plain, const std::string& path) {
   TraceDatMetadata metadata = read_metadata(plain);
   metadata.cpu_count = index.cpu_count;
   RecordingFile file(path);
-  file.begin(metadata);
+  file.spool().begin(metadata);
   for (const CpuRange& range : index.buffers.at(0).cpus) {
     for (u64 done = 0; done < range.size; done += Drain::kChunkSize) {
-      file.add_pages(
+      file.spool().add_pages(
           static_cast<u16>(range.cpu),
           plain.read_at(range.offset + done, std::min<u64>(Drain::kChunkSize, range.size - done)));
     }
   }
-  file.convert(metadata);
+  file.finish(metadata);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ embedded_tables = custom_target(
     '@OUTPUT@',
     '@DEPFILE@',
     meson.current_source_dir(),
-    ['exit_reasons', 'html', 'names', 'text'],
+    ['devices', 'exit_reasons', 'html', 'names', 'text'],
   ],
 )
 

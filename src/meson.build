@@ -2,9 +2,12 @@ base_sources = files(
   'base/data_table.cpp',
   'base/file.cpp',
   'base/flat_index.cpp',
+  'base/messages.cpp',
   'base/output.cpp',
+  'base/progress.cpp',
   'base/text.cpp',
   'base/text_file.cpp',
+  'base/time_of_day.cpp',
   'base/units.cpp',
   'base/zstd.cpp',
 )
@@ -44,15 +47,11 @@ source_sources = files(
 )
 # These run once for each file, so they need no full optimization.
 metadata_sources = files('sources/saved_report.cpp', 'sources/trace_dat/recording_notes.cpp')
-if babeltrace.found()
-  source_sources += files(
-    'sources/ctf/ctf.cpp',
-    'sources/ctf/ctf_messages.cpp',
-    'sources/ctf/ctf_transcript.cpp',
-  )
-else
-  source_sources += files('sources/ctf/ctf_missing.cpp')
-endif
+ctf_sources = files(
+  'sources/ctf/ctf.cpp',
+  'sources/ctf/ctf_messages.cpp',
+  'sources/ctf/ctf_transcript.cpp',
+)
 
 decoder_sources = files(
   'decoders/architecture.cpp',
@@ -62,10 +61,12 @@ decoder_sources = files(
   'decoders/arm64/arm64.cpp',
   'decoders/common/keys.cpp',
   'decoders/common/rules.cpp',
+  'decoders/devices/layout.cpp',
+  'decoders/devices/listing.cpp',
+  'decoders/devices/registers.cpp',
   'decoders/loongarch/loongarch.cpp',
   'decoders/lttng/lttng_events.cpp',
   'decoders/names/elf_symbols.cpp',
-  'decoders/names/guest_devices.cpp',
   'decoders/names/name_table.cpp',
   'decoders/names/symbols.cpp',
   'decoders/ppc64/ppc64.cpp',
@@ -74,9 +75,11 @@ decoder_sources = files(
   'decoders/printing/print_format_check.cpp',
   'decoders/printing/record_view.cpp',
   'decoders/printing/symbolic_table.cpp',
+  'decoders/printing/task_state.cpp',
   'decoders/riscv/riscv.cpp',
   'decoders/s390/s390.cpp',
   'decoders/text/kvm_grammar.cpp',
+  'decoders/text/summaries.cpp',
   'decoders/text/text_names.cpp',
   'decoders/text/text_pattern.cpp',
   'decoders/x86/disassembly.cpp',
@@ -90,6 +93,7 @@ decoder_sources = files(
 )
 
 analysis_sources = files(
+  'analysis/lanes.cpp',
   'analysis/names.cpp',
   'analysis/pipeline.cpp',
   'analysis/report_driver.cpp',
@@ -101,9 +105,13 @@ analysis_sources = files(
   'analysis/aggregate/tally.cpp',
   'analysis/aggregate/vcpu_account.cpp',
   'analysis/aggregate/vcpu_totals.cpp',
+  'analysis/devices/atlas.cpp',
+  'analysis/devices/device_finder.cpp',
+  'analysis/devices/pci_state.cpp',
   'analysis/findings/findings.cpp',
   'analysis/findings/stuck_loop_watch.cpp',
   'analysis/keys/code_lookup.cpp',
+  'analysis/keys/condition.cpp',
   'analysis/keys/filter.cpp',
   'analysis/keys/keys.cpp',
   'analysis/listing/event_lister.cpp',
@@ -111,6 +119,9 @@ analysis_sources = files(
   'analysis/stream/batch.cpp',
   'analysis/stream/batch_pool.cpp',
   'analysis/stream/merge.cpp',
+  'analysis/stream/run_finder.cpp',
+  'analysis/stream/run_guard.cpp',
+  'analysis/stream/skip.cpp',
   'analysis/track/host_threads.cpp',
   'analysis/track/phase_clock.cpp',
   'analysis/track/run_queues.cpp',
@@ -118,18 +129,24 @@ analysis_sources = files(
   'analysis/track/tracker.cpp',
   'analysis/track/tracker_account.cpp',
   'analysis/track/tracker_emulation.cpp',
+  'analysis/track/tracker_runs.cpp',
   'analysis/track/tracker_scheduler.cpp',
   'analysis/track/tracker_threads.cpp',
 )
 
 # These run once for each report.
 summary_sources = files(
+  'analysis/aggregate/from_sums.cpp',
+  'analysis/findings/from_sums.cpp',
   'analysis/summary/labelled_table.cpp',
   'analysis/summary/live_summary.cpp',
+  'analysis/summary/marked_parts.cpp',
   'analysis/summary/rows.cpp',
+  'analysis/summary/running_totals.cpp',
   'analysis/summary/shortfalls.cpp',
   'analysis/summary/sort_column.cpp',
   'analysis/summary/summary.cpp',
+  'analysis/time_window.cpp',
   'analysis/compare/diff.cpp',
   'analysis/compare/significance.cpp',
   'analysis/account/accounts.cpp',
@@ -150,8 +167,11 @@ report_sources = files(
   'reports/account/json.cpp',
   'reports/account/text.cpp',
   'reports/common/findings_text.cpp',
+  'reports/common/origin.cpp',
   'reports/common/phrases.cpp',
   'reports/common/text_layout.cpp',
+  'reports/comparison/figures.cpp',
+  'reports/comparison/html.cpp',
   'reports/comparison/json.cpp',
   'reports/comparison/text.cpp',
   'reports/diagnosis/writers.cpp',
@@ -179,33 +199,58 @@ host_sources = files(
   'host/guest_name.cpp',
   'host/instance.cpp',
   'host/kallsyms.cpp',
+  'host/libvirt.cpp',
+  'host/machine.cpp',
+  'host/marks.cpp',
   'host/processes.cpp',
+  'host/qemu_map.cpp',
+  'host/qmp.cpp',
+  'host/redundant_events.cpp',
   'host/tracefs.cpp',
+  'host/vcpu_threads.cpp',
   'host/doctor/checks.cpp',
+  'host/doctor/ebpf.cpp',
   'host/doctor/intel_pt.cpp',
   'host/doctor/kvm.cpp',
   'host/doctor/tracing.cpp',
   'record/child.cpp',
+  'record/destination.cpp',
+  'record/device_maps.cpp',
   'record/drain.cpp',
+  'record/ending.cpp',
   'record/evidence.cpp',
   'record/flight.cpp',
+  'record/kept_ring.cpp',
+  'record/mark_relay.cpp',
+  'record/metadata.cpp',
+  'record/module_watch.cpp',
+  'record/named_vms.cpp',
   'record/recorder.cpp',
   'record/recording_file.cpp',
+  'record/ring_saver.cpp',
   'record/session.cpp',
   'record/signals.cpp',
+  'record/spool_writer.cpp',
   'record/stack_symbols.cpp',
   'record/stack_trigger.cpp',
   'record/targets.cpp',
   'record/trace_dat_writer.cpp',
+  'record/watchdog.cpp',
+  'live/collector.cpp',
+  'live/proc_host.cpp',
   'live/tracefs_collector.cpp',
-  'live/watch.cpp',
+  'live/tracefs_source.cpp',
 )
 
-# terminal.cpp comes last, because ncurses makes macros of words such as `lines`.
 tui_sources = files(
+  'tui/alerts.cpp',
+  'tui/line_tree.cpp',
   'tui/screen.cpp',
+  'tui/side_pages.cpp',
   'tui/view.cpp',
+  'tui/view_keys.cpp',
   'tui/terminal.cpp',
+  'tui/terminal_keys.cpp',
 )
 
 cli_sources = files(
@@ -214,6 +259,8 @@ cli_sources = files(
   'cli/doctor.cpp',
   'cli/events.cpp',
   'cli/main.cpp',
+  'cli/mark.cpp',
+  'cli/name_files.cpp',
   'cli/output_flags.cpp',
   'cli/parser.cpp',
   'cli/query_flags.cpp',
@@ -252,9 +299,26 @@ foreach name, stage : {
   )
 endforeach
 
-core = declare_dependency(link_with: stages, include_directories: '.', dependencies: libraries)
+subdir('live/bpf')
+stages += bpf_collector
+
+# CTF is a library of its own, so that the static file can do without it and share all the others.
+no_ctf = static_library(
+  'no_ctf',
+  'sources/ctf/ctf_missing.cpp',
+  dependencies: libraries,
+  override_options: light_optimization,
+  build_by_default: false,
+)
+ctf = babeltrace.found() ? static_library('ctf', ctf_sources, dependencies: libraries) : no_ctf
+
+core = declare_dependency(link_with: stages + ctf, include_directories: '.', dependencies: libraries)
 
 configure_file(
   output: 'version.hpp',
-  configuration: {'KVMSCOPE_VERSION': '"@0@"'.format(meson.project_version())},
+  configuration: {
+    'KVMSCOPE_VERSION': '"@0@"'.format(meson.project_version()),
+    'KVMSCOPE_HAS_BPF': has_bpf ? '"yes"' : '"no"',
+    'KVMSCOPE_READS_CTF': babeltrace.found() ? '"yes"' : '"no"',
+  },
 )

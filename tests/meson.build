@@ -2,6 +2,9 @@ catch2 = dependency('catch2-with-main', required: false, include_type: 'system')
 unit_sources = files(
   'unit/aggregate_test.cpp',
   'unit/analysis_test.cpp',
+  'unit/screen_test.cpp',
+  'unit/cuts_test.cpp',
+  'unit/devices_test.cpp',
   'unit/sources_test.cpp',
   'unit/story.cpp',
   'unit/stuck_loop_test.cpp',

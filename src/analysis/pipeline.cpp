@@ -1,5 +1,6 @@
 #include "analysis/pipeline.hpp"
 
+#include "analysis/stream/skip.hpp"
 #include "base/text.hpp"
 
 namespace kvmscope {
@@ -26,7 +27,7 @@ std::vector<std::string> texts_of(const std::vector<Condition>& conditions) {
 }
 
 Warning loss_warning(const Losses& losses) {
-  const u64 gaps = losses.gaps - losses.damaged;
+  const u64 gaps = losses.gaps - losses.damaged - losses.detached;
   const std::string lost = losses.lost_events > 0 ? count_of(losses.lost_events, "event")
                                                   : "an unknown number of events";
   return {"lost_events",
@@ -39,30 +40,84 @@ Warning loss_warning(const Losses& losses) {
 
 Pipeline::Pipeline(Source source, PipelineOptions options)
     : source_(with_kvm_events(std::move(source))),
-      window_(options.window.value_or(Span{0, kNever})),
       where_(texts_of(options.where)),
       decoder_(source_.info),
       threads_(source_.info),
-      names_(decoder_, source_.info, threads_, std::move(options.devices),
-             std::move(options.symbols)),
+      devices_(decoder_.architecture(), source_.info, threads_, std::move(options.devices)),
+      names_(decoder_, source_.info, threads_, devices_, marks_, std::move(options.symbols)),
       filter_(options.where, names_),
-      merge_(source_, decoder_, {options.jobs, options.keep_raw}),
-      tracker_(decoder_, threads_, gaps_, source_.info.clock_is_time) {
+      lane_count_(finds_runs(options) ? lanes_among(options.jobs) : 0),
+      merge_(skip_to_window(options), decoder_,
+             {options.jobs - 1 - lane_count_, options.keep_raw, finds_runs(options),
+              !options.keep_raw && info().instances == 1}),
+      tracker_(decoder_, threads_, gaps_, marks_, source_.info.clock_is_time) {
+  for (const Condition& condition : options.where) prepare_for(*condition.key);
   if (const auto& flight = info().flight; flight && options.complete_part_only && !options.window) {
     // A snapshot took its events out of the ring, so it reports them all: no other file has them.
     if (flight->was_overwritten.value_or(true))
       window_.start = since_start(flight->until ? merge_.first_time() : flight->from);
     return;
   }
+  if (options.window) window_ = options.window->in_trace(info(), start());
   if (window_.start == 0 && window_.end == kNever) return;
   if (!info().clock_is_time) fail("--time cannot apply: the {} clock is not time", info().clock);
   if (window_.start > 0) gaps_.count_from(window_start());
 }
 
+// With few CPUs the merge is cheap, and finding runs would cost more than it saves.
+bool Pipeline::finds_runs(const PipelineOptions& options) const {
+  constexpr std::ptrdiff_t kFewCpus = 4;
+  const auto has_records = [](const auto& stream) { return stream->has_records; };
+  return !options.keeps_exact_order && !info().is_live && info().instances == 1 &&
+         info().clock_is_time && std::ranges::count_if(source_.streams, has_records) > kFewCpus;
+}
+
+Source& Pipeline::skip_to_window(const PipelineOptions& options) {
+  if (!options.window || !options.shown_keys || !info().clock_is_time) return source_;
+  std::vector<const Key*> keys = *options.shown_keys;
+  for (const Condition& condition : options.where) keys.push_back(condition.key);
+  // A mark or a device's address can have been set at any earlier time.
+  const auto needs_history = [this](const Key* key) {
+    return key->name == "mark" || needs_devices(*key);
+  };
+  if (std::ranges::any_of(keys, needs_history)) return source_;
+  if (const auto start = start_if_it_can_skip(source_, decoder_)) {
+    const Span window = options.window->in_trace(info(), *start);
+    skip_towards(source_, decoder_, *start,
+                 {saturating_add(*start, window.start), saturating_add(*start, window.end)});
+  }
+  return source_;
+}
+
+bool Pipeline::needs_devices(const Key& key) const {
+  return (key.flags & Key::kOfDevice) != 0 ||
+         ((key.flags & Key::kShowsAddresses) != 0 && devices_.adds_labels());
+}
+
+void Pipeline::prepare_for(const Key& key) {
+  if (!needs_devices(key)) return;
+  devices_.turn_on([this](u32 vm) { return filter_.passes_vm(vm); });
+  merge_.pass_on_single_events();
+}
+
+void Pipeline::consume(std::span<const Event* const> events, ExitSink& sink) {
+  size_t taken = 0;
+  for (size_t i = 0; devices_.is_on() && i < events.size(); ++i) {
+    const Event& event = *events[i];
+    if (!devices_.needs(event)) continue;
+    tracker_.consume(events.subspan(taken, i + 1 - taken), sink);
+    taken = i + 1;
+    devices_.see(event, tracker_.open_exit(event.thread));
+  }
+  tracker_.consume(events.subspan(taken), sink);
+}
+
 void Pipeline::run_until(u64 time, ExitSink& sink) {
   for (auto events = merge_.next(time); !events.empty(); events = merge_.next(time)) {
-    tracker_.consume(events, sink);
+    sink.keep(merge_.finished_batches());
+    consume(events, sink);
   }
+  sink.keep(merge_.finished_batches());
   tracker_.close_fatal_exits(std::min(time, merge_.end()), sink);
 }
 
@@ -116,16 +171,23 @@ void Pipeline::forget_ended(u64 time, ExitSink& sink) {
     }
   }
   threads_.forget_ended(tracker_.vms_with_a_vcpu_thread());
+  devices_.forget_ended_vms();
 }
 
 TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   const Losses losses = gaps_.take_losses();
-  if (losses.lost_events > 0 || losses.gaps > losses.damaged) {
+  if (losses.lost_events > 0 || losses.gaps > losses.damaged + losses.detached) {
     warnings.push_back(loss_warning(losses));
   } else if (span.start > window_start() && gaps_.lost_until() > span.start) {
     warnings.push_back(
         {"lost_events",
          "a gap that began in an earlier interval reaches into this one. Counts are too low"});
+  }
+  if (losses.detached > 0) {
+    warnings.push_back(
+        {"lost_events", fmt::format("the kvm module was unloaded, which left {}. The last events "
+                                    "before that and the first ones after it may be missing",
+                                    count_of(losses.detached, "gap"))});
   }
   for (Warning warning : merge_.warnings()) {
     if (warning.kind == "damaged") {
@@ -139,9 +201,21 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   for (const auto* list : {&info().warnings, &decoder_.warnings(), &names_.symbols().warnings()}) {
     warnings.insert(warnings.end(), list->begin(), list->end());
   }
+  std::ranges::move(devices_.warnings(), std::back_inserter(warnings));
+  if (tracker_.has_dormant_threads()) {
+    warnings.push_back(
+        {"too_many_threads",
+         fmt::format("there are over {} vCPU threads, so an interval shows the time and the open "
+                     "exits only of those that logged something in it. Counts are exact",
+                     format_count(Tracker::kMostAwake))});
+  }
+  const auto calendar = calendar_of(info(), start(), span);
   if (merge_.end() < window_start()) {
-    warnings.push_back({"no_match", fmt::format("--time starts after the trace, which lasts {}",
-                                                format_duration(since_start(merge_.end())))});
+    warnings.push_back(
+        {"no_match",
+         fmt::format("--time starts after the trace, which lasts {}{}",
+                     format_duration(since_start(merge_.end())),
+                     calendar ? " from " + format_moment(calendar->start, calendar->zone) : "")});
   }
   const Architecture& architecture = decoder_.architecture();
   const bool is_narrow = info().long_size == 4 && !architecture.name_of_32_bit_kernel.empty();
@@ -155,7 +229,9 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
                           : std::nullopt,
           .losses = losses,
           .complete_from =
-              info().flight ? std::optional(since_start(info().flight->from)) : std::nullopt};
+              info().flight ? std::optional(since_start(info().flight->from)) : std::nullopt,
+          .host = info().host_facts,
+          .calendar = calendar};
 }
 
 }  // namespace kvmscope

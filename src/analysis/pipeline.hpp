@@ -1,7 +1,7 @@
 // The stages that every reading command shares, wired together:
 //
 //   source -> decoder -> merge -> tracker -> ExitSink
-//   (each CPU, on any thread)    (one thread, in time order)
+//   (each CPU, on any thread)    (one thread, in time order, but for runs)
 //
 // It also holds what those commands all ask: the names, --where, and the window of --time. What
 // becomes of the exits is the sink's business.
@@ -9,20 +9,29 @@
 
 #include "analysis/keys/filter.hpp"
 #include "analysis/stream/merge.hpp"
+#include "analysis/time_window.hpp"
 #include "analysis/track/tracker.hpp"
 
 namespace kvmscope {
 
 struct PipelineOptions {
-  GuestDevices devices;
+  std::vector<GivenListing> devices;
   Symbols symbols;
   std::vector<Condition> where;
-  std::optional<Span> window;  // from the start of the trace
+  std::optional<TimeWindow> window;
+  // The keys that will be shown. If they are given, what lies well before the window may be
+  // skipped.
+  std::optional<std::vector<const Key*>> shown_keys;
   unsigned jobs = 1;
   bool keep_raw = false;  // also pass on each record, for printing
+  // If not, exits of different vCPUs may reach the sink a few milliseconds out of order.
+  bool keeps_exact_order = true;
   // Without a `window`, leave out the start of a flight recording that has overwritten itself.
   bool complete_part_only = true;
 };
+
+// Of this many threads, one merges. Counting is about two thirds as much work as decoding.
+constexpr unsigned lanes_among(unsigned jobs) { return jobs < 3 ? 0 : (2 * jobs + 1) / 5; }
 
 class Pipeline {
  public:
@@ -34,6 +43,11 @@ class Pipeline {
   u64 window_end() const { return saturating_add(start(), window_.end); }
   u64 since_start(u64 time) const { return time - std::min(time, start()); }
 
+  // Call before the first event. Devices are found only for keys that show them.
+  void prepare_for(const Key& key);
+
+  // For a caller that takes the events from the merge itself.
+  void consume(std::span<const Event* const> events, ExitSink& sink);
   // Takes all events that are earlier than `time`.
   void run_until(u64 time, ExitSink& sink);
   // Closes the open exits if the trace ends within the window.
@@ -57,18 +71,27 @@ class Pipeline {
   const Decoder& decoder() const { return decoder_; }
   const Names& names() const { return names_; }
   const Coverage& coverage() const { return tracker_.coverage(); }
+  // How many threads should count the exits. With 0, that of the tracker does.
+  unsigned lane_count() const { return devices_.is_on() ? 0 : lane_count_; }
   Merge& merge() { return merge_; }
   Tracker& tracker() { return tracker_; }
   Filter& filter() { return filter_; }
 
  private:
+  bool needs_devices(const Key& key) const;
+  bool finds_runs(const PipelineOptions& options) const;
+  Source& skip_to_window(const PipelineOptions& options);
+
   Source source_;
-  Span window_;
+  Span window_{0, kNever};  // from the start of the trace
   std::vector<std::string> where_;
   Decoder decoder_;
   ThreadDirectory threads_;
+  DeviceFinder devices_;
+  MarkLog marks_;
   Names names_;
   Filter filter_;
+  unsigned lane_count_;
   Merge merge_;
   GapLedger gaps_;
   Tracker tracker_;

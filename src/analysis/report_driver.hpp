@@ -17,6 +17,13 @@
 namespace kvmscope {
 
 struct Query {
+  std::vector<const Key*> shown_keys() const;
+  // Tells the pipeline what it may skip or reorder for this query.
+  void prepare(PipelineOptions& options) const {
+    options.shown_keys = shown_keys();
+    options.keeps_exact_order = false;
+  }
+
   AggregateShape shape;
   RowOrder order;
   u64 interval = 0;  // 0: one report for the whole trace

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <limits>
 
+#include "base/progress.hpp"
+
 namespace kvmscope {
 namespace {
 
@@ -23,6 +25,7 @@ size_t read_fully(const std::string& name, std::span<u8> into, ReadSome read_som
     if (got < 0 && errno != EINTR) fail("cannot read {}: {}", name, errno_text());
     if (got > 0) done += static_cast<size_t>(got);
   }
+  count_bytes_read(done);
   return done;
 }
 
@@ -31,6 +34,7 @@ size_t read_fully(const std::string& name, std::span<u8> into, ReadSome read_som
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(name_, other.name_);
+  std::swap(temporary_folder_, other.temporary_folder_);
   return *this;
 }
 
@@ -48,14 +52,18 @@ File File::open_to_read(const std::string& path) {
 }
 
 File File::temporary(const std::string& name) {
-  for (const char* directory : std::array<const char*, 3>{getenv("TMPDIR"), "/var/tmp", "/tmp"}) {
+  for (const char* directory :
+       std::array<const char*, 5>{getenv("TMPDIR"), "/var/tmp", "/tmp", ".", "/dev/shm"}) {
     if (directory == nullptr) continue;
-    if (File file(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), name); file) return file;
-    // Some file systems cannot make a file without a name.
-    std::string path = std::string(directory) + "/kvmscope-XXXXXX";
-    File file(mkostemp(path.data(), O_CLOEXEC), name);
-    if (!file) continue;
-    unlink(path.c_str());
+    File file(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), name);
+    if (!file) {
+      // Some file systems cannot make a file without a name.
+      std::string path = std::string(directory) + "/kvmscope-XXXXXX";
+      file = File(mkostemp(path.data(), O_CLOEXEC), name);
+      if (!file) continue;
+      unlink(path.c_str());
+    }
+    file.temporary_folder_ = directory;
     return file;
   }
   fail("cannot make a temporary copy of {}: {}. Set TMPDIR to a writable directory", name,
@@ -95,9 +103,17 @@ Buffer File::read_at(u64 offset, u64 size) const {
 void File::write(Bytes bytes) const {
   while (!bytes.empty()) {
     const ssize_t done = ::write(descriptor_, bytes.data(), bytes.size());
-    if (done < 0 && errno != EINTR) fail("cannot write {}: {}", name_, errno_text());
-    if (done > 0) bytes = bytes.subspan(static_cast<size_t>(done));
+    if (done >= 0) bytes = bytes.subspan(static_cast<size_t>(done));
+    if (done >= 0 || errno == EINTR) continue;
+    if (temporary_folder_ == nullptr) fail("cannot write {}: {}", name_, errno_text());
+    fail("cannot write a temporary copy of {} in {}: {}. Set TMPDIR to a folder with more room",
+         name_, temporary_folder_, errno_text());
   }
+}
+
+void File::sync() const {
+  if (fdatasync(descriptor_) != 0 && errno != EINVAL)
+    fail("cannot write {}: {}", name_, errno_text());
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {

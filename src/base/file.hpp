@@ -22,12 +22,14 @@ class File {
 
   // "-" is standard input.
   static File open_to_read(const std::string& path);
-  // A nameless file in $TMPDIR, else /var/tmp or /tmp.
+  // A nameless file in $TMPDIR, else /var/tmp, /tmp, the current folder or /dev/shm.
   static File temporary(const std::string& name);
 
   explicit operator bool() const { return descriptor_ >= 0; }
   int descriptor() const { return descriptor_; }
   const std::string& name() const { return name_; }
+  // Null unless temporary() made it.
+  const char* temporary_folder() const { return temporary_folder_; }
   u64 size() const;
   bool is_regular() const;
 
@@ -36,10 +38,13 @@ class File {
   size_t read(std::span<u8> into) const;
   Buffer read_at(u64 offset, u64 size) const;
   void write(Bytes bytes) const;
+  // Waits until the disk has what was written.
+  void sync() const;
 
  private:
   int descriptor_ = -1;
   std::string name_;
+  const char* temporary_folder_ = nullptr;
 };
 
 // These three are for /proc, /sys and tracefs, where a missing file is normal, so they do not

@@ -19,8 +19,12 @@ constexpr size_t kUnsortedEvents = 32 * kMiB;  // of perf.data, waiting for an e
 // A compressed file may unpack to this much, plus kUnpackRatio times its own size.
 constexpr size_t kUnpackAllowance = 256 * kMiB;
 constexpr size_t kUnpackRatio = 500;
+constexpr size_t kMarkLength = 1000;  // which every kernel takes whole
+constexpr size_t kMarkTexts = 20000;
 constexpr size_t kSections = 65536;
 constexpr size_t kEventFormats = 65536;
 constexpr size_t kFieldsPerEvent = 1024;
+constexpr size_t kMapEntries = 100000;  // the ranges in a map of devices, and the names in all
+constexpr size_t kLabelledAddresses = 500000;
 
 }  // namespace kvmscope::limits

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace kvmscope {
 
@@ -26,6 +28,13 @@ bool Output::is_terminal() const { return is_standard() && isatty(STDOUT_FILENO)
 
 bool Output::wants_colour() const { return is_standard() && is_fancy_terminal(STDOUT_FILENO); }
 
+std::optional<size_t> Output::columns() const {
+  winsize window{};
+  if (!is_terminal() || ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0)
+    return std::nullopt;
+  return window.ws_col;
+}
+
 void Output::write(std::string_view text) {
   pending_ += text;
   if (pending_.size() >= 64 * kKiB) flush();
@@ -37,29 +46,35 @@ void Output::flush() {
                 ? File(dup(STDOUT_FILENO), "standard output")
                 : File(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), path_);
     if (!file_) fail("cannot write {}: {}", file_.name(), errno_text());
+    if (is_standard() && !file_.is_regular()) end_progress();
   }
   if (stop_request_ < 0 || file_.is_regular()) {
     file_.write(as_bytes(pending_));
-  } else {
-    write_interruptibly(as_bytes(pending_));
+  } else if (write_until_stopped(file_, as_bytes(pending_), stop_request_, kSecond) !=
+             Delivery::whole) {
+    stop_quietly();
   }
   pending_.clear();
 }
 
-void Output::write_interruptibly(Bytes bytes) const {
-  constexpr int kLastChanceMs = 1000;
+Delivery write_until_stopped(const File& file, Bytes bytes, int stop_request, u64 patience) {
   while (!bytes.empty()) {
-    std::array<pollfd, 2> polled{{{file_.descriptor(), POLLOUT, 0}, {stop_request_, POLLIN, 0}}};
+    std::array<pollfd, 2> polled{{{file.descriptor(), POLLOUT, 0}, {stop_request, POLLIN, 0}}};
     if (poll(polled.data(), polled.size(), -1) < 0) continue;
-    if (polled[0].revents == 0 && poll(polled.data(), 1, kLastChanceMs) == 0) stop_quietly();
+    const u64 last_chance = monotonic_now() + patience;
+    while (polled[0].revents == 0) {
+      if (monotonic_now() >= last_chance) return Delivery::given_up;
+      poll(polled.data(), 1, 100);
+    }
     // A pipe that is writable takes this much without blocking.
     const ssize_t done =
-        ::write(file_.descriptor(), bytes.data(), std::min<size_t>(bytes.size(), PIPE_BUF));
-    if (done < 0 && errno == EPIPE) stop_quietly();
+        ::write(file.descriptor(), bytes.data(), std::min<size_t>(bytes.size(), PIPE_BUF));
+    if (done < 0 && errno == EPIPE) return Delivery::reader_gone;
     if (done < 0 && errno != EINTR && errno != EAGAIN)
-      fail("cannot write {}: {}", file_.name(), errno_text());
+      fail("cannot write {}: {}", file.name(), errno_text());
     if (done > 0) bytes = bytes.subspan(static_cast<size_t>(done));
   }
+  return Delivery::whole;
 }
 
 bool Output::can_only_append() const {
@@ -101,11 +116,6 @@ void Output::replace(std::string_view text) {
     unlink(draft_path.c_str());
     throw;
   }
-}
-
-void print_message(std::string_view text) {
-  const std::string line = fmt::format("kvmscope: {}\n", printable(text));
-  std::ignore = std::fputs(line.c_str(), stderr);
 }
 
 }  // namespace kvmscope

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/file.hpp"
+#include "base/messages.hpp"
 
 namespace kvmscope {
 
@@ -15,6 +16,8 @@ class Output {
   bool is_standard() const { return path_.empty() || path_ == "-"; }
   bool is_terminal() const;
   bool wants_colour() const;
+  // Nothing for a pipe or a file, and for a terminal that does not tell.
+  std::optional<size_t> columns() const;
   void write(std::string_view text);
   void flush();
   // Makes `text` the file's whole content in one step, so that no reader sees a part of it.
@@ -29,7 +32,6 @@ class Output {
  private:
   bool can_only_append() const;
   File create_draft(std::string& draft_path) const;
-  void write_interruptibly(Bytes bytes) const;
 
   std::string path_;
   File file_;
@@ -40,7 +42,9 @@ class Output {
 // Whether colour and redrawing are welcome there.
 bool is_fancy_terminal(int descriptor);
 
-// "kvmscope: TEXT" on standard error.
-void print_message(std::string_view text);
+// Writes to a pipe or a terminal, however long that takes. But once `stop_request` is readable, it
+// gives up if nothing is taken for `patience`.
+enum class Delivery : u8 { whole, reader_gone, given_up };
+Delivery write_until_stopped(const File& file, Bytes bytes, int stop_request, u64 patience);
 
 }  // namespace kvmscope

@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 
+#include <fnmatch.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -69,6 +70,18 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
   return std::equal(left.begin(), left.end(), right.begin(), right.end(),
                     [](u8 one, u8 other) { return std::tolower(one) == std::tolower(other); });
+}
+
+bool is_uuid(std::string_view text) {
+  constexpr std::string_view kShape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+  return std::ranges::equal(text, kShape, [](char have, char want) {
+    return want == '-' ? have == '-' : std::isxdigit(static_cast<u8>(have)) != 0;
+  });
+}
+
+bool matches_name(const std::string& pattern, const std::string& name) {
+  return pattern == name ||
+         fnmatch(pattern.c_str(), name.c_str(), is_uuid(name) ? FNM_CASEFOLD : 0) == 0;
 }
 
 std::optional<u64> parse_number(std::string_view text, int base) {

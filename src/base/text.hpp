@@ -19,6 +19,11 @@ std::vector<std::string_view> split_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 
+// Whether `pattern` is the name, or matches it with the shell's wildcards. A UUID may be in any
+// case.
+bool matches_name(const std::string& pattern, const std::string& name);
+bool is_uuid(std::string_view text);
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

@@ -1,8 +1,7 @@
 #include "base/text_file.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
+#include <locale>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -13,39 +12,37 @@ namespace {
 
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 
-// Converts UTF-16 that arrives in pieces. iconv takes the byte order from the mark, and drops it.
+// Converts UTF-16 that arrives in pieces, of which the first begins with the byte-order mark.
+// iconv would load a module for this, which a static program cannot rely on.
 class Utf16Decoder {
  public:
-  Utf16Decoder() : converter_(iconv_open("UTF-8", "UTF-16")) {
-    if (reinterpret_cast<std::intptr_t>(converter_) == -1)
-      fail("cannot convert UTF-16: {}. Save the text as UTF-8", errno_text());
-  }
-  Utf16Decoder(const Utf16Decoder&) = delete;
-  Utf16Decoder& operator=(const Utf16Decoder&) = delete;
-  ~Utf16Decoder() { iconv_close(converter_); }
-
-  // A character that is split between two pieces comes out with the second.
+  // A character that is split between two pieces comes out with the second. Half a surrogate pair
+  // is no character, so it is skipped.
   std::string decode(std::string_view piece) {
-    unread_ += piece;
-    std::string text(unread_.size() / 2 * 3, '\0');  // two bytes become at most three
-    char* in = unread_.data();
-    char* out = text.data();
-    size_t in_left = unread_.size();
-    size_t out_left = text.size();
-    while (iconv(converter_, &in, &in_left, &out, &out_left) == static_cast<size_t>(-1) &&
-           errno == EILSEQ && in_left >= 2) {
-      // Half a surrogate pair is no character, so it is skipped.
-      in += 2;
-      in_left -= 2;
+    using Converter = std::codecvt<char16_t, char8_t, std::mbstate_t>;
+    for (odd_byte_ += piece, piece = odd_byte_; piece.size() >= 2; piece.remove_prefix(2)) {
+      const u16 unit = load<u16>(as_bytes(piece).data(), swap_.value_or(false));
+      if (swap_) units_ += char16_t{unit};
+      swap_ = swap_.value_or(unit != u'\ufeff');
     }
-    unread_.erase(0, unread_.size() - in_left);
-    text.resize(text.size() - out_left);
-    return text;
+    odd_byte_ = std::string(piece);
+    std::u8string text(3 * units_.size(), u8'\0');
+    const char16_t* in = units_.data();
+    char8_t* out = text.data();
+    std::mbstate_t state{};
+    while (std::use_facet<Converter>(std::locale::classic())
+               .out(state, in, std::to_address(units_.end()), in, out, std::to_address(text.end()),
+                    out) == Converter::error) {
+      ++in;
+    }
+    units_.erase(0, static_cast<size_t>(in - units_.data()));
+    return {text.data(), out};
   }
 
  private:
-  iconv_t converter_;
-  std::string unread_;
+  std::optional<bool> swap_;  // once the mark has been read
+  std::string odd_byte_;
+  std::u16string units_;
 };
 
 }  // namespace

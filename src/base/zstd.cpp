@@ -3,7 +3,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include <array>
+#include <algorithm>
 #include <memory>
 
 namespace kvmscope {
@@ -11,18 +11,22 @@ namespace kvmscope {
 void append_zstd_block(Bytes plain, Buffer& out) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
+  // Against level 1, these save a tenth of the instructions of packing and 10 to 20% of the time of
+  // unpacking. The file grows by 5 to 10%.
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, -1);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_minMatch, 7);
   // Without a checksum most flipped bits would unpack into plausible, wrong events.
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::array<u32, 2> sizes{};
-  const size_t frame = out.size() + sizeof sizes;
-  out.resize(frame + ZSTD_compressBound(plain.size()));
+  // Growing `out` by the bound instead would clear ten times the bytes that are used.
+  thread_local Buffer frame;
+  frame.resize(std::max(frame.size(), ZSTD_compressBound(plain.size())));
   const size_t packed =
-      ZSTD_compress2(context.get(), &out[frame], out.size() - frame, plain.data(), plain.size());
+      ZSTD_compress2(context.get(), frame.data(), frame.size(), plain.data(), plain.size());
   if (ZSTD_isError(packed) != 0) fail("cannot compress: {}", ZSTD_getErrorName(packed));
-  sizes = {static_cast<u32>(packed), static_cast<u32>(plain.size())};
-  std::memcpy(&out[frame - sizeof sizes], sizes.data(), sizeof sizes);
-  out.resize(frame + packed);
+  const ByteWriter sizes =
+      ByteWriter().put<u32>(static_cast<u32>(packed)).put<u32>(static_cast<u32>(plain.size()));
+  out.insert(out.end(), sizes.bytes().begin(), sizes.bytes().end());
+  out.insert(out.end(), frame.data(), frame.data() + packed);
 }
 
 bool unpack_block(Bytes packed, std::span<u8> plain) {

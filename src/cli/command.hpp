@@ -11,10 +11,11 @@ namespace kvmscope {
 
 struct Flag {
   std::string names;  // "-o,--output"; a name without dashes is a positional argument
-  std::string value;  // "FILE"; empty for a switch
+  std::string value;  // "FILE", or "[FILE]" if it may be left out; empty for a switch
   std::string help;
   std::function<void(const std::string& value)> apply;  // once for each use
   std::vector<std::string> choices{};                   // for completion
+  std::function<void()> settle{};  // once, when all flags are known, whether or not this was given
 };
 
 struct Command {
@@ -32,6 +33,7 @@ Command record_command();
 Command report_command();
 Command top_command();
 Command events_command();
+Command mark_command();
 Command diff_command();
 Command doctor_command();
 

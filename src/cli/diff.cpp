@@ -27,6 +27,7 @@ struct DiffOptions {
   Reader reader;
   QueryFlags flags;
   std::array<std::string, 2> paths;
+  std::array<std::vector<std::string>, 2> own_where;
   std::optional<double> threshold;
   std::set<std::string> fail_on;
 };
@@ -70,32 +71,46 @@ bool check_side_head(const File& head) {
   return true;
 }
 
-// A trace or a saved report. Standard input can be read only once, so it is opened only once.
-class Side {
+// A trace or a saved report. A pipe can be read only once, so it is unpacked once, and can then
+// serve both sides.
+class Input {
  public:
-  Side(std::string path, const Reader& reader) : path_(std::move(path)), reader_(reader) {
+  Input(std::string path, const Reader& reader) : path_(std::move(path)) {
     reader.check_not_overwritten(path_);
     if (access((path_ + "/.").c_str(), F_OK) == 0) return;
+    Reader::show_progress(path_);
     file_ = unpacked(File::open_to_read(path_), warnings_, check_side_head);
     saved_ = read_saved_report(file_);
   }
 
   const std::optional<Report>& saved() const { return saved_; }
 
-  Report report(const Query& query) {
+  // `reader` has the conditions of one side.
+  Report report(const Query& query, const Reader& reader) const {
+    Report report;
     if (saved_) {
-      check_fits(query);
+      check_fits(query, reader);
+      report = *saved_;
     } else {
-      Pipeline pipeline(file_ ? reader_.open(std::move(file_)) : reader_.open(path_, false),
-                        reader_.pipeline_options());
-      drive_reports(pipeline, query, [this](const Report& whole) { saved_ = whole; });
+      Source source = file_ ? reader.open(open_again()) : reader.open(path_, false);
+      source.info.path = path_;
+      PipelineOptions options = reader.pipeline_options();
+      query.prepare(options);
+      Pipeline pipeline(std::move(source), std::move(options));
+      drive_reports(pipeline, query, [&report](const Report& whole) { report = whole; });
     }
-    saved_->warnings.insert(saved_->warnings.end(), warnings_.begin(), warnings_.end());
-    return std::move(*saved_);
+    report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
+    return report;
   }
 
  private:
-  void check_fits(const Query& query) const {
+  File open_again() const {
+    File again(dup(file_.descriptor()), file_.name());
+    if (!again) fail("cannot open {}: {}", file_.name(), errno_text());
+    return again;
+  }
+
+  void check_fits(const Query& query, const Reader& reader) const {
     const std::vector<std::string> by = names_of(query.shape.by);
     if (!std::is_permutation(by.begin(), by.end(), saved_->by.begin(), saved_->by.end())) {
       fail(
@@ -103,7 +118,7 @@ class Side {
           "trace",
           path_, join(saved_->by, ","), join(by, ","));
     }
-    for (const std::string& condition : reader_.where()) {
+    for (const std::string& condition : reader.where()) {
       if (std::count(saved_->where.begin(), saved_->where.end(), condition) > 0) continue;
       fail(
           "{} was saved without --where {}, which cannot be applied now. Save it again, or give "
@@ -113,22 +128,50 @@ class Side {
   }
 
   std::string path_;
-  const Reader& reader_;
   File file_;
   std::optional<Report> saved_;
   std::vector<Warning> warnings_;
 };
 
+// One file stands for both sides.
+void settle_paths(DiffOptions& options) {
+  auto& [before, after] = options.paths;
+  const auto& [where_before, where_after] = options.own_where;
+  if (before.empty() || (after.empty() && where_before.empty() && where_after.empty())) {
+    fail_usage(
+        "give two traces or saved reports: kvmscope diff BEFORE AFTER. For two parts of one trace, "
+        "give it with --where-before and --where-after");
+  }
+  if (after.empty() && (where_before.empty() || where_after.empty())) {
+    fail_usage(
+        "two parts of one trace need both --where-before and --where-after. KEY!=VALUE is all that "
+        "KEY=VALUE is not");
+  }
+  if (before == "-" && after == "-" && where_before.empty() && where_after.empty())
+    fail_usage("only one side can be standard input");
+  if (after.empty()) after = before;
+}
+
+// A mistake in either side's conditions should show before the first side is read.
+Reader reader_for(const DiffOptions& options, size_t side) {
+  Reader reader = options.reader;
+  for (const std::string& condition : options.own_where.at(side)) {
+    std::ignore = Condition(condition);
+    reader.add_condition(condition);
+  }
+  return reader;
+}
+
 ExitStatus run(DiffOptions& options) {
+  settle_paths(options);
   const auto& paths = options.paths;
-  if (paths[0].empty() || paths[1].empty())
-    fail_usage("give two traces or saved reports: kvmscope diff BEFORE AFTER");
-  if (paths[0] == "-" && paths[1] == "-") fail_usage("only one side can be standard input");
   const std::optional<Gate> gate = gate_of(options);
   Reader& reader = options.reader;
+  const std::array readers{reader_for(options, 0), reader_for(options, 1)};
   QueryFlags& flags = options.flags;
-  Side before(paths[0], reader);
-  Side after(paths[1], reader);
+  const Input before(paths[0], reader);
+  std::optional<Input> second;
+  const Input& after = paths[1] == paths[0] ? before : second.emplace(paths[1], reader);
   if (before.saved() && after.saved() && reader.has_window())
     fail_usage("--time cannot apply to saved reports");
   const auto& saved = before.saved() ? before.saved() : after.saved();
@@ -136,16 +179,22 @@ ExitStatus run(DiffOptions& options) {
   const AggregateShape& shape = flags.query.shape;
   if (!before.saved() || !after.saved()) reader.check_usable(shape.by);
 
-  const std::string& format = reader.output().format();
-  Report earlier = before.report(flags.query);
+  const ComparisonFormat& format = reader.output().format_in(kComparisonFormats);
+  Report earlier = before.report(flags.query, readers[0]);
+  Report later = after.report(flags.query, readers[1]);
+  for (const auto& [report, own] :
+       {std::pair(&earlier, &options.own_where[0]), std::pair(&later, &options.own_where[1])}) {
+    if (gate && report->total.count == 0 && !own->empty())
+      fail("no exit matches {}, so the check cannot be made", join(*own, " and "));
+  }
   const Comparison comparison =
-      compare(std::move(earlier), after.report(flags.query),
+      compare(std::move(earlier), std::move(later),
               {names_of(shape.by), flags.sort_was_given ? flags.query.order.sort : nullptr,
-               flags.limit_for(format), gate});
+               flags.limit_for(format.name), gate, options.own_where});
   Output output(reader.output().path());
-  (format == "json" ? write_comparison_json : write_comparison_text)(comparison, output);
+  format.write(comparison, output);
   output.flush();
-  const bool is_on_screen = format == "text" && output.is_terminal();
+  const bool is_on_screen = format.name == "text" && output.is_terminal();
   reader.warn(comparison.warnings, is_on_screen);
   for (const GateFailure& failure : comparison.failures) {
     if (!is_on_screen) print_message("failed: " + describe_failure(failure));
@@ -158,19 +207,27 @@ ExitStatus run(DiffOptions& options) {
 Command diff_command() {
   using Text = const std::string&;
   const auto options = std::make_shared<DiffOptions>();
+  std::vector<std::string> conditions = names_in(all_keys());
+  for (std::string& key : conditions) key += '=';
   std::vector<Flag> flags{
       {"before", "FILE", "A trace, or a report saved with --json",
        [options](Text path) { options->paths[0] = path; }},
-      {"after", "FILE", "Another", [options](Text path) { options->paths[1] = path; }},
+      {"after", "FILE", "Another; without it, two parts of the first are compared",
+       [options](Text path) { options->paths[1] = path; }},
+      {"--where-before", "KEY=VALUE,...", "As --where, for the first side only",
+       [options](Text condition) { options->own_where[0].push_back(condition); }, conditions},
+      {"--where-after", "KEY=VALUE,...", "As --where, for the second side only",
+       [options](Text condition) { options->own_where[1].push_back(condition); }, conditions},
       {"--fail-above", "PERCENT", "Exit with 3 if a mean or p99 rose by more, beyond noise",
        [options](Text size) { options->threshold = parse_percent(size); }},
       {"--fail-on", "WHAT,...", "mean, p99, rate, new (mean,p99)",
        [options](Text list) { add_measures(list, options->fail_on); }, all_measures()},
   };
   options->flags.add_grouping_flags(flags);
-  options->reader.add_flags({"text", "json"}, flags);
+  options->reader.add_flags(names_in(kComparisonFormats), flags);
   options->reader.add_file_flags(flags);
-  return {"diff", "Compare two runs", "The keys and columns are those of report.", std::move(flags),
+  return {"diff", "Compare two runs, or two parts of one",
+          "The keys and columns are those of report.", std::move(flags),
           [options](const std::vector<std::string>& /*command*/) { return run(*options); }};
 }
 

@@ -24,7 +24,9 @@ struct EventsOptions {
 };
 
 ExitStatus write_timeline(EventsOptions& options) {
-  if (options.query.pick != ListQuery::Pick::stream || !options.query.event_names.empty()) {
+  const ListQuery& query = options.query;
+  if (query.pick != ListQuery::Pick::stream || !query.event_names.empty() ||
+      !query.unwanted_names.empty()) {
     fail_usage(
         "a timeline shows whole exits in order. Narrow it with --time or the keys of report, not "
         "with --slowest, --last or event=");
@@ -34,6 +36,7 @@ ExitStatus write_timeline(EventsOptions& options) {
   PerfettoWriter writer(output,
                         [&reader](const Warning& warning) { reader.warn({warning}, false); });
   PipelineOptions pipeline = reader.pipeline_options();
+  pipeline.shown_keys = {&key_named("detail")};
   const auto warnings = Timeline(reader.open(false), std::move(pipeline), writer).run();
   writer.finish();
   output.flush();
@@ -44,12 +47,17 @@ ExitStatus write_timeline(EventsOptions& options) {
 ExitStatus run(EventsOptions& options) {
   Reader& reader = options.reader;
   options.query.event_names = reader.take_conditions("event");
+  options.query.unwanted_names = reader.take_conditions("event!");
   if (reader.output().format() == kTimelineFormat) return write_timeline(options);
   const ListingFormat& format = reader.output().format_in(kListingFormats);
   Output output(reader.output().path());
   const ListWriter writer{[&](const ListedEvent& event) { format.write_event(event, output); },
                           [&](const ListedExit& exit) { format.write_exit(exit, output); }};
   PipelineOptions pipeline = reader.pipeline_options();
+  if (pipeline.window && pipeline.window->has_time_of_day()) options.query.shows_time_of_day = true;
+  // A whole exit is shown with its mark.
+  pipeline.shown_keys = {
+      &key_named(options.query.pick == ListQuery::Pick::stream ? "detail" : "mark")};
   const auto warnings =
       EventLister(reader.open(true), std::move(pipeline), options.query, writer).run();
   output.flush();
@@ -71,13 +79,16 @@ Command events_command() {
        [options](Text count) {
          options->pick(ListQuery::Pick::last, positive_number("--last", count, kMostExits));
        }},
+      {"--time-of-day", "", "Show the time of day, in place of the seconds from the start",
+       [options](Text) { options->query.shows_time_of_day = true; }},
   };
   std::vector<std::string> formats = names_in(kListingFormats);
   formats.emplace_back(kTimelineFormat);
   options->reader.add_flags(formats, flags);
   options->reader.add_input_flags(flags);
   return {"events", "Print the decoded events, or whole exits",
-          "--where takes the keys of report, and event=NAME with wildcards.", std::move(flags),
+          "--where takes the keys of report, and event=NAME or event!=NAME with wildcards.",
+          std::move(flags),
           [options](const std::vector<std::string>& /*command*/) { return run(*options); }};
 }
 

@@ -7,8 +7,20 @@
 #include "cli/command.hpp"
 #include "version.hpp"
 
+// Only the static file defines this. Its objects are those of any other build, so what it holds is
+// known only when they are linked.
+extern "C" [[gnu::weak]] const char kvmscope_static_contents[];
+
 namespace kvmscope {
 namespace {
+
+// Scripts read the first line.
+std::string version_text() {
+  return fmt::format("kvmscope " KVMSCOPE_VERSION "\n{}\ncollects with eBPF: " KVMSCOPE_HAS_BPF,
+                     kvmscope_static_contents != nullptr
+                         ? kvmscope_static_contents
+                         : "linked: dynamically\nreads LTTng (CTF): " KVMSCOPE_READS_CTF);
+}
 
 void add_flag(CLI::App& app, const Flag& flag) {
   if (flag.value.empty()) {
@@ -21,6 +33,7 @@ void add_flag(CLI::App& app, const Flag& flag) {
     return true;
   };
   CLI::Option* option = app.add_option(flag.names, apply_each, flag.help)->type_name(flag.value);
+  if (flag.value.starts_with('[') && flag.value.ends_with(']')) option->expected(0, 1);
   if (flag.names.starts_with('-')) option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
@@ -63,7 +76,7 @@ u64 positive_duration(std::string_view flag, std::string_view value) {
 
 ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<std::string> words) {
   CLI::App app("kvmscope: why KVM guests exit, and what it costs", "kvmscope");
-  app.set_version_flag("-V,--version", "kvmscope " KVMSCOPE_VERSION);
+  app.set_version_flag("-V,--version", version_text());
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(28);
   const Command* chosen = nullptr;
@@ -104,6 +117,9 @@ ExitStatus run_command_line(const std::vector<Command>& commands, std::vector<st
   if (chosen == nullptr) fail_usage("the command comes first. See: kvmscope --help");
   for (const std::string& word : app.remaining(true)) {
     if (word != "--") reject(word, *chosen);
+  }
+  for (const Flag& flag : chosen->flags) {
+    if (flag.settle) flag.settle();
   }
   return chosen->run(command_words);
 }

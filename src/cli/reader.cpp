@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/output.hpp"
+#include "base/progress.hpp"
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "decoders/architecture.hpp"
@@ -19,21 +20,6 @@ using Text = const std::string&;
 constexpr const char* kDefaultInput = "kvmscope.dat";
 constexpr size_t kMostWarningsKept = 1000;
 
-Span parse_window(const std::string& text) {
-  const auto bounds = split(text, ',');
-  const auto bound = [&](size_t index, u64 if_empty) {
-    const auto time = bounds.size() != 2            ? std::nullopt
-                      : trim(bounds[index]).empty() ? std::optional(if_empty)
-                                                    : parse_duration(bounds[index]);
-    if (!time)
-      fail_usage("--time needs START,END in seconds, such as 1.5,3 or ,10, and got '{}'", text);
-    return *time;
-  };
-  const Span window{bound(0, 0), bound(1, kNever)};
-  if (window.end <= window.start) fail_usage("--time {} does not end after it starts", text);
-  return window;
-}
-
 // "FILE", or "FILE@OFFSET" with the offset in hex.
 void load_symbols(const std::string& argument, Symbols& symbols) {
   const size_t at = argument.rfind('@');
@@ -47,11 +33,11 @@ void load_symbols(const std::string& argument, Symbols& symbols) {
   symbols.add_file(argument.substr(0, at), negative ? 0 - *offset : *offset);
 }
 
-// Past four, the one thread that merges is the limit.
+// Past eight, the one thread that merges is the limit, and the host has guests to serve.
 unsigned default_jobs() {
   cpu_set_t cpus;
   if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) return 4;
-  return static_cast<unsigned>(std::clamp(CPU_COUNT(&cpus), 1, 4));
+  return static_cast<unsigned>(std::clamp(CPU_COUNT(&cpus), 1, 8));
 }
 
 bool is_same_file(const std::string& input, const std::string& output) {
@@ -74,8 +60,7 @@ void Reader::add_flags(const std::vector<std::string>& formats, std::vector<Flag
        "Short for --where vcpu=", [this](Text list) { where_.push_back("vcpu=" + list); }},
       {"--symbols", "FILE[@OFFSET]", "The guest's kallsyms, System.map or ELF file",
        [this](Text path) { symbol_files_.push_back(path); }},
-      {"--names", "FILE", "The guest's /proc/iomem or /proc/ioports, or QEMU's info mtree -f",
-       [this](Text path) { name_files_.push_back(path); }},
+      {"--names", "[VM=]FILE", kNamesHelp, [this](Text path) { name_arguments_.push_back(path); }},
       {"--strict", "", "Exit with 3 if data was lost or damaged", [this](Text) { strict_ = true; }},
   };
   flags.insert(flags.end(), own.begin(), own.end());
@@ -86,8 +71,10 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
   const std::vector<Flag> own{
       {"-p,--pid", "PID,...",
        "Short for --where pid=", [this](Text list) { where_.push_back("pid=" + list); }},
-      {"--time", "START,END", "Only these seconds, counted from the start of the trace",
-       [this](Text window) { window_ = parse_window(window); }},
+      {"--vm", "NAME,...", "Short for --where vm=, which takes UUIDs and wildcards too",
+       [this](Text list) { add_vms(list); }},
+      {"--time", "START,END", "Only this part: seconds from the start, or times of day",
+       [this](Text window) { window_.emplace(window); }},
       {"--arch", "NAME", "Settle an ambiguous trace: " + join(architecture_names(), ", "),
        [this](Text name) { architecture_named(arch_ = name); }, architecture_names()},
       {"--jobs", "N", "Threads to use",
@@ -103,6 +90,16 @@ void Reader::add_input_flags(std::vector<Flag>& flags) {
   flags.push_back({"file", "FILE", "The trace (kvmscope.dat); - is standard input", apply});
   flags.push_back({"-i,--input", "FILE", "The trace, as perf spells it", apply});
   add_file_flags(flags);
+}
+
+// As for the recorder, a second --vm adds to the first.
+void Reader::add_vms(const std::string& list) {
+  if (vm_condition_) {
+    where_.at(*vm_condition_) += "," + list;
+  } else {
+    vm_condition_ = where_.size();
+    where_.push_back("vm=" + list);
+  }
 }
 
 void Reader::set_input(const std::string& path) {
@@ -127,14 +124,18 @@ void Reader::check_usable(const std::vector<const Key*>& keys) const {
   }
 }
 
+const std::vector<NameFile>& Reader::name_files() const {
+  while (name_files_.size() < name_arguments_.size())
+    name_files_.push_back(read_name_file(name_arguments_[name_files_.size()]));
+  return name_files_;
+}
+
 PipelineOptions Reader::pipeline_options() const {
   PipelineOptions options;
   for (const std::string& condition : where_)
     check_usable({options.where.emplace_back(condition).key});
   for (const std::string& argument : symbol_files_) load_symbols(argument, options.symbols);
-  for (const std::string& path : name_files_) {
-    options.devices.add_listing(read_whole(File::open_to_read(path)), path);
-  }
+  for (const NameFile& file : name_files()) options.devices.push_back({file.map.vm, file.listing});
   options.window = window_;
   options.jobs = jobs();
   return options;
@@ -155,10 +156,18 @@ void Reader::check_not_overwritten(const std::string& input) const {
 
 Source Reader::open(const std::string& path, bool keep_text) const {
   check_not_overwritten(path);
+  show_progress(path);
   return with_arch(open_source(path, source_options(keep_text)));
 }
 
+void Reader::show_progress(const std::string& name) {
+  // One line serves the whole process, also where diff has a reader for each side.
+  static std::optional<ReadingProgress> progress;
+  progress.emplace(name == "-" ? "standard input" : name);
+}
+
 Source Reader::open(File file) const {
+  show_progress(file.name());
   return with_arch(open_source(std::move(file), source_options(false)));
 }
 

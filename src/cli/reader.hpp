@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/pipeline.hpp"
+#include "cli/name_files.hpp"
 #include "cli/output_flags.hpp"
 
 namespace kvmscope {
@@ -22,11 +23,15 @@ class Reader {
   // A usage error if a key needs a flag that was not given.
   void check_usable(const std::vector<const Key*>& keys) const;
   const OutputFlags& output() const { return output_; }
+  // Each is read only once, since it may be a pipe.
+  const std::vector<NameFile>& name_files() const;
   PipelineOptions pipeline_options() const;
   // The trace that the input flags name.
   Source open(bool keep_text) const;
   Source open(const std::string& path, bool keep_text) const;
   Source open(File file) const;
+  // open() does this too. The line stays until results appear.
+  static void show_progress(const std::string& name);
   const std::vector<std::string>& where() const { return where_; }
   bool has_window() const { return window_.has_value(); }
   void check_not_overwritten(const std::string& input) const;
@@ -43,6 +48,7 @@ class Reader {
   unsigned jobs() const;
   SourceOptions source_options(bool keep_text) const;
   Source with_arch(Source source) const;
+  void add_vms(const std::string& list);
   void set_input(const std::string& path);
 
   OutputFlags output_;
@@ -50,8 +56,10 @@ class Reader {
   std::string arch_;
   std::vector<std::string> where_;
   std::vector<std::string> symbol_files_;
-  std::vector<std::string> name_files_;
-  std::optional<Span> window_;
+  std::vector<std::string> name_arguments_;
+  mutable std::vector<NameFile> name_files_;
+  std::optional<size_t> vm_condition_;  // in `where_`
+  std::optional<TimeWindow> window_;
   unsigned jobs_ = 0;
   bool strict_ = false;
   std::set<std::string> warned_;

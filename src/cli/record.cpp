@@ -1,12 +1,12 @@
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "base/output.hpp"
-#include "base/text.hpp"
+#include "base/shell_word.hpp"
 #include "cli/command.hpp"
+#include "cli/name_files.hpp"
 #include "cli/session_flags.hpp"
 #include "record/flight.hpp"
+#include "record/kept_ring.hpp"
 #include "record/recorder.hpp"
 
 namespace kvmscope {
@@ -17,89 +17,113 @@ constexpr const char* kDefaultOutput = "kvmscope.dat";
 struct RecordOptions {
   SessionOptions session;
   std::string output = kDefaultOutput;
+  u64 max_size = kNever;
   bool is_flight = false;
+  std::string kept_ring;
   std::optional<FreezeTriggers> triggers;
 };
 
 // Redraws one line on a terminal. Elsewhere it only says when tracing has begun.
 class ProgressLine {
  public:
-  explicit ProgressLine(std::string path) : path_(std::move(path)) {}
+  explicit ProgressLine(const RecordingFile& file) : file_(file) {}
 
   void show(const RecordProgress& progress) {
-    if (!std::exchange(has_begun_, true)) {
-      print_message(fmt::format("recording to {}{}", path_, redraws_ ? "; Ctrl-C stops" : ""));
-    }
+    if (!std::exchange(has_begun_, true))
+      print_message(
+          fmt::format("recording to {}{}", file_.path(), redraws_ ? "; Ctrl-C stops" : ""));
     if (!redraws_) return;
-    // The cursor goes back, so that the next message overwrites the line.
-    const std::string line =
-        fmt::format("\x1b[K{:.1f}s, {}, {} lost\r", static_cast<double>(progress.elapsed) / 1e9,
-                    format_size(progress.file_size), count_of(progress.lost_events, "event"));
-    std::ignore = std::fputs(line.c_str(), stderr);
+    print_progress(fmt::format("{:.1f}s, {}, {} lost", static_cast<double>(progress.elapsed) / 1e9,
+                               format_size(progress.file_size),
+                               count_of(progress.lost_events, "event")));
   }
 
  private:
-  std::string path_;
+  const RecordingFile& file_;
   bool redraws_ = is_fancy_terminal(STDERR_FILENO);
   bool has_begun_ = false;
 };
 
-std::string as_shell_word(const std::string& path) {
-  constexpr const char* kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@";
-  std::string word = path.starts_with('-') ? "./" + path : path;
-  if (word.find_first_not_of(kPlain) == std::string::npos) return word;
-  const auto parts = split(word, '\'');
-  return "'" + join({parts.begin(), parts.end()}, "'\\''") + "'";
+// A file on standard output has its name only at the other end.
+void suggest(std::string_view command, const RecordOptions& options, const std::string& path,
+             std::string_view flags = "") {
+  if (options.output == kStandardOutput) return;
+  print_message(fmt::format("next: kvmscope {} {}{}", command, as_shell_word(path), flags));
 }
 
-std::string as_argument(const std::string& path) {
-  return path == kDefaultOutput ? "" : " " + as_shell_word(path);
+ExitStatus record_everything(Session& session, const RecordOptions& options) {
+  RecordingFile file(options.output, {.max_size = options.max_size,
+                                      .stop_request = session.signals().stop_descriptor()});
+  ProgressLine line(file);
+  const Recorded result =
+      record(session, file, [&line](const RecordProgress& progress) { line.show(progress); });
+  const std::string losses = result.lost_events > 0
+                                 ? format_count(result.lost_events) + " lost: use a larger -m"
+                             : result.events ? "none lost"
+                                             : "with " + count_of(session.outages().size(), "gap");
+  if (result.limit == SpoolWriter::Limit::max_size) print_message("stopped at --max-size");
+  if (result.limit == SpoolWriter::Limit::disk) {
+    print_message(fmt::format("stopped early, because the disk is nearly full. {} stays free",
+                              format_size(file.spool().disk().reserve())));
+  }
+  print_message(fmt::format("recorded {}{} to {} ({}), {}",
+                            result.events ? count_of(*result.events, "event") + " in " : "",
+                            format_duration(result.elapsed), file.path(),
+                            format_size(result.file_size), losses));
+  if (result.limit == SpoolWriter::Limit::none) session.conclude();
+  suggest("report", options, file.path());
+  return result.limit == SpoolWriter::Limit::disk ? ExitStatus::could_not_run : ExitStatus::done;
 }
 
-void record_everything(Session& session, const std::string& path) {
-  ProgressLine line(path);
-  const RecordProgress result =
-      record(session, path, [&line](const RecordProgress& progress) { line.show(progress); });
-  session.report_command_failure();
-  print_message(fmt::format("recorded {} in {} to {} ({}), {}", count_of(result.events, "event"),
-                            format_duration(result.elapsed), path, format_size(result.file_size),
-                            result.lost_events == 0
-                                ? "none lost"
-                                : format_count(result.lost_events) + " lost: use a larger -m"));
-  print_message("next: kvmscope report" + as_argument(path));
+void announce(const FlightFile& file) {
+  const char* why = file.cause == FlightFile::Cause::frozen     ? "the ring was frozen: "
+                    : file.cause == FlightFile::Cause::snapshot ? "snapshot: "
+                                                                : "";
+  print_message(fmt::format("{}recorded {} to {} ({}), with all CPUs for the last {}", why,
+                            count_of(file.events, "event"), file.path, format_size(file.size),
+                            format_duration(file.complete_for)));
 }
 
-void record_in_flight(Session& session, const std::string& path, const FreezeTriggers& triggers) {
-  const auto armed = [&] {
-    print_message(fmt::format(
-        "flight recording to {}, which is written at the end. For a snapshot: kill -USR1 {}", path,
-        getpid()));
+void record_in_flight(Session& session, const RecordOptions& options) {
+  const auto armed = [&options] {
+    print_message(options.output == kStandardOutput
+                      ? "flight recording to standard output, which is written at the end"
+                      : fmt::format("flight recording to {}, which is written at the end. For a "
+                                    "snapshot: kill -USR1 {}",
+                                    options.output, getpid()));
   };
-  const auto saved = [](const FlightFile& file) {
-    const char* why = file.cause == FlightFile::Cause::frozen     ? "the ring was frozen: "
-                      : file.cause == FlightFile::Cause::snapshot ? "snapshot: "
-                                                                  : "";
-    print_message(fmt::format("{}recorded {} to {} ({}), with all CPUs for the last {}", why,
-                              count_of(file.events, "event"), file.path, format_size(file.size),
-                              format_duration(file.complete_for)));
+  std::string path;
+  const auto saved = [&path](const FlightFile& file) {
+    announce(file);
+    path = file.path;
   };
-  record_flight(session, path, triggers, {armed, saved});
-  session.report_command_failure();
-  print_message(fmt::format("next: kvmscope events{} --last 20", as_argument(path)));
+  record_flight(session, options.output,
+                options.triggers.value_or(FreezeTriggers::parse(kDefaultFreezeTriggers)),
+                {armed, saved});
+  session.conclude();
+  suggest("events", options, path, " --last 20");
+}
+
+ExitStatus recover(const RecordOptions& options, const std::vector<std::string>& command) {
+  if (!options.session.targets.is_empty() || !command.empty() || options.is_flight)
+    fail_usage("--recover saves what was recorded before, so it takes only -o");
+  const FlightFile file = recover_ring(options.kept_ring, options.output);
+  announce(file);
+  suggest("events", options, file.path, " --last 20");
+  return ExitStatus::done;
 }
 
 ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) {
+  if (!options.kept_ring.empty()) return recover(options, command);
   settle_session(options.session, command);
   if (options.triggers && !options.is_flight) fail_usage("--freeze-on needs --flight");
+  if (options.max_size != kNever && options.is_flight)
+    fail_usage("--max-size does not go with --flight, whose size -m sets");
   options.session.needs_vmm_reasons = options.is_flight;
+  options.session.records_to_stdout = options.output == kStandardOutput;
   Session session(options.session);
-  if (options.is_flight) {
-    record_in_flight(session, options.output,
-                     options.triggers.value_or(FreezeTriggers::parse(kDefaultFreezeTriggers)));
-  } else {
-    record_everything(session, options.output);
-  }
+  if (!options.is_flight) return record_everything(session, options);
+  record_in_flight(session, options);
   return ExitStatus::done;
 }
 
@@ -110,8 +134,17 @@ Command record_command() {
   const auto options = std::make_shared<RecordOptions>();
   std::vector<Flag> flags;
   add_session_flags(options->session, flags);
-  flags.push_back({"-o,--output", "FILE", "Write to FILE (kvmscope.dat)",
+  flags.push_back({"-o,--output", "FILE", "Write to FILE (kvmscope.dat); - is standard output",
                    [options](Text path) { options->output = path; }});
+  flags.push_back({"--max-size", "SIZE", "Stop before the file is larger than SIZE, such as 2G",
+                   [options](Text text) {
+                     options->max_size = parse_size(text, 1).value_or(0);
+                     if (options->max_size == 0)
+                       fail_usage("--max-size needs a size such as 2G, and got '{}'", text);
+                   }});
+  flags.push_back(
+      {"--names", "[VM=]FILE", "Keep this map of devices in the recording",
+       [options](Text argument) { options->session.devices.keep(read_name_file(argument).map); }});
   flags.push_back({"--stacks", "",
                    "Take the host's kernel stack when a VM's thread sleeps or blocks",
                    [options](Text) { options->session.stacks = Stacks::required; }});
@@ -123,6 +156,8 @@ Command record_command() {
        fmt::format("What ends a flight recording ({})", kDefaultFreezeTriggers),
        [options](Text list) { options->triggers = FreezeTriggers::parse(list); },
        {"shutdown", "fail-entry", "internal-error", "run-error", "system-event", "exit", "none"}});
+  flags.push_back({"--recover", "INSTANCE", "Save a flight recording that could not be written",
+                   [options](Text name) { options->kept_ring = name; }});
   return {"record",
           "Record KVM's tracepoints to a file",
           "-- COMMAND is traced with its children. With -p, --vm or -a it only sets the length.",

@@ -12,15 +12,24 @@ struct ReportOptions {
   QueryFlags flags;
 };
 
+const ReportFormat& format_for(const Query& query, const OutputFlags& output) {
+  const ReportFormat& format = output.format_in(kReportFormats);
+  if (query.interval == 0 || format.appends) return format;
+  if (output.format_was_given())
+    fail_usage("--format {} covers the whole trace. Leave out -I", format.name);
+  output.warn_of_text(fmt::format("{} cannot show the intervals of -I", format.name));
+  static_assert(kReportFormats[0].name == "text");
+  return kReportFormats[0];
+}
+
 ExitStatus run(ReportOptions& options) {
   Reader& reader = options.reader;
-  const ReportFormat& format = reader.output().format_in(kReportFormats);
   const Query& query = options.flags.query;
-  if (query.interval > 0 && !format.appends)
-    fail_usage("--format {} covers the whole trace. Leave out -I", format.name);
+  const ReportFormat& format = format_for(query, reader.output());
   options.flags.prepare_for(format.name);
   reader.check_usable(query.shape.by);
   PipelineOptions pipeline_options = reader.pipeline_options();
+  query.prepare(pipeline_options);
   Pipeline pipeline(reader.open(false), std::move(pipeline_options));
   Output output(reader.output().path());
   const bool shows_missing_data = format.name == "text" && output.is_terminal();

@@ -22,12 +22,18 @@ void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {
            options.targets.pids.push_back(static_cast<u32>(positive_number("-p", pid, ~u32{0})));
          }
        }},
-      {"--vm", "NAME", "Trace the VM with this name, such as QEMU's -name",
+      {"--vm", "NAME,...", "Trace the VMs with these names or UUIDs; wildcards are allowed",
        [&options](Text name) { options.targets.vm_names.push_back(name); }},
+      {"--restart-wait", "TIME", "How long --vm waits for a VM that has ended to restart (15s)",
+       [&options](Text time) {
+         options.targets.restart_wait = time == "0" ? 0 : positive_duration("--restart-wait", time);
+       }},
       {"-a,--all-cpus", "", "Trace every VM on the host",
        [&options](Text) { options.targets.whole_host = true; }},
       {"--for", "TIME", "Stop after TIME, such as 10s",
        [&options](Text time) { options.length = positive_duration("--for", time); }},
+      {"--mark-on", "REGEX", "Make a mark of each matching line that COMMAND prints",
+       [&options](Text pattern) { options.mark_on.add(pattern); }},
       {"-m,--mmap-pages", "SIZE", "Buffer for each CPU, such as 16M; a bare number is pages",
        [&options](Text size) { options.buffers.per_cpu = positive_size("-m", size); }},
       {"--subbuf-size", "SIZE", "The ring's unit, where the kernel can change it",
@@ -37,6 +43,8 @@ void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {
       {"--capture", "SET,...", "minimal, default, mmu, faults, all, or SYSTEM:EVENT",
        [&options](Text list) { options.capture += (options.capture.empty() ? "" : ",") + list; },
        names_in(capture_sets())},
+      {"--devices", "[SOCKET]", "Fetch maps of devices from this QMP socket, or else from libvirt",
+       [&options](Text source) { options.devices.add(source); }},
   };
   flags.insert(flags.end(), own.begin(), own.end());
 }
@@ -47,9 +55,12 @@ void settle_session(SessionOptions& options, const std::vector<std::string>& com
   const TargetChoice& targets = options.targets;
   if (targets.is_empty() && command.empty())
     fail_usage("say what to record: -p PID, --vm NAME, -a for all VMs, or -- COMMAND");
+  if (!options.mark_on.is_empty() && command.empty())
+    fail_usage("--mark-on reads what a command prints, so it needs -- COMMAND");
   if (targets.whole_host && (!targets.pids.empty() || !targets.vm_names.empty())) {
     fail_usage("-a traces every VM, and cannot be combined with -p or --vm");
   }
+  options.devices.check(targets.whole_host || !command.empty());
 }
 
 }  // namespace kvmscope

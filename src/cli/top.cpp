@@ -3,7 +3,7 @@
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
-#include "live/watch.hpp"
+#include "live/collector.hpp"
 #include "reports/report/writers.hpp"
 #include "tui/screen.hpp"
 #include "tui/terminal.hpp"
@@ -18,7 +18,20 @@ struct TopOptions {
   Reader reader;
   QueryFlags flags;
   u64 count = kNever;
+  CollectorChoice collector = CollectorChoice::tracefs;
 };
+
+CollectorChoice collector_named(const std::string& name) {
+  if (name == "auto") return CollectorChoice::automatic;
+  if (name == "bpf") return CollectorChoice::bpf;
+  if (name == "tracefs") return CollectorChoice::tracefs;
+  fail_usage("--collector takes auto, bpf or tracefs, and got '{}'", name);
+}
+
+std::unique_ptr<Collector> open_collector(const TopOptions& options) {
+  return open_collector(options.collector, options.session, options.reader.pipeline_options(),
+                        options.flags.query);
+}
 
 void append(TopOptions& options) {
   Reader& reader = options.reader;
@@ -26,9 +39,9 @@ void append(TopOptions& options) {
   if (format.name == "text") options.flags.default_to("vm,reason");
   options.flags.prepare_for(format.name);
   if (!format.appends) options.flags.query.running_totals = most_metric_series(options.flags.limit);
-  Watch watch(options.session, reader.pipeline_options(), options.flags.query);
+  const auto collector = open_collector(options);
   Output output(reader.output().path());
-  output.give_up_on(watch.session().signals().stop_descriptor());
+  output.give_up_on(collector->signals().stop_descriptor());
   // A path that cannot be written should fail now, not after the first interval.
   if (format.appends) {
     output.flush();
@@ -37,11 +50,11 @@ void append(TopOptions& options) {
   }
   const ReportWriter write = format.open(output, options.flags.limit);
   const bool shows_missing_data = format.name == "text" && output.is_terminal();
-  watch.run(options.count, {[&](const Interval& interval) {
-              write(interval.report);
-              reader.warn(interval.report.warnings, shows_missing_data);
-            }});
-  watch.session().report_command_failure();
+  collector->run(options.count, {[&](const Interval& interval) {
+                   write(interval.report);
+                   reader.warn(interval.report.warnings, shows_missing_data);
+                 }});
+  collector->conclude();
 }
 
 void show_on_screen(TopOptions& options) {
@@ -52,7 +65,7 @@ void show_on_screen(TopOptions& options) {
   options.flags.default_to("vm,reason");
   options.flags.prepare_for("text");
   query.shape.account_by_detail = true;
-  Watch watch(options.session, options.reader.pipeline_options(), query);
+  const auto collector = open_collector(options);
   std::optional<Report> last_with_exits;
   bool ended_by_itself = false;
   {
@@ -73,13 +86,16 @@ void show_on_screen(TopOptions& options) {
       return !view.has_quit();
     };
     draw();
-    ended_by_itself = watch.run(options.count, {deliver, attend, terminal.input()});
+    ended_by_itself = collector->run(options.count, {deliver, attend, terminal.input()});
   }
-  if (!ended_by_itself || !last_with_exits) return;
-  // The screen is gone, and the user has not seen its end.
-  Output output("");
-  write_text(*last_with_exits, true, output);
-  output.flush();
+  if (ended_by_itself && last_with_exits) {
+    // The screen is gone, and the user has not seen its end.
+    Output output("");
+    output.give_up_on(collector->signals().stop_descriptor());
+    write_text(*last_with_exits, true, output);
+    output.flush();
+  }
+  collector->conclude();
 }
 
 ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
@@ -110,6 +126,12 @@ Command top_command() {
   flags.push_back(
       {"-n,--count", "N", "Stop after N intervals",
        [options](const std::string& count) { options->count = positive_number("-n", count); }});
+  flags.push_back(
+      {"--collector",
+       "NAME",
+       "tracefs (the default); bpf, which costs the guest less; or auto",
+       [options](const std::string& name) { options->collector = collector_named(name); },
+       {"auto", "bpf", "tracefs"}});
   options->flags.add_table_flags(flags);
   options->reader.add_flags({"text", "json", "csv", "prometheus"}, flags);
   return {"top",

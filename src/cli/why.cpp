@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <memory>
 
 #include "base/output.hpp"
@@ -20,28 +21,53 @@ struct WhyOptions {
 };
 
 // With a file, -p and --vm choose among its VMs.
-Source open_named_trace(WhyOptions& options) {
+void choose_in_file(WhyOptions& options) {
   const SessionOptions& session = options.session;
-  if (session.targets.whole_host || !session.command.empty() || session.length != kNever ||
-      !session.capture.empty() || !options.save_as.empty()) {
+  const std::vector<std::pair<bool, std::string_view>> for_recording{
+      {session.targets.whole_host, "-a"},
+      {!session.command.empty(), "-- COMMAND"},
+      {session.length != kNever, "--for"},
+      {!session.capture.empty(), "--capture"},
+      {session.devices.asks_vmms(), "--devices"},
+      {!options.save_as.empty(), "--save"},
+      {!session.mark_on.is_empty(), "--mark-on"},
+      {session.buffers.per_cpu != 0, "-m"},
+      {session.buffers.sub_buffer != 0, "--subbuf-size"},
+      {session.targets.restart_wait != TargetChoice().restart_wait, "--restart-wait"}};
+  for (const auto& [is_given, flag] : for_recording) {
+    if (!is_given) continue;
     fail_usage(
-        "-a, --for, --capture, --save and -- COMMAND are for recording. Give no file, and say "
-        "what to record: -p PID, --vm NAME, -a for all VMs, or -- COMMAND");
+        "{} is for recording. Give no file, and say what to record: -p PID, --vm NAME, -a for all "
+        "VMs, or -- COMMAND",
+        flag);
   }
   std::vector<std::string> pids;
   for (const u32 pid : session.targets.pids) pids.push_back(std::to_string(pid));
   if (!pids.empty()) options.reader.add_condition("pid=" + join(pids, ","));
   if (!session.targets.vm_names.empty())
     options.reader.add_condition("vm=" + join(session.targets.vm_names, ","));
-  return options.reader.open(false);
+}
+
+// Neither file may exist yet, so their paths are compared too.
+void check_save_as(WhyOptions& options) {
+  options.reader.check_not_overwritten(options.save_as);
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  const std::string& output = options.reader.output().path();
+  if (const auto path = resolved(options.save_as); !path.empty() && path == resolved(output))
+    fail_usage("-o {} would overwrite the trace", output);
 }
 
 File record_to_file(WhyOptions& options) {
   SessionOptions& settings = options.session;
   settle_session(settings, settings.command);
   if (settings.length == kNever && settings.command.empty()) settings.length = kDefaultLength;
-  if (!options.save_as.empty()) options.reader.check_not_overwritten(options.save_as);
+  if (options.save_as == kStandardOutput) fail_usage("--save needs a file's name");
+  if (!options.save_as.empty()) check_save_as(options);
   settings.stacks = Stacks::if_possible;
+  for (const NameFile& file : options.reader.name_files()) settings.devices.keep(file.map);
   Session session(settings);
   bool has_begun = false;
   const auto announce = [&](const RecordProgress& /*progress*/) {
@@ -51,26 +77,37 @@ File record_to_file(WhyOptions& options) {
                                    : "for " + format_duration(settings.length);
     print_message(fmt::format("recording {}; Ctrl-C answers sooner", length));
   };
-  const std::string& path = options.save_as;
-  if (!path.empty()) record(session, path, announce);
-  File file = path.empty() ? record_nameless(session, announce) : File::open_to_read(path);
-  session.report_command_failure();
-  return file;
+  RecordingFile file(options.save_as.empty() ? std::nullopt : std::optional(options.save_as));
+  if (record(session, file, announce).limit == SpoolWriter::Limit::none) {
+    try {
+      session.conclude();
+    } catch (const Error& error) {
+      // What was recorded still has an answer.
+      print_message(std::string("warning: ") + error.what());
+    }
+  } else if (options.save_as.empty()) {
+    print_message("warning: the temporary folder is nearly full. Set TMPDIR to one with more room");
+  }
+  if (options.save_as.empty()) return file.take_nameless();
+  options.save_as = file.path();
+  return File::open_to_read(options.save_as);
 }
 
 // The first Ctrl-C ends only the recording. Another one ends the analysis too.
 Source record_trace(WhyOptions& options) {
   File file = record_to_file(options);
   Signals::allow_stopping();
-  return options.reader.open(std::move(file));
+  Source source = options.reader.open(std::move(file));
+  source.info.path = options.save_as;
+  return source;
 }
 
 void check_conditions(const PipelineOptions& options) {
   for (const auto& condition : options.where) {
-    if ((condition.key->flags & Key::kOfThread) == 0) {
+    if ((condition.key->flags & Key::kOfThread) == 0 && condition.key->name != "mark") {
       fail_usage(
-          "an account has all of a vCPU's time, so --where cannot choose by {}. Use vm, pid, vcpu "
-          "or thread",
+          "an account has all of a vCPU's time, so --where cannot choose by {}. Use vm, pid, vcpu, "
+          "thread or mark",
           condition.key->name);
     }
   }
@@ -85,10 +122,13 @@ ExitStatus run(WhyOptions& options, const std::vector<std::string>& command) {
   QueryFlags flags;
   flags.prepare_for(format.name);
   flags.query.shape.account_by_detail = true;
+  if (!records) choose_in_file(options);
   // A mistake in the flags should show now, and not after ten seconds of recording.
-  check_conditions(reader.pipeline_options());
-  Source source = records ? record_trace(options) : open_named_trace(options);
-  Pipeline pipeline(std::move(source), reader.pipeline_options());
+  PipelineOptions pipeline_options = reader.pipeline_options();
+  check_conditions(pipeline_options);
+  flags.query.prepare(pipeline_options);
+  Source source = records ? record_trace(options) : reader.open(false);
+  Pipeline pipeline(std::move(source), std::move(pipeline_options));
   Output output(reader.output().path());
   const ReportWriter write = format.open(output, std::nullopt);
   drive_reports(pipeline, flags.query, [&](const Report& report) {
@@ -105,7 +145,8 @@ Command why_command() {
   std::vector<Flag> flags;
   options->reader.add_input_flags(flags);
   // The session's -p and --vm serve for a file too.
-  std::erase_if(flags, [](const Flag& flag) { return flag.names == "-p,--pid"; });
+  std::erase_if(flags,
+                [](const Flag& flag) { return flag.names == "-p,--pid" || flag.names == "--vm"; });
   add_session_flags(options->session, flags);
   flags.push_back({"--save", "FILE", "Keep the recording as FILE",
                    [options](const std::string& path) { options->save_as = path; }});

@@ -41,7 +41,17 @@ struct CostlyPattern {
   std::string_view advice;
 };
 
+// There are only a few of these, so the members are in order of topic and not of size.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding)
 struct Architecture {
+  // The next steps of findings, each without its last full stop.
+  struct Advice {
+    std::string_view shutdown = "Read the guest's console and the VMM's log";
+    std::string_view failed_entry =
+        "The processor refused the guest's state. Check what the VMM last set, and read dmesg";
+    std::string_view refused_register = "Give the guest the feature that this register belongs to";
+  };
+
   std::string_view name;
   std::string_view other_names;  // for --arch and uname -m, separated by spaces
   // Several architectures have a kvm_exit, so one of the exit event's fields tells them apart.
@@ -63,7 +73,17 @@ struct Architecture {
   void (*learn_reasons)(const EventFormat& format, Reasons& reasons) = nullptr;
   std::string_view name_of_32_bit_kernel{};
 
+  // For devices. The table is in data/devices/.
+  Detail port_detail = Detail::none;
+  std::string_view port_event{};
+  std::string_view fixed_devices{};
+  // The table is of one VMM's machine. These are how the names of the other VMMs' threads begin.
+  std::string_view vmms_with_other_devices{};
+  // Its keys have no names of their own for the addresses in that table.
+  bool labels_by_fixed_devices = false;
+
   // For findings.
+  Advice advice{};
   Detail exception_detail = Detail::none;
   Detail interrupt_detail = Detail::none;
   // Whether it sends an interrupt to another vCPU, which a busy guest may do from one place for
@@ -99,6 +119,11 @@ struct Architecture {
   }
   // Its own keys and then the common ones, each kind once.
   std::vector<const DetailKey*> all_keys() const;
+  // Whether KVM_RUN returned with no failure of any kind.
+  bool is_routine(Event::Return result) const {
+    return !vmm_reason::is_failure(result.reason) &&
+           (is_failed_emulation == nullptr || !is_failed_emulation(result));
+  }
   // The index of the reason table that this vendor name chooses.
   std::optional<u8> table_named(std::string_view vendor) const;
 };

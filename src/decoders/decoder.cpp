@@ -72,6 +72,10 @@ Decoder::Decoder(const TraceInfo& info)
       binding.kind = EventKind::stack;
       binding.least_size = format.field("caller")->offset;
     }
+    if (format.system == "ftrace" && format.name == "print" && format.field("buf") != nullptr) {
+      binding.kind = EventKind::mark;
+      binding.least_size = format.field("buf")->offset;
+    }
     context_.mmio_was_recorded = context_.mmio_was_recorded || format.name == "kvm_mmio";
   }
   if (!info.has_all_wakeups) declared_.lack_wakeups();
@@ -100,7 +104,12 @@ void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, 
 Decoder::Result Decoder::decode_copy(const Binding& binding, const Record& record,
                                      Event& event) const {
   if (record.size < binding.least_size) return Result::damaged;
-  // A stack has no fixed length, so it has no rule.
+  // These two have no fixed length, so they have no rule.
+  if (binding.kind == EventKind::mark) {
+    event.value =
+        mark_texts_.add(as_text(Bytes(record.data, record.size).subspan(binding.least_size)));
+    return event.value != 0 ? Result::event : Result::nothing;
+  }
   if (binding.kind == EventKind::stack) {
     event.value =
         stacks_.add(Bytes(record.data, record.size).subspan(binding.least_size), long_size_, swap_);

@@ -5,6 +5,7 @@
 
 #include "decoders/architecture.hpp"
 #include "decoders/kernel_stacks.hpp"
+#include "decoders/mark_texts.hpp"
 
 namespace kvmscope {
 
@@ -20,6 +21,7 @@ class Decoder {
   const DecodeContext& context() const { return context_; }
   const Reasons& reasons() const { return reasons_; }
   const KernelStacks& stacks() const { return stacks_; }
+  const MarkTexts& mark_texts() const { return mark_texts_; }
   // What the trace is known to have recorded, even if it never happened.
   Coverage declared() const { return declared_; }
   const std::vector<Warning>& warnings() const { return warnings_; }
@@ -59,6 +61,7 @@ class Decoder {
   bool swap_;
   u8 long_size_;
   mutable KernelStacks stacks_;
+  mutable MarkTexts mark_texts_;
   DecodeContext context_;
   Coverage declared_;
   std::vector<Warning> warnings_;

@@ -30,6 +30,9 @@ class Reasons {
   ReasonInfo describe(Reason reason) const;
   std::optional<u32> number_named(u8 table, std::string_view name, bool exact_case) const;
 
+  // By Reason::packed().
+  const std::map<u64, ReasonInfo>& known() const { return known_; }
+
   // These two are asked for each exit.
   u8 traits(Reason reason) const { return facts(reason).traits; }
   DetailSet possible_details(Reason reason) const { return facts(reason).possible_details; }

@@ -25,13 +25,18 @@ bool is_in(const EventRule& rule, CaptureSet set) {
   return rule.capture == set || rule.capture <= std::min(set, CaptureSet::standard);
 }
 
+struct Chosen {
+  std::set<std::string> by_rule;
+  std::set<std::string> by_name;
+};
+
 // True if `item` is a set, or matches an event.
-bool add(std::string_view item, const std::vector<std::string>& available,
-         std::set<std::string>& chosen) {
+bool add(std::string_view item, const std::vector<std::string>& available, Chosen& chosen) {
   for (const NamedSet& set : kSets) {
     if (set.name != item) continue;
     for (const EventRule* rule : all_event_rules()) {
-      if (is_in(*rule, set.rules)) add(rule->event, available, chosen);
+      if (is_in(*rule, set.rules) && std::ranges::count(available, rule->event) > 0)
+        chosen.by_rule.emplace(rule->event);
     }
     if (!set.more.empty()) add(set.more, available, chosen);
     return true;
@@ -43,7 +48,7 @@ bool add(std::string_view item, const std::vector<std::string>& available,
   for (const std::string& event : available) {
     for (const std::string& pattern : patterns) {
       if (fnmatch(pattern.c_str(), event.c_str(), 0) != 0) continue;
-      chosen.insert(event);
+      chosen.by_name.insert(event);
       matched = true;
     }
   }
@@ -54,9 +59,10 @@ bool add(std::string_view item, const std::vector<std::string>& available,
 
 std::span<const NamedSet> capture_sets() { return kSets; }
 
-Capture choose_events(std::string_view list, const std::vector<std::string>& available) {
+Capture choose_events(std::string_view list, const std::vector<std::string>& available,
+                      const RedundantEvents& redundant) {
   Capture capture;
-  std::set<std::string> chosen;
+  Chosen chosen;
   const auto items = split(list, ',');
   for (const std::string_view item : items) {
     if (!add(trim(item), available, chosen)) capture.unknown.emplace_back(trim(item));
@@ -68,7 +74,13 @@ Capture choose_events(std::string_view list, const std::vector<std::string>& ava
         list);
   }
   add("minimal", available, chosen);
-  capture.events.assign(chosen.begin(), chosen.end());
+  std::set<std::string> events = chosen.by_name;
+  for (const std::string& event : chosen.by_rule) {
+    if (redundant.whole.contains(event) || !events.insert(event).second) continue;
+    if (const auto filter = redundant.unless.find(event); filter != redundant.unless.end())
+      capture.filters.insert(*filter);
+  }
+  capture.events.assign(events.begin(), events.end());
   return capture;
 }
 

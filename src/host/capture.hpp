@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "decoders/event_rule.hpp"
+#include "host/redundant_events.hpp"
 
 namespace kvmscope {
 
@@ -19,11 +20,14 @@ struct NamedSet {
 std::span<const NamedSet> capture_sets();
 
 struct Capture {
-  std::vector<std::string> events;   // "system:event"
-  std::vector<std::string> unknown;  // what the user named and this kernel lacks
+  std::vector<std::string> events;             // "system:event"
+  std::vector<std::string> unknown;            // what the user named and this kernel lacks
+  std::map<std::string, std::string> filters;  // by event
 };
 
-// `list` holds sets, events and globs, separated by commas.
-Capture choose_events(std::string_view list, const std::vector<std::string>& available);
+// `list` holds sets, events and globs, separated by commas. What is `redundant` is left out, unless
+// the list names the event itself or has a glob for it.
+Capture choose_events(std::string_view list, const std::vector<std::string>& available,
+                      const RedundantEvents& redundant = {});
 
 }  // namespace kvmscope

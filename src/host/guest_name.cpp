@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/text.hpp"
 
@@ -92,6 +93,24 @@ std::string guest_name(const Arguments& arguments) {
     if (std::string given = name_in_qemu_option(option); !given.empty()) name = given;
   }
   return name;
+}
+
+// QEMU's -uuid or "-smbios type=1,uuid=...", Cloud Hypervisor's "--platform uuid=...", or the id
+// that a Firecracker VM was given.
+std::string guest_uuid(const Arguments& arguments) {
+  constexpr std::string_view kLabel = "uuid=";
+  std::vector<std::string_view> candidates = values_of(arguments, "--id");
+  for (const std::string_view option : values_of(arguments, "-smbios --smbios --platform")) {
+    for (const std::string_view part : split(option, ',')) {
+      if (part.starts_with(kLabel)) candidates.push_back(part.substr(kLabel.size()));
+    }
+  }
+  std::ranges::copy(values_of(arguments, "-uuid --uuid"), std::back_inserter(candidates));
+  std::erase_if(candidates, [](std::string_view text) { return !is_uuid(text); });
+  std::string uuid(candidates.empty() ? "" : candidates.back());
+  std::ranges::transform(uuid, uuid.begin(),
+                         [](u8 letter) { return static_cast<char>(std::tolower(letter)); });
+  return uuid;
 }
 
 }  // namespace kvmscope

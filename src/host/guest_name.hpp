@@ -13,5 +13,7 @@ namespace kvmscope {
 
 // Returns an empty string if the command line gives no name.
 std::string guest_name(const std::vector<std::string_view>& arguments);
+// In lower case, or likewise empty.
+std::string guest_uuid(const std::vector<std::string_view>& arguments);
 
 }  // namespace kvmscope

@@ -32,25 +32,51 @@ PageLayout layout_from(const std::string& header_page) {
   return layout;
 }
 
+// A recorder sets this option as it starts, and clears it only to mark its instance as kept.
+constexpr const char* kFreesOnClose = "options/disable_on_free";
+
+std::vector<std::string> ownerless_instances(const std::string& tracefs, const std::string& root,
+                                             bool kept) {
+  std::vector<std::string> names;
+  for (const std::string& name : list_directory(tracefs + "/instances")) {
+    const auto owner = owner_of_instance(name);
+    if (!owner || process_start_time(owner->pid, root) == owner->start_time) continue;
+    const auto setting = [&](std::string_view file) {
+      return try_read_file(fmt::format("{}/instances/{}/{}", tracefs, name, file));
+    };
+    // A new instance has the option off too, but its tracing on.
+    if (kept == (setting(kFreesOnClose) == "0\n" && setting("tracing_on") == "0\n"))
+      names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace
+
+std::optional<InstanceOwner> owner_of_instance(std::string_view name) {
+  const auto parts = split(name, '-');
+  if (parts.size() != 3 || parts[0] != kNamePrefix) return std::nullopt;
+  const auto pid = parse_number(parts[1]);
+  const auto start_time = parse_number(parts[2]);
+  if (!pid || !start_time) return std::nullopt;
+  return InstanceOwner{static_cast<u32>(*pid), *start_time};
+}
+
+std::string own_instance_folder(const std::string& tracefs) {
+  return fmt::format("{}/instances/{}", tracefs, own_instance_name());
+}
 
 u64 default_buffer_size(u64 cpus, u64 available_memory) {
   const u64 total = std::min<u64>(512 * kMiB, available_memory / 16);
   return std::clamp<u64>(std::bit_floor(total / cpus), kMiB, 16 * kMiB);
 }
 
+std::vector<std::string> kept_instances(const std::string& tracefs, const std::string& root) {
+  return ownerless_instances(tracefs, root, true);
+}
+
 std::vector<std::string> stale_instances(const std::string& tracefs, const std::string& root) {
-  std::vector<std::string> stale;
-  for (const std::string& name : list_directory(tracefs + "/instances")) {
-    const auto parts = split(name, '-');
-    if (parts.size() != 3 || parts[0] != kNamePrefix) continue;
-    const auto pid = parse_number(parts[1]);
-    const auto start_time = parse_number(parts[2]);
-    if (!pid || !start_time || process_start_time(static_cast<u32>(*pid), root) == start_time)
-      continue;
-    stale.push_back(name);
-  }
-  return stale;
+  return ownerless_instances(tracefs, root, false);
 }
 
 size_t remove_stale_instances(const std::string& tracefs) {
@@ -62,42 +88,83 @@ size_t remove_stale_instances(const std::string& tracefs) {
   return removed;
 }
 
-Instance::Folder::Folder(std::string path, std::string name)
-    : path_(std::move(path)), name_(std::move(name)) {
-  if (mkdir(path_.c_str(), 0750) != 0)
-    fail("cannot create the tracefs instance {}: {}", path_, errno_text());
+Instance::Folder::Folder(const std::string& tracefs, std::string instance_name, bool is_kept)
+    : name(std::move(instance_name)),
+      path(fmt::format("{}/instances/{}", tracefs, name)),
+      stays(is_kept) {
+  if (!is_kept && mkdir(path.c_str(), 0750) != 0)
+    fail("cannot create the tracefs instance {}: {}", path, errno_text());
 }
 
 Instance::Folder::~Folder() {
-  if (rmdir(path_.c_str()) == 0) return;
+  if (stays) return;
+  // Whoever writes a mark has a file open for a moment.
+  for (int tries = 0; tries < 20; ++tries) {
+    if (rmdir(path.c_str()) == 0) return;
+    if (errno != EBUSY) break;
+    usleep(10000);
+  }
   print_message(
       fmt::format("warning: cannot remove the tracefs instance {}: {}. The next recording will",
-                  name_, errno_text()));
+                  name, errno_text()));
 }
 
 Instance::Instance(const std::string& tracefs, const BufferSizes& sizes)
-    : directory_(fmt::format("{}/instances/{}/", tracefs, own_instance_name())),
-      folder_(directory_, own_instance_name()) {
+    : folder_(tracefs, own_instance_name(), false) {
   free_on_close_ = File(open((directory_ + "free_buffer").c_str(), O_WRONLY | O_CLOEXEC), "");
+  try_write(kFreesOnClose, "1");
+  // This comes before the rings are sized. Up to Linux 6.6, sizing them first would make the kernel
+  // believe that it had sized the top-level buffer too, and later tracers would find that tiny.
   stop();
   // An instance inherits the top-level options. Only an overwriting ring marks where it lost
-  // events.
+  // events. record-cmd and record-tgid are left alone, since they act on every instance's events.
   write("options/overwrite", "1");
-  try_write("options/disable_on_free", "1");
-  for (const char* option : {"stacktrace", "userstacktrace", "record-cmd", "record-tgid"}) {
+  for (const char* option : {"stacktrace", "userstacktrace"})
     try_write(fmt::format("options/{}", option), "0");
-  }
+  write("options/markers", "1");
+  // From Linux 6.16 on, this copies what other tools write to the top-level trace_marker.
+  try_write("options/copy_trace_marker", "1");
   write("trace_clock", "mono");
   try_write("buffer_percent", "25");
+  list_cpus();
+  size_sub_buffers(sizes.sub_buffer);
+  size_buffers(sizes.per_cpu);
+  layout_ = layout_from(read("events/header_page"));
+}
 
+Instance::Instance(const std::string& tracefs, const std::string& name)
+    : folder_(tracefs, name, true), layout_(layout_from(read("events/header_page"))) {
+  list_cpus();
+}
+
+void Instance::list_cpus() {
   for (const std::string& cpu : list_directory(directory_ + "per_cpu")) {
     if (const auto number = parse_number(cpu.substr(3))) cpus_.push_back(static_cast<u16>(*number));
   }
   if (cpus_.empty()) fail("{} has no CPU buffers", directory_);
   std::sort(cpus_.begin(), cpus_.end());
-  size_sub_buffers(sizes.sub_buffer);
-  size_buffers(sizes.per_cpu);
-  layout_ = layout_from(read("events/header_page"));
+}
+
+void Instance::stop() {
+  pause();
+  try_write("events/enable", "0");
+}
+
+void Instance::keep() {
+  stop();
+  take_no_stacks_on("sched/sched_switch");
+  for (const auto& [event, filter] : stop_filters_)
+    try_write(fmt::format("events/{}/trigger", event), "!traceoff");
+  // Truncating the list ends the filter, and with it the probes on the scheduler.
+  std::ignore =
+      File(open((directory_ + "set_event_pid").c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC), "");
+  try_write("options/event-fork", "0");
+  write(kFreesOnClose, "0");
+  // Closing free_buffer shrinks the rings, unless they are open for reading at that moment.
+  const File reader(open((directory_ + "trace").c_str(), O_RDONLY | O_CLOEXEC), "");
+  if (!reader) fail("cannot keep the ring: {}", errno_text());
+  free_on_close_ = File();
+  folder_.stays = true;
 }
 
 void Instance::size_sub_buffers(u64 size) {
@@ -126,6 +193,7 @@ void Instance::size_buffers(u64 size) {
   if (!try_write("buffer_size_kb", std::to_string((size + kKiB - 1) / kKiB))) {
     fail("cannot allocate {} for each CPU: {}. Give a smaller -m", format_size(size), errno_text());
   }
+  capacity_ = size * cpus;
 }
 
 bool Instance::try_write(const std::string& file, std::string_view text) const {
@@ -145,12 +213,24 @@ std::string Instance::read(const std::string& file) const {
 
 void Instance::enable(const std::vector<std::string>& events) {
   for (std::string event : events) {
+    const auto filter = filters_.find(event);
     std::replace(event.begin(), event.end(), ':', '/');
+    // A filter only saves work, so a kernel may refuse it.
+    if (filter != filters_.end()) try_write(fmt::format("events/{}/filter", event), filter->second);
     write(fmt::format("events/{}/enable", event), "1");
   }
 }
 
+void Instance::restore(const std::vector<std::string>& events) {
+  for (const auto& [event, filter] : stop_filters_) {
+    // The kernel refuses this where the trigger is still there.
+    try_write(fmt::format("events/{}/trigger", event), "traceoff if " + filter);
+  }
+  enable(events);
+}
+
 void Instance::stop_on(const std::string& event, const std::string& filter) {
+  stop_filters_[event] = filter;
   const std::string file = fmt::format("events/{}/trigger", event);
   if (!try_write(file, "traceoff if " + filter)) {
     fail("cannot set a trigger in {}{}: {}. To go without, give --freeze-on none", directory_, file,
@@ -178,7 +258,7 @@ KernelPages Instance::open_pages(u16 cpu) const {
   const std::string path = fmt::format("{}per_cpu/cpu{}/trace_pipe_raw", directory_, cpu);
   File file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
   if (!file) fail("cannot open {}: {}", path, errno_text());
-  return {cpu, std::move(file), layout_};
+  return {cpu, std::move(file), layout_, renumbering_};
 }
 
 std::string Instance::stats(u16 cpu) const {

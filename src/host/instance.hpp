@@ -3,16 +3,18 @@
 //
 //   instances/kvmscope-PID-STARTTIME/
 //     events/SYSTEM/EVENT/enable     enable()
+//     events/SYSTEM/EVENT/filter     filter()
 //     events/SYSTEM/EVENT/trigger    stop_on(), take_stacks_on()
 //     set_event_pid                  follow()
 //     tracing_on                     start(), stop()
 //     per_cpu/cpuN/trace_pipe_raw    open_pages()
 //
 // A recorder that is killed leaves its folder behind. The pid and start time in the name let the
-// next recorder see that the owner is dead, and remove it.
+// next recorder see that the owner is dead, and remove it. Only one that was kept on purpose stays.
 #pragma once
 
 #include "base/file.hpp"
+#include "host/thread_filter.hpp"
 #include "sources/ring/kernel_pages.hpp"
 #include "sources/ring/ring_page.hpp"
 
@@ -24,15 +26,27 @@ struct BufferSizes {
   u64 sub_buffer = 0;
 };
 
-class Instance {
+class Instance final : public ThreadFilter {
  public:
   // Tracing is off until start().
   Instance(const std::string& tracefs, const BufferSizes& sizes);
 
+  // Takes over one of kept_instances(). It stays kept until remove_at_the_end().
+  Instance(const std::string& tracefs, const std::string& name);
+
+  // Leaves the instance and its events in the kernel, with nothing left on that costs a guest.
+  void keep();
+  void remove_at_the_end() { folder_.stays = false; }
+  const std::string& name() const { return folder_.name; }
+
+  // From enable() on, the kernel logs only those records of each event that pass its filter.
+  void filter(std::map<std::string, std::string> by_event) { filters_ = std::move(by_event); }
   void enable(const std::vector<std::string>& events);
-  // Limits tracing to these threads, and to whatever they start later.
-  void follow(const std::vector<u32>& threads);
-  std::vector<u32> followed() const;
+  // The same for events that have come back with their module. They also get their triggers again.
+  void restore(const std::vector<std::string>& events);
+  Renumbering& renumbering() { return renumbering_; }
+  void follow(const std::vector<u32>& threads) override;
+  std::vector<u32> followed() const override;
   // Makes the kernel itself stop tracing right after an `event` that passes `filter`.
   void stop_on(const std::string& event, const std::string& filter);
   // Makes the kernel log its stack after each such event. Returns false if it cannot.
@@ -44,10 +58,14 @@ class Instance {
   }
   bool is_on() const { return read("tracing_on").starts_with('1'); }
   void start() { write("tracing_on", "1"); }
-  void stop() { write("tracing_on", "0"); }
+  void pause() { write("tracing_on", "0"); }
+  // Also switches the events off, so that they cost nothing more.
+  void stop();
 
   const std::vector<u16>& cpus() const { return cpus_; }
   const PageLayout& layout() const { return layout_; }
+  // The size of all its rings together.
+  u64 capacity() const { return capacity_; }
   KernelPages open_pages(u16 cpu) const;
   // Empty for a CPU that has never been online.
   std::string stats(u16 cpu) const;
@@ -59,33 +77,49 @@ class Instance {
  private:
   // Making a folder under instances/ creates an instance, and removing the folder frees it. This
   // is a member so that it is also removed when Instance's constructor fails.
-  class Folder {
-   public:
-    Folder(std::string path, std::string name);
+  struct Folder {
+    Folder(const std::string& tracefs, std::string instance_name, bool is_kept);
     Folder(const Folder&) = delete;
     Folder& operator=(const Folder&) = delete;
     ~Folder();
 
-   private:
-    std::string path_;
-    std::string name_;
+    std::string name;
+    std::string path;
+    bool stays;
   };
 
   bool try_write(const std::string& file, std::string_view text) const;
   void write(const std::string& file, std::string_view text) const;
+  void list_cpus();
   void size_sub_buffers(u64 size);
   void size_buffers(u64 size);
 
-  std::string directory_;
   Folder folder_;
+  std::string directory_ = folder_.path + "/";
   // The instance's free_buffer file. When it is closed, even by SIGKILL, the kernel stops the
   // tracing and frees the buffers.
   File free_on_close_;
   std::vector<u16> cpus_;
   PageLayout layout_;
+  u64 capacity_ = 0;
+  std::map<std::string, std::string> filters_;  // these two by event
+  std::map<std::string, std::string> stop_filters_;
+  Renumbering renumbering_;
 };
 
-// The names of the instances whose recorders have died. `root` is as in processes.hpp.
+struct InstanceOwner {
+  u32 pid;
+  u64 start_time;
+};
+// Nothing for an instance that is not kvmscope's.
+std::optional<InstanceOwner> owner_of_instance(std::string_view name);
+// Where this process's instance is, or will be.
+std::string own_instance_folder(const std::string& tracefs);
+
+// The names of the instances that hold a recording for `record --recover`. `root` is as in
+// processes.hpp.
+std::vector<std::string> kept_instances(const std::string& tracefs, const std::string& root = "");
+// The names of the other instances whose recorders have died.
 std::vector<std::string> stale_instances(const std::string& tracefs, const std::string& root = "");
 // Removes those instances, and returns how many it removed.
 size_t remove_stale_instances(const std::string& tracefs);

@@ -114,7 +114,7 @@ size_t vcpu_count(u32 pid, const std::string& root) {
   return count_descriptors(pid, root, "anon_inode:kvm-vcpu:");
 }
 
-std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs(u32 only) {
+std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
   constexpr const char* kRoot = "/sys/kernel/debug/kvm";
   if (access(kRoot, R_OK) != 0) return std::nullopt;
   std::map<u32, std::map<u32, u32>> vms;
@@ -122,7 +122,7 @@ std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs(u32 only) {
   for (const std::string& vm : list_directory(kRoot)) {
     const auto creator = parse_number(split(vm, '-')[0]);
     const u32 pid = creator ? process_of(static_cast<u32>(*creator)) : 0;
-    if (pid == 0 || (only != 0 && pid != only)) continue;
+    if (pid == 0) continue;
     std::map<u32, u32>& vcpus = vms[pid];
     for (const std::string& name : list_directory(fmt::format("{}/{}", kRoot, vm))) {
       const auto vcpu = name.starts_with("vcpu") ? parse_number(name.substr(4)) : std::nullopt;
@@ -141,9 +141,22 @@ std::vector<u32> search_for_vms(const std::string& root) {
   return pids;
 }
 
+std::vector<u32> running_vms() {
+  const auto listed = vms_in_debugfs();
+  if (!listed) return search_for_vms();
+  std::vector<u32> pids;
+  for (const auto& [pid, vcpus] : *listed) pids.push_back(pid);
+  return pids;
+}
+
 std::string guest_name_of(u32 pid, const std::string& root) {
   const std::string command_line = proc_file(pid, "cmdline", root);
   return guest_name(split(command_line, '\0'));
+}
+
+std::string guest_uuid_of(u32 pid) {
+  const std::string command_line = proc_file(pid, "cmdline");
+  return guest_uuid(split(command_line, '\0'));
 }
 
 }  // namespace kvmscope

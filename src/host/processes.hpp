@@ -36,11 +36,14 @@ std::map<u32, u32> vhost_kernel_threads();
 bool has_vm(u32 pid, const std::string& root = "");
 size_t vcpu_count(u32 pid, const std::string& root = "");
 // Maps each VM's pid to a map from thread id to vCPU id, which is empty if the kernel does not
-// tell. Returns nothing without debugfs. `only` limits the search to one process.
-std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs(u32 only = 0);
+// tell. Returns nothing without debugfs.
+std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs();
 // Reads every process's descriptors, which is slow on a large host.
 std::vector<u32> search_for_vms(const std::string& root = "");
+// From debugfs, which is quick but can miss an old VM, or else by that search.
+std::vector<u32> running_vms();
 // Empty if its command line gives none.
 std::string guest_name_of(u32 pid, const std::string& root = "");
+std::string guest_uuid_of(u32 pid);
 
 }  // namespace kvmscope

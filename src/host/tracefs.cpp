@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include <cstring>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -73,6 +76,12 @@ bool in_initial_pid_namespace(const std::string& root) {
   // The number is fixed. A kernel without namespaces has no link, and only one set of ids.
   return link == "pid:[4026531836]" ||
          (link.empty() && access((root + "/proc/self").c_str(), F_OK) == 0);
+}
+
+bool triggers_stay_in_instances() {
+  utsname host{};
+  uname(&host);
+  return strverscmp(host.release, "5.17") >= 0;
 }
 
 std::vector<std::string> available_events(const std::string& tracefs) {

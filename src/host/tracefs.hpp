@@ -20,6 +20,10 @@ bool in_initial_pid_namespace(const std::string& root = "");
 // `root` is a folder that stands in for /.
 std::vector<std::string> mounts_of(std::string_view type, const std::string& root = "");
 
+// On older kernels a trigger acts on the top-level buffer, whichever instance set it. Some vendors'
+// have the fix under an older number.
+bool triggers_stay_in_instances();
+
 // "system:event" for every event of this kernel.
 std::vector<std::string> available_events(const std::string& tracefs);
 

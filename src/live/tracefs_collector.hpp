@@ -1,36 +1,30 @@
-// Presents a running tracefs session as a Source with one LiveStream for each CPU. Live mode thus
-// goes through the same pipeline as a file, and has no second copy of the analysis.
+// Runs the report driver over a tracefs session. It is the driver's Pacer: it waits for the
+// kernel's buffers, for the user's keys and for the end of the session.
 #pragma once
 
-#include "record/session.hpp"
-#include "sources/source.hpp"
+#include "live/collector.hpp"
+#include "live/tracefs_source.hpp"
 
 namespace kvmscope {
 
-// The Source from open() refers to this object, so it must be destroyed first.
-class Live final : private LiveHost {
+class TracefsCollector final : public Collector, private Pacer {
  public:
-  explicit Live(Session& session) : session_(session) {}
+  TracefsCollector(const SessionOptions& options, PipelineOptions pipeline, Query query);
 
-  // Starts the session.
-  Source open();
-  // Returns early when a buffer is filling up, or `input` is readable. -1 is no input.
-  Signals::Requests wait(u64 nanoseconds, int input);
-  // Stops tracing, so that the streams end. Returns the time.
-  u64 stop();
-  const std::string& host_name() const { return host_name_; }
+  bool run(u64 count, const Listener& listener) override;
+  const Signals& signals() const override { return session_.signals(); }
+  void conclude() override { session_.conclude(); }
 
  private:
-  void identify(u32 thread, Identities& known) const override;
-  bool has_thread(u32 thread) const override;
-  std::vector<u32> vms_at_start() const override { return session_.targets().vms(); }
+  Reach wait_for(u64 time) override;
 
-  Session& session_;
-  std::string host_name_;
-  std::vector<int> buffers_;
-  std::vector<pollfd> polled_;
-  bool events_name_vcpus_ = false;  // not on arm64 and RISC-V
-  bool is_over_ = false;
+  Query query_;
+  Session session_;
+  TracefsSource source_;
+  Pipeline pipeline_;
+  const Listener* listener_ = nullptr;
+  std::vector<Warning> news_;  // for the next report
+  bool was_stopped_ = false;
 };
 
 }  // namespace kvmscope

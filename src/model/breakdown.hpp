@@ -14,6 +14,9 @@ struct BreakdownQuery {
 };
 
 // The keys must be among those that the analysis was asked to keep together.
+//
+// A row that sums several reasons, such as a VM's, has the latencies of its exits other than halts,
+// or 0 if there are none. Its counts, its total time and its phases are still of all exits.
 using Breakdown = std::function<std::vector<Row>(const BreakdownQuery&)>;
 
 }  // namespace kvmscope

@@ -61,6 +61,7 @@ struct Comparison {
   std::vector<ComparedRow> rows;
   size_t omitted_rows = 0;
   ComparedRow total;
+  std::optional<ComparedRow> total_without_halts;  // only if both sides have it
   std::optional<Gate> gate;
   std::vector<GateFailure> failures;
   std::vector<Warning> warnings;

@@ -17,6 +17,10 @@ enum class Detail : u8 {
   page,        // the faulting address
   hypercall,   // its number
   vmm_reason,  // why KVM_RUN returned to the VMM
+  // No event has these three. They follow from an exit's port or mmio, and only on request.
+  device,
+  device_register,
+  pci_function,
   first_own,
   none = 15,
 };
@@ -64,6 +68,10 @@ class Details {
   void set(Detail kind, u64 value) {
     values_[static_cast<size_t>(kind)] = value;
     present_ |= set_of(kind);
+  }
+  void assign(Detail kind, std::optional<u64> value) {
+    present_ &= static_cast<DetailSet>(~set_of(kind));
+    if (value) set(kind, *value);
   }
   void set_cause(Detail kind) { cause_ = kind; }
   void clear() {

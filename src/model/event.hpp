@@ -82,11 +82,16 @@ enum class EventKind : u8 {
   shadow_page,  // `value` is a ShadowPageAction
   host_fault,   // `value` is the error code << 1, plus 1 if the kernel took the fault
   sample,       // `value` is how many events the one before stands for
+  mark,         // someone wrote to trace_marker; `value` is a number from MarkTexts
+  run,          // stands for the events of a Run; only the merge makes these
+  streak,       // likewise, for events that follow each other both in one stream and in time
   gap,          // events are missing from `time` on
   raw,          // the record itself, ahead of its interpretation; only on request
 };
 
 enum class ShadowPageAction : u8 { created, reused, synced, unsynced, zapped };
+
+struct Run;
 
 struct Event {
   struct Exit {
@@ -144,6 +149,10 @@ struct Event {
     u32 thread;
     bool shares_process;  // with the thread that started it
   };
+  struct Streak {
+    const Event* first;
+    const Event* end;
+  };
   struct Raw {
     const EventFormat* format;
     size_t offset;  // in the batch, until the batch is complete and `data` is set
@@ -167,6 +176,8 @@ struct Event {
     Task task;  // for thread_*
     Gap gap;
     Raw raw;
+    const Run* run;
+    Streak streak;
     u64 value;
   };
 };
@@ -184,6 +195,8 @@ class Coverage {
     return phase == Phase::kernel ||
            (has(EventKind::sched_switch) && has(EventKind::sched_wake) && has_all_wakeups_);
   }
+  bool has_all_of(const Coverage& other) const { return (other.kinds_ & ~kinds_) == 0; }
+  bool operator==(const Coverage&) const = default;
   void lack_wakeups() { has_all_wakeups_ = false; }
 
  private:

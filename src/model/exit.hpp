@@ -100,6 +100,8 @@ struct Exit : Gathered {
 
   bool has_trait(u8 any) const { return (traits & any) != 0; }
   bool has_sign(u8 any) const { return (signs & any) != 0; }
+  // A vCPU can also idle in other exits, as when it waits to be started.
+  bool is_halt() const { return has_trait(trait::kHalt) || idle > 0; }
   // Whether KVM told the VMM that the vCPU cannot go on.
   bool failed_in_vmm() const { return vmm_reason::is_failure(last_return.reason); }
 };

@@ -5,6 +5,13 @@
 
 namespace kvmscope {
 
+// Where a port or MMIO access led. What the trace cannot show is empty.
+struct DeviceSummary {
+  std::string device;
+  std::string device_register;
+  Label pci_function;
+};
+
 struct ListedEvent {
   u64 time = 0;       // from the start of the trace
   u64 timestamp = 0;  // on the trace's clock
@@ -15,10 +22,14 @@ struct ListedEvent {
   std::string name;
   NamedValues fields;
   std::string text;
+  std::string mark;         // its text, if it is one
+  std::string time_of_day;  // on request
+  DeviceSummary reached;
 };
 
 struct ListedExit {
   ExitSummary summary;
+  DeviceSummary reached;
   std::optional<u64> age;    // of an exit that never closed
   std::string_view untimed;  // why it has no duration
   u32 code = 0;
@@ -26,6 +37,8 @@ struct ListedExit {
   std::optional<u32> vcpu;
   std::optional<u32> thread;
   std::string symbol;
+  std::string mark;
+  std::string time_of_day;  // on request
   std::string level;
   std::optional<bool> reflected;
   std::optional<TimeSplit> split;

@@ -68,13 +68,14 @@ struct EventFormat {
 };
 
 // One event. `data` is valid only during the call that passes the record. `id` is its format's.
+// It begins as an Event does, so that the decoder copies those members at once.
 struct Record {
   u64 time;
+  u32 thread;
+  u16 cpu;
+  u16 id;
   const u8* data;
   u32 size;
-  u32 thread;
-  u16 id;
-  u16 cpu;
 };
 
 // A stretch of one CPU's time in which events are, or may be, missing. Its start and its CPU are
@@ -86,6 +87,7 @@ struct Record {
 struct Gap {
   enum class Cause : u8 {
     lost,        // the kernel overwrote events here
+    detached,    // the kvm module was unloaded, and took its tracepoints with it
     damaged,     // the file is unreadable here
     unreadable,  // one event that is neither exit nor entry; counted, but breaks no pair
     possible,    // events may be missing here; breaks pairs, but is not counted

@@ -14,6 +14,9 @@
 
 namespace kvmscope {
 
+// The version of the JSON that the writers print, and that `diff` reads.
+constexpr int kJsonSchema = 1;
+
 struct TimeStats {
   u64 total = 0;
   u64 min = 0;
@@ -55,7 +58,8 @@ struct Stats {
 struct Row {
   std::vector<Label> key;
   Stats stats;
-  bool other = false;  // it sums the rows that were cut
+  bool other = false;             // it sums the rows that were cut
+  bool leaves_out_halts = false;  // only in a Breakdown, which says how
 };
 
 // The rows that share all keys but the last.
@@ -152,7 +156,16 @@ struct HostFaults {
 struct Losses {
   u64 lost_events = 0;
   u64 gaps = 0;
-  u64 damaged = 0;
+  u64 damaged = 0;  // these two are among the gaps
+  u64 detached = 0;
+};
+
+// Moments since 1970, where the trace's clock is tied to the calendar.
+struct Calendar {
+  u64 start = 0;  // of the trace
+  u64 from = 0;   // these two bound the part that is reported
+  u64 until = 0;
+  i64 zone = 0;  // in which to show them, in seconds east of UTC
 };
 
 struct TraceSummary {
@@ -164,6 +177,8 @@ struct TraceSummary {
   std::optional<u64> duration;
   Losses losses;
   std::optional<u64> complete_from{};  // of a flight recording, from its start
+  HostFacts host{};
+  std::optional<Calendar> calendar{};
 };
 
 // From the start of the trace.
@@ -189,10 +204,21 @@ struct VcpuSummary {
 struct OpenExit {
   std::string vm;
   std::optional<u32> vcpu;
-  u32 thread = 0;
+  std::optional<u32> thread;
   ExitSummary summary;  // its duration is its age
   bool in_vmm = false;
   bool thread_has_ended = false;
+};
+
+struct MarkSummary {
+  std::string text;
+  u64 time = 0;      // from the start of the trace
+  u64 duration = 0;  // until the next mark, or the end
+};
+
+struct VmSummary {
+  std::string vm;
+  VmFacts facts;
 };
 
 // What only `top` knows.
@@ -207,7 +233,8 @@ struct Activity {
   struct Column {
     Span span;
     std::vector<u64> by_reason;
-    std::array<u64, 65> by_latency{};  // by the number of bits in the nanoseconds
+    std::array<u64, 65> by_latency{};  // by the number of bits in the nanoseconds; no halts
+    u64 timed_halts = 0;
     bool has_gap = false;
   };
 
@@ -223,6 +250,9 @@ struct Report {
   std::vector<std::string> by;
   std::vector<std::string> where;
   std::vector<std::string> vms;
+  std::vector<VmSummary> machines;  // those of `vms` that the recorder knew
+  std::vector<MarkSummary> marks;   // the first of `mark_count`
+  u64 mark_count = 0;
   u64 vcpu_threads = 0;
   bool has_histograms = false;
   bool shows_steal = false;  // the trace can show waits for a host CPU
@@ -230,6 +260,7 @@ struct Report {
   std::vector<Row> rows;
   std::vector<RowGroup> groups;  // for a drill-down
   Stats total;
+  std::optional<Stats> total_without_halts;  // an older saved report lacks it
 
   std::vector<std::pair<std::string_view, u64>> untimed;  // the exits of each Untimed cause
   std::vector<OpenExit> open_exits;                       // oldest first

@@ -8,9 +8,16 @@
 // The calls come in this order: survey() for each line, conclude() once, parse() for each line.
 #pragma once
 
+#include <functional>
+
 #include "model/trace_info.hpp"
 
 namespace kvmscope {
+
+// Whether this is what a line from trace_marker has in place of an event's name.
+inline bool is_written_marker(std::string_view event) {
+  return event == "tracing_mark_write" || event == "print";
+}
 
 class TextGrammar {
  public:
@@ -18,6 +25,8 @@ class TextGrammar {
     u16 format_id = 0;
     std::optional<u32> vcpu;
   };
+
+  using NextLine = std::function<std::optional<std::string_view>()>;
 
   virtual ~TextGrammar() = default;
 
@@ -43,6 +52,8 @@ class TextGrammar {
   virtual bool marks_exit_or_entry(std::string_view event) const = 0;
   // How many different vCPU ids the first pass saw. Counting stops at two.
   virtual size_t vcpus_seen() const = 0;
+  // Fails if the lines are some tool's table of counts, and not a trace.
+  virtual void refuse_if_summary(const NextLine& next_line) const = 0;
 };
 
 }  // namespace kvmscope

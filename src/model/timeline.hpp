@@ -23,7 +23,7 @@ struct Slice {
   std::vector<PhaseSpan> parts;  // in order, and apart; the rest is the kernel's
 };
 
-// A moment: a death, an emulation failure or a gap.
+// A moment: a mark, a death, an emulation failure or a gap.
 struct Marker {
   std::string_view kind;
   std::string name;

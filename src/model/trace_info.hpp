@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "model/device_map.hpp"
 #include "model/host_evidence.hpp"
+#include "model/machine.hpp"
 #include "model/record.hpp"
 
 namespace kvmscope {
@@ -37,7 +39,10 @@ struct ThreadLife {
   u32 pid = 0;
   std::string comm{};
   std::optional<u32> vcpu{};
-  std::string vm_name{};  // only in the life of a VM's main thread
+  std::string vm_name{};  // these two only in the life of a VM's main thread
+  VmFacts vm_facts{};
+  std::optional<u64> ended_by{};  // only for a vCPU's thread
+  bool is_neighbour = false;      // of a VM that was not traced
 };
 
 // By the thread id and the earliest time at which the life can have begun. /proc gives a birth only
@@ -57,6 +62,7 @@ struct Identities {
   std::map<u32, ThreadIdentity> threads;
   std::map<u32, u32> vcpus;             // by thread
   std::map<u32, std::string> vm_names;  // by pid
+  std::map<u32, VmFacts> vm_facts;      // by pid
   bool operator==(const Identities&) const = default;
 };
 
@@ -83,36 +89,50 @@ struct FlightWindow {
   std::optional<bool> was_overwritten{};
 };
 
+// A time in which KVM could not be traced, because its module had been unloaded.
+struct Outage {
+  u64 start;
+  u64 end;  // kNever if it never came back
+};
+
 // What a source knows about its trace before the first record.
 struct TraceInfo {
   std::string name;    // for messages
+  std::string path;    // for commands; empty if the trace cannot be read again
   std::string format;  // "trace.dat"
   std::string kernel;
   std::string machine;  // as uname -m, where the file says
   std::string arch;     // where the user or the text has settled it
+  HostFacts host_facts;
+  std::optional<WallClock> wall_clock;
   std::string clock;
+  u64 resolution = 1;  // of the timestamps
+  size_t instances = 1;
+  std::vector<EventFormat> formats;
+
   bool clock_is_time = true;  // false for cycles and counters
-  u64 resolution = 1;         // of the timestamps
   bool swap = false;          // byte order differs from ours
   u8 long_size = 8;
-  size_t instances = 1;
-
-  std::vector<EventFormat> formats;
   // False where a file holds every format of its kernel, recorded or not.
   bool formats_were_recorded = true;
+  bool has_chosen_threads = false;  // what other threads did was not recorded
+  // False for a recording of chosen tasks that lacks the wake-ups which other tasks sent them.
+  bool has_all_wakeups = true;
+  bool is_live = false;
 
   // When tracing was on, where the recorder noted it.
   std::optional<u64> start;
   std::optional<u64> end;
   std::optional<FlightWindow> flight;
-  Identities identities;  // with no times; for an id that has `lives`, those count instead
+  std::vector<Outage> outages;
+  std::optional<u64> cut_at;  // the file reached its limit, and lacks some events from here on
+  Identities identities;      // with no times; for an id that has `lives`, those count instead
   ThreadLives lives;
-  // False for a recording of chosen tasks that lacks the wake-ups which other tasks sent them.
-  bool has_all_wakeups = true;
-  bool is_live = false;
   const LiveHost* host = nullptr;  // null also where its ids are not the trace's
   std::string kernel_symbols;      // the host's kallsyms, or the part that its stacks need
   std::map<u32, HostEvidence> host_evidence;  // by pid
+  std::vector<DeviceMap> device_maps;
+  DeviceMapFeed* device_feed = nullptr;  // only for a live trace with --devices
   std::vector<Warning> warnings;
 };
 

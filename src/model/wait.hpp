@@ -10,10 +10,14 @@
 #pragma once
 
 #include <array>
+#include "base/units.hpp"
 
 #include "model/phase.hpp"
 
 namespace kvmscope {
+
+// An idle CPU takes a moment to wake up, and that is no throttling.
+constexpr u64 kLongestWakeUp = 2 * kMillisecond;
 
 enum class State : u8 {
   guest,

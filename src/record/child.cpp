@@ -25,9 +25,20 @@ namespace {
   _exit(write(channel, &error, sizeof error) > 0 ? 127 : 126);
 }
 
+// All zeros while it runs. The process stays a zombie, so that its pid cannot pass to another.
+siginfo_t outcome_of(pid_t child) {
+  siginfo_t outcome{};
+  waitid(P_PID, static_cast<id_t>(child), &outcome, WEXITED | WNOHANG | WNOWAIT);
+  return outcome;
+}
+
 }  // namespace
 
-Child::Child(const std::vector<std::string>& command) : program_(command.at(0)) {
+Child::Child(const std::vector<std::string>& command, int output, const LinePatterns& patterns,
+             const std::string& instance_folder)
+    : program_(command.at(0)) {
+  // This comes first, so that the relay holds no end of the channel.
+  if (!patterns.is_empty()) relay_.emplace(patterns, output, instance_folder);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail("cannot start {}: {}", program_, errno_text());
@@ -39,19 +50,34 @@ Child::Child(const std::vector<std::string>& command) : program_(command.at(0)) 
   if (pid_ < 0) fail("cannot start {}: {}", program_, errno_text());
   if (pid_ == 0) {
     channel_ = File();
+    dup2(output, STDOUT_FILENO);
+    if (relay_) relay_->connect();
     run_when_released(command, childs_end.descriptor());
   }
+  if (relay_) relay_->let_go();
 }
 
 Child::~Child() {
-  if (has_ended()) return;
-  if (was_released_)
-    print_message(fmt::format("sending SIGTERM to {}, which is still running", program_));
-  kill(pid_, SIGTERM);
-  for (int tries = 0; tries < 200 && !has_ended(); ++tries) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  if (!was_released_) {
+    channel_ = File();  // which tells it to give up
+    waitpid(pid_, nullptr, 0);
+  } else if (waitpid(pid_, nullptr, WNOHANG) == 0) {
+    print_message(fmt::format("{}{} is still running, as process {}",
+                              was_asked_to_end_ ? "warning: " : "", program_, pid_));
   }
-  if (!has_ended()) print_message(fmt::format("warning: {} ({}) is still running", program_, pid_));
+}
+
+void Child::await_last_marks() {
+  if (relay_) std::exchange(relay_, std::nullopt)->await_end();
+}
+
+void Child::end() {
+  if (has_ended()) return;
+  print_message(fmt::format("sending SIGTERM to {}, which is still running", program_));
+  was_asked_to_end_ = true;
+  kill(pid_, SIGTERM);
+  for (int tries = 0; tries < 200 && !has_ended(); ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
 void Child::release() {
@@ -63,18 +89,14 @@ void Child::release() {
   was_released_ = true;
 }
 
-bool Child::has_ended() {
-  int status = 0;
-  if (!status_ && waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
-  return status_.has_value();
-}
+bool Child::has_ended() const { return outcome_of(pid_).si_pid != 0; }
 
 std::string Child::failure() const {
-  const int status = status_.value_or(0);
-  if (status == 0) return "";
-  return WIFSIGNALED(status)
-             ? fmt::format("{} was ended by signal {}", program_, WTERMSIG(status))
-             : fmt::format("{} exited with status {}", program_, WEXITSTATUS(status));
+  const siginfo_t outcome = outcome_of(pid_);
+  if (outcome.si_status == 0) return "";
+  return outcome.si_code == CLD_EXITED
+             ? fmt::format("{} exited with status {}", program_, outcome.si_status)
+             : fmt::format("{} was ended by signal {}", program_, outcome.si_status);
 }
 
 }  // namespace kvmscope

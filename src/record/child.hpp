@@ -6,32 +6,40 @@
 
 #include <csignal>
 
-#include "base/file.hpp"
+#include "record/mark_relay.hpp"
 
 namespace kvmscope {
 
-// The COMMAND after "--". It is forked at once and waits, so that tracing can begin before it does.
 class Child {
  public:
-  explicit Child(const std::vector<std::string>& command);
+  // The command's standard output goes to the descriptor `output`. Its lines that match `patterns`
+  // become marks in the instance in `instance_folder`.
+  Child(const std::vector<std::string>& command, int output, const LinePatterns& patterns,
+        const std::string& instance_folder);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
-  // Asks a command that still runs to end.
+  // Leaves the command running. It may be a VM, which no fault of ours must end.
   ~Child();
 
   u32 pid() const { return static_cast<u32>(pid_); }
   // Fails if the command cannot be run.
   void release();
-  bool has_ended();
+  // Any thread may ask.
+  bool has_ended() const;
+  // For a command that has ended: waits briefly for the marks of its last lines.
+  void await_last_marks();
+  // Asks a command that still runs to end, and waits a little for that.
+  void end();
   // For example "qemu exited with status 2". Empty if the command succeeded or still runs.
   std::string failure() const;
 
  private:
   std::string program_;
+  std::optional<MarkRelay> relay_;
   pid_t pid_ = -1;
   File channel_;
   bool was_released_ = false;
-  std::optional<int> status_;
+  bool was_asked_to_end_ = false;
 };
 
 }  // namespace kvmscope

@@ -17,12 +17,13 @@ constexpr size_t kCpusPerWorker = 4;
 // poll() is silent until a buffer is a quarter full, so a quiet guest's events are fetched on a
 // timer. It also bounds what a killed recorder leaves in the kernel.
 constexpr u64 kSweepPeriod = 200 * kMillisecond;
-// The kernel stamps an event a moment before it becomes readable. This allows for that moment.
-constexpr u64 kCommitMargin = 10 * kMillisecond;
+// The kernel stamps an event a moment before it becomes readable. A checkpoint is in no hurry, so
+// it allows for a long one.
+constexpr u64 kCheckpointMargin = 10 * kMillisecond;
 
 }  // namespace
 
-Drain::Drain(const Instance& instance, RecordingFile& file, StackSymbols* symbols)
+Drain::Drain(const Instance& instance, SpoolWriter& file, StackSymbols* symbols)
     : file_(file), symbols_(symbols), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
   if (!stop_signal_) fail("cannot create an eventfd: {}", errno_text());
   for (const u16 cpu : instance.cpus()) {
@@ -50,8 +51,16 @@ Drain::Drain(const Instance& instance, RecordingFile& file, StackSymbols* symbol
 
 Drain::State Drain::save_chunk(Worker& worker, const KernelPages& buffer, bool to_the_end) {
   const auto [pages, state] = buffer.take(worker.chunk, to_the_end);
-  if (!pages.empty()) file_.add_pages(buffer.cpu(), pages);
-  if (symbols_ != nullptr) symbols_->see(pages);
+  if (pages.empty() || file_.add_pages(buffer.cpu(), pages)) {
+    if (symbols_ != nullptr) symbols_->see(pages);
+    return state;
+  }
+  const PageLayout& layout = buffer.layout();
+  for (size_t at = 0; at < pages.size(); at += layout.size) {
+    const auto records = parse_page(pages.subspan(at, layout.size), layout, buffer.cpu()).records;
+    if (!records.empty()) worker.cut_at = std::min(worker.cut_at, records.front().time);
+    worker.events_left_out += records.size();
+  }
   return state;
 }
 
@@ -71,7 +80,7 @@ void Drain::work(Worker& worker) {
       if (!is_sweep && !is_behind[i] && polled[i].revents == 0) continue;
       const State state = save_chunk(worker, worker.buffers[i], false);
       is_behind[i] = state == State::more_to_read;
-      if (!is_behind[i]) caught_up_at[i] = now - kCommitMargin;
+      if (!is_behind[i]) caught_up_at[i] = now - kCheckpointMargin;
       // A CPU that was never online fails poll() at once. The sweep notices when it arrives.
       polled[i].fd = state == State::no_buffer ? -1 : worker.buffers[i].descriptor();
     }
@@ -86,6 +95,18 @@ u64 Drain::complete_until() const {
   u64 time = kNever;
   for (const Worker& worker : workers_) time = std::min(time, worker.complete_until.load());
   return time;
+}
+
+u64 Drain::cut_at() const {
+  u64 time = kNever;
+  for (const Worker& worker : workers_) time = std::min(time, worker.cut_at);
+  return time;
+}
+
+u64 Drain::events_left_out() const {
+  u64 count = 0;
+  for (const Worker& worker : workers_) count += worker.events_left_out;
+  return count;
 }
 
 void Drain::stop() {

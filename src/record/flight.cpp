@@ -1,23 +1,22 @@
 #include "record/flight.hpp"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/output.hpp"
 #include "base/text.hpp"
+#include "host/tracefs.hpp"
 #include "model/event.hpp"
-#include "record/recorder.hpp"
+#include "record/kept_ring.hpp"
+#include "record/metadata.hpp"
+#include "record/ring_saver.hpp"
 #include "sources/ring/event_format.hpp"
 
 namespace kvmscope {
 namespace {
 
 constexpr u64 kFlightPollPeriod = 250 * kMillisecond;
-constexpr size_t kChunkSize = 256 * kKiB;
-// A snapshot's rings go on overwriting themselves while a slow disk is written, so it reads first.
-constexpr size_t kMostUnwritten = 64 * kMiB;
 
 struct NamedReason {
   std::string_view name;
@@ -42,14 +41,18 @@ std::string any_equal(std::string_view field, const Numbers& numbers) {
 // A signal and a vCPU that is not yet started make KVM_RUN fail in the normal course of things, and
 // so does a request to convert memory between private and shared.
 std::string run_error_filter() {
-  constexpr u32 kMemoryFault = 39;
-  return fmt::format(
-      "(errno < 0 && errno != {} && errno != {} && (reason != {} || (errno != {} && errno != {})))",
-      -EINTR, -EAGAIN, kMemoryFault, -EFAULT, -EHWPOISON);
+  return fmt::format("(errno < 0 && errno != {} && errno != {} && (reason != {} || errno != {}))",
+                     -EINTR, -EAGAIN, vmm_reason::kMemoryFault, -EFAULT);
 }
 
 // A trigger with a filter runs after the instance's pid filter, so no other VM can trip it.
 void arm(Session& session, const FreezeTriggers& triggers) {
+  if (!triggers_stay_in_instances() &&
+      (triggers.run_error || triggers.process_end || !triggers.vmm_reasons.empty())) {
+    print_message(
+        "warning: before Linux 5.17, a freeze may stop the host's top-level tracer instead. To go "
+        "without, give --freeze-on none");
+  }
   std::vector<std::string> returns;  // an event takes only one `traceoff`
   // When KVM_RUN fails, the reason is left over from an earlier return.
   if (!triggers.vmm_reasons.empty())
@@ -59,13 +62,6 @@ void arm(Session& session, const FreezeTriggers& triggers) {
   if (const std::vector<u32> pids = session.targets().chosen_pids();
       triggers.process_end && !pids.empty()) {
     session.instance().stop_on("sched/sched_process_exit", any_equal("pid", pids));
-  }
-}
-
-std::string unused_name(const std::string& path) {
-  for (u64 number = 1;; ++number) {
-    std::string name = fmt::format("{}.{}", path, number);
-    if (access(name.c_str(), F_OK) != 0) return name;
   }
 }
 
@@ -118,93 +114,71 @@ class Flight {
     // While they are open, these also keep a recorder in another namespace from removing the
     // instance.
     for (const u16 cpu : session.instance().cpus())
-      buffers_.push_back(session.instance().open_pages(cpu));
+      rings_.push_back(session.instance().open_pages(cpu));
   }
 
-  FlightFile save(RecordingFile& file, FlightFile::Cause cause) {
+  // The rings are left as they are unless the file is likely to take them.
+  FlightFile save(ReservedFile& file, FlightFile::Cause cause) {
     const bool is_snapshot = cause == FlightFile::Cause::snapshot;
-    const u64 start = std::max(session_.started_at(), save_started_at_);
-    saving_ = {.complete_from = std::max(session_.started_at(), emptied_at_)};
     // A VM can end while the rings are read, and another can start.
     Targets& targets = session_.targets();
-    targets.discover_now(session_.instance());
-    file.begin(session_.metadata());
-    // This time is taken after the header has been written, because a small ring can overwrite
-    // itself completely during that write.
-    save_started_at_ = monotonic_now();
-    for (const KernelPages& buffer : buffers_)
-      empty_ring(buffer, is_snapshot ? save_started_at_ : kNever, file);
-    emptied_at_ = monotonic_now();
+    try {
+      targets.discover_now(session_.instance());
+      file.check(session_.instance());
+    } catch (const Error& error) {
+      if (is_snapshot) throw;
+      fail("{}. {}", error.what(), keep_ring(session_.instance(), notes(), file.path_to_retry()));
+    }
+    const u64 now = monotonic_now();
+    StackSymbols* symbols = session_.stack_symbols();
+    const RingCopy copy(rings_, is_snapshot ? now : kNever,
+                        {[this](std::span<const Record> records) { new_threads_.see(records); },
+                         [symbols](Bytes pages) {
+                           if (symbols != nullptr) symbols->see(pages);
+                         }});
+    const u64 emptied_at = monotonic_now();
     targets.discover_now(session_.instance());
     new_threads_.tell(targets);
-    write(file);
     targets.discover_neighbours();
 
-    const u64 end =
-        cause == FlightFile::Cause::frozen ? std::max(saving_.last_time, start) : save_started_at_;
-    const FlightWindow window{std::min(saving_.complete_from, end),
-                              is_snapshot ? std::optional(end) : std::nullopt,
-                              saving_.was_overwritten};
-    const RecordingNotes notes{start, end, targets.lives(), window};
-    file.add_notes(write_recording_notes(notes));
-    file.publish();
-    conclude_recording(session_, notes, file);
-    return {cause, file.path(), file.size(), saving_.events, end - window.from};
+    RecordingNotes notes = this->notes();
+    const u64 end = is_snapshot ? now
+                    : cause == FlightFile::Cause::frozen
+                        ? std::max(copy.last_time(), start())
+                        : std::min(session_.stop(), session_.abandoned_at().value_or(kNever));
+    const u64 from = std::min(std::max(complete_from(), copy.overwritten_until().value_or(0)), end);
+    notes.end = end;
+    notes.flight = {from, is_snapshot ? std::optional(end) : std::nullopt,
+                    copy.overwritten_until().has_value()};
+    save_started_at_ = now;
+    emptied_at_ = emptied_at;
+    TraceDatMetadata metadata = with_the_end(session_.metadata(), session_.instance(), notes);
+    if (symbols != nullptr) metadata.kallsyms = symbols->kallsyms();
+    const u64 size = file.write(copy, metadata);
+    return {cause, file.path(), size, copy.events(), end - from};
   }
 
  private:
-  // What has been taken out of the rings for the file that is being saved.
-  struct SaveState {
-    u64 complete_from = 0;
-    u64 last_time = 0;
-    u64 events = 0;
-    bool was_overwritten = false;
-    std::vector<std::pair<u16, Buffer>> unwritten{};  // with their CPUs
-    size_t unwritten_size = 0;
-  };
-
-  void write(RecordingFile& file) {
-    saving_.unwritten_size = 0;
-    for (const auto& [cpu, pages] : std::exchange(saving_.unwritten, {})) {
-      file.add_pages(cpu, pages);
-      if (StackSymbols* symbols = session_.stack_symbols()) symbols->see(pages);
-    }
+  // The kernel empties the rings when the kvm module is unloaded, and so does a snapshot.
+  u64 last_outage() const {
+    return session_.outages().empty() ? 0 : session_.outages().back().start;
   }
+  u64 start() const { return std::max({session_.started_at(), save_started_at_, last_outage()}); }
+  u64 complete_from() const { return std::max(start(), emptied_at_); }
 
-  // Takes one CPU's pages up to the time `until`, which is kNever if tracing is off. The pages are
-  // parsed only to count the events, and to find new threads and where the ring overwrote itself.
-  void empty_ring(const KernelPages& buffer, u64 until, RecordingFile& file) {
-    const bool is_stopped = until == kNever;
-    const size_t page_size = buffer.layout().size;
-    Buffer room(std::max(kChunkSize, 2 * page_size));
-    for (u64 reached = 0; reached < until;) {
-      const auto [pages, state] = buffer.take(room, is_stopped);
-      for (size_t at = 0; at < pages.size(); at += page_size) {
-        const PageContent content =
-            parse_page(pages.subspan(at, page_size), buffer.layout(), buffer.cpu());
-        if (content.records.empty()) continue;
-        if (content.follows_loss) {
-          saving_.complete_from = std::max(saving_.complete_from, content.records.front().time);
-          saving_.was_overwritten = true;
-        }
-        new_threads_.see(content.records);
-        reached = content.records.back().time;
-        saving_.last_time = std::max(saving_.last_time, reached);
-        saving_.events += content.records.size();
-      }
-      if (!pages.empty())
-        saving_.unwritten.emplace_back(buffer.cpu(), Buffer(pages.begin(), pages.end()));
-      saving_.unwritten_size += pages.size();
-      if (is_stopped || saving_.unwritten_size >= kMostUnwritten) write(file);
-      if (state != KernelPages::State::more_to_read) return;
-    }
+  RecordingNotes notes() const {
+    RecordingNotes notes = session_.notes();
+    notes.start = start();
+    notes.device_maps = session_.device_maps().conclude();
+    notes.flight = {complete_from(), std::nullopt};
+    std::erase_if(notes.outages, [this](const Outage& outage) { return outage.end <= start(); });
+    return notes;
   }
 
   Session& session_;
   NewThreads new_threads_;
-  std::vector<KernelPages> buffers_;
-  SaveState saving_;
-  // These two are of the previous snapshot, which took its events out of the ring.
+  std::vector<KernelPages> rings_;
+  // These two are of the previous snapshot.
   u64 save_started_at_ = 0;
   u64 emptied_at_ = 0;
 };
@@ -236,29 +210,37 @@ FreezeTriggers FreezeTriggers::parse(std::string_view list) {
 void record_flight(Session& session, const std::string& path, const FreezeTriggers& triggers,
                    const FlightObserver& observer) {
   using Cause = FlightFile::Cause;
-  RecordingFile file(path);  // a path that cannot be written should fail now, not in a week
-  Flight flight(session);
+  // A path that cannot be written should fail now, and not in a week.
+  ReservedFile file(path, session.signals().stop_descriptor());
   Instance& instance = session.instance();
+  file.reserve_room(instance);
+  Flight flight(session);
   arm(session, triggers);
   session.start();
   session.discover();
   observer.armed();
   while (instance.is_on() && !session.is_over()) {
-    const auto requests =
-        session.signals().wait(std::min(kFlightPollPeriod, session.deadline() - monotonic_now()));
-    session.discover();
-    if (requests.stop) break;
-    if (!requests.snapshot || !instance.is_on()) continue;
+    const u64 left = session.deadline() - std::min(session.deadline(), monotonic_now());
+    const auto requests = session.signals().wait(std::min(kFlightPollPeriod, left));
+    if (requests.stop || !instance.is_on()) break;
     try {
-      RecordingFile snapshot(unused_name(path));
+      for (const Warning& warning : session.attend()) print_message("warning: " + warning.message);
+      session.discover();
+    } catch (const Error& error) {
+      // What the ring holds is still worth saving.
+      print_message(fmt::format("warning: {}. Stopping", error.what()));
+      break;
+    }
+    if (!requests.snapshot) continue;
+    try {
+      ReservedFile snapshot(file.next_numbered());
       observer.saved(flight.save(snapshot, Cause::snapshot));
     } catch (const Error& error) {
       print_message(fmt::format("warning: the snapshot failed: {}. Going on", error.what()));
     }
   }
-  const Cause cause = instance.is_on() ? Cause::stopped : Cause::frozen;
-  instance.stop();
-  observer.saved(flight.save(file, cause));
+  session.stop();
+  observer.saved(flight.save(file, session.was_frozen() ? Cause::frozen : Cause::stopped));
 }
 
 }  // namespace kvmscope

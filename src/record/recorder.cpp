@@ -1,8 +1,10 @@
 #include "record/recorder.hpp"
 
-#include "base/text.hpp"
+#include "base/messages.hpp"
+#include "base/shell_word.hpp"
 #include "record/drain.hpp"
 #include "record/evidence.hpp"
+#include "record/metadata.hpp"
 #include "sources/ring/page_stream.hpp"
 
 namespace kvmscope {
@@ -16,14 +18,15 @@ class Recording {
   Recording(Session& session, RecordingFile& file)
       : session_(session),
         file_(file),
-        drain_(session.instance(), file_, session.stack_symbols()),
+        spool_(file.spool()),
+        drain_(session.instance(), spool_, session.stack_symbols()),
         evidence_(session.targets()) {
-    file_.begin(session_.metadata());
+    spool_.begin(session_.metadata());
     session_.start();
     session_.discover();
     evidence_.update();
     session_.targets().discover_neighbours();
-    file_.add_notes(write_recording_notes({session_.started_at(), {}, session_.targets().lives()}));
+    spool_.add_notes(write_recording_notes(session_.notes()));
     file_.publish();
   }
 
@@ -31,86 +34,88 @@ class Recording {
     u64 next_progress = 0;
     for (u64 now = monotonic_now(); !drain_.has_failed() && !session_.is_over();
          now = monotonic_now()) {
-      if (const ThreadLives found = session_.discover(); !found.empty())
-        file_.add_notes(write_recording_notes({{}, {}, found}));
+      note_news();
       evidence_.update();
       if (now >= next_progress) {
         next_progress = now + kProgressPeriod;
-        file_.add_checkpoint(drain_.complete_until());
+        spool_.add_checkpoint(drain_.complete_until());
         show(progress_at(now));
       }
-      if (session_.signals().wait(std::min(kRecorderPollPeriod, session_.deadline() - now)).stop)
+      if (spool_.limit() != SpoolWriter::Limit::none ||
+          session_.signals().wait(std::min(kRecorderPollPeriod, session_.deadline() - now)).stop)
         break;
     }
   }
 
-  RecordProgress finish() {
-    session_.instance().stop();
-    const u64 end = monotonic_now();
+  Recorded finish() {
+    const u64 stopped_at = session_.stop();
     Targets& targets = session_.targets();
     targets.discover_now(session_.instance());
     evidence_.look_at_all();
     drain_.finish();
     targets.discover_neighbours();
-    conclude_recording(
-        session_, {session_.started_at(), end, targets.lives(), {}, evidence_.by_pid()}, file_);
-    return progress_at(end);
+    RecordingNotes notes = session_.notes();
+    // The wait for a restart that never came would dilute every rate.
+    const u64 end =
+        std::min({stopped_at, session_.abandoned_at().value_or(kNever), drain_.cut_at()});
+    notes.end = end;
+    notes.host_evidence = evidence_.by_pid();
+    notes.device_maps = session_.device_maps().conclude();
+    const SpoolWriter::Limit limit = spool_.limit();
+    if (limit != SpoolWriter::Limit::none) notes.cut_at = end;
+    TraceDatMetadata metadata = with_the_end(session_.metadata(), session_.instance(), notes);
+    if (const StackSymbols* symbols = session_.stack_symbols())
+      metadata.kallsyms = symbols->kallsyms();
+    file_.finish(metadata);
+    Recorded recorded{progress_at(end), limit};
+    if (recorded.events) *recorded.events -= drain_.events_left_out();
+    return recorded;
   }
 
  private:
+  void note_news() {
+    const std::vector<Warning> news = session_.attend();
+    for (const Warning& warning : news) print_message("warning: " + warning.message);
+    RecordingNotes notes{{}, {}, session_.discover()};
+    if (!news.empty()) notes.outages = session_.outages();
+    notes.device_maps = session_.device_maps().take_new();
+    if (!notes.lives.empty() || !notes.outages.empty() || !notes.device_maps.empty())
+      spool_.add_notes(write_recording_notes(notes));
+  }
+
   RecordProgress progress_at(u64 now) {
     RecordProgress progress{now - session_.started_at(), file_.size()};
+    u64 events = 0;
     for (const u16 cpu : session_.instance().cpus()) {
       const std::string stats = session_.instance().stats(cpu);
       const LossCounters losses = LossCounters::parse(stats);
-      progress.events += labelled_number(stats, "read events").value_or(0);
+      events += labelled_number(stats, "read events").value_or(0);
       progress.lost_events += losses.overwritten + losses.dropped;
     }
+    progress.events = session_.outages().empty() ? std::optional(events) : std::nullopt;
     return progress;
   }
 
   Session& session_;
   RecordingFile& file_;
+  SpoolWriter& spool_;
   Drain drain_;
   Evidence evidence_;
 };
 
 }  // namespace
 
-void conclude_recording(Session& session, const RecordingNotes& notes, RecordingFile& file) {
-  TraceDatMetadata metadata = session.metadata();
-  metadata.notes = write_recording_notes(notes);
-  for (const u16 cpu : session.instance().cpus()) {
-    metadata.cpu_stats.push_back(fmt::format("CPU: {}\n{}", cpu, session.instance().stats(cpu)));
-  }
-  std::map<u32, std::string> comms;  // trace.dat has room only for the last life of each id
-  for (const auto& [key, life] : notes.lives) comms[key.first] = printable(life.comm);
-  for (const auto& [thread, comm] : comms)
-    metadata.cmdlines += fmt::format("{} {}\n", thread, comm);
-  file.add_notes(metadata.notes);
-  if (const StackSymbols* symbols = session.stack_symbols())
-    metadata.kallsyms = symbols->kallsyms();
-  file.convert(metadata);
-}
-
-RecordProgress record(Session& session, const std::string& path,
-                      const std::function<void(const RecordProgress&)>& show) {
-  RecordingFile file(path);
+Recorded record(Session& session, RecordingFile& file,
+                const std::function<void(const RecordProgress&)>& show) {
   Recording recording(session, file);
   try {
     recording.wait_for_the_end(show);
     return recording.finish();
   } catch (const Error& error) {
-    fail("{}. What was captured is safe, and kvmscope report {} reads it", error.what(), path);
+    if (!file.has_name()) throw;
+    fail("{}. What was captured is safe, and kvmscope report {} reads it", error.what(),
+         as_shell_word(file.path()));
   }
-}
-
-File record_nameless(Session& session, const std::function<void(const RecordProgress&)>& show) {
-  RecordingFile file;
-  Recording recording(session, file);
-  recording.wait_for_the_end(show);
-  recording.finish();
-  return file.take_nameless();
 }
 
 }  // namespace kvmscope

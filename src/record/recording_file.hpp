@@ -1,79 +1,45 @@
-// The output file of a recording. trace.dat needs each CPU's data in one piece, but pages arrive
-// from all CPUs in turn. So while recording the file is a spool, which is only appended to and can
-// be read at any moment, even after a crash. At the end its blocks are copied, still compressed,
-// into a trace.dat that takes its place in one rename.
+// The output of an ordinary recording, which grows as the events come.
 //
-//   spool       | metadata | notes | CPU 1 a | CPU 0 a | checkpoint | CPU 1 b | CPU 0 b | notes |
-//   trace.dat   | notes, metadata, CPU table | CPU 0 a | CPU 0 b | CPU 1 a | CPU 1 b |
+//   a named file       a spool under that name, which a trace.dat replaces in one rename
+//   standard output    a spool that stays one, since a pipe cannot be rewritten
+//   no name            a temporary spool that the same process reads
 #pragma once
 
-#include <atomic>
-#include <mutex>
-
-#include "base/file.hpp"
-#include "record/trace_dat_writer.hpp"
-#include "sources/trace_dat/trace_dat_layout.hpp"
+#include "record/destination.hpp"
+#include "record/spool_writer.hpp"
 
 namespace kvmscope {
 
+// "-" as the name of a recording.
+constexpr std::string_view kStandardOutput = "-";
+// Fails if that is a terminal.
+File standard_output_for_recording();
+
 class RecordingFile {
  public:
-  // Fails if the path cannot be written. An earlier file stays in place until publish().
-  explicit RecordingFile(std::string path);
-  // A temporary file that never gets a name.
-  RecordingFile();
+  // Fails if the path cannot be written. An earlier file stays in place until publish(). No path
+  // makes a temporary file that never gets a name, so that not even a kill leaves it behind.
+  explicit RecordingFile(const std::optional<std::string>& path, SpoolWriter::Options options = {});
 
-  void begin(const TraceDatMetadata& metadata);
-  // Gives the spool its name, and keeps an earlier file as NAME.old.
+  SpoolWriter& spool() { return *spool_; }
+  // Gives the spool its name.
   void publish();
+  // Call this when the spool has all its pages. If it fails, the spool remains.
+  void finish(const TraceDatMetadata& metadata);
 
-  // Any thread may add. After a failed write they all fail, so that the spool has no hole.
-  void add_pages(u16 cpu, Bytes pages);
-  void add_notes(std::string_view notes) { add(spool::Entry::notes, 0, as_bytes(notes)); }
-  // Notes that every event before `time` is in the file.
-  void add_checkpoint(u64 time) {
-    add(spool::Entry::checkpoint, 0, ByteWriter().put<u64>(time).bytes());
-  }
-
-  // Replaces the spool with a trace.dat. If this fails, the spool remains.
-  void convert(const TraceDatMetadata& metadata);
-  // The trace.dat that convert() made of a temporary file.
-  File take_nameless() { return std::move(nameless_); }
-  const std::string& path() const { return path_; }
-  u64 size() const { return size_; }
+  // Whether the file can be found under path().
+  bool has_name() const;
+  std::string path() const { return destination_ ? destination_->path() : unnamed_.name(); }
+  u64 size() const { return converted_size_.value_or(spool_->size()); }
+  // The temporary file, after finish().
+  File take_nameless() { return std::move(unnamed_); }
 
  private:
-  // A file beside the output, which is removed unless it has been moved into place.
-  class Draft {
-   public:
-    explicit Draft(const std::string& destination);
-    explicit Draft(File temporary) : file_(std::move(temporary)) {}
-    Draft(const Draft&) = delete;
-    Draft& operator=(const Draft&) = delete;
-    ~Draft();
-    const File& file() const { return file_; }
-    void give_a_name();
-    void move_into_place();
-
-   private:
-    std::string path_;
-    File file_;
-  };
-  struct Block {
-    u64 offset;
-    u32 size;
-  };
-
-  void add(spool::Entry kind, u16 cpu, Bytes content);
-  void write_trace_dat(const TraceDatMetadata& metadata, const File& file) const;
-
-  std::string path_;
-  Draft spool_;
-  File nameless_;
-  std::mutex mutex_;
-  std::string failure_;
-  std::atomic<u64> size_ = 0;
-  std::map<u32, std::vector<Block>> blocks_;  // by CPU
+  std::optional<Destination> destination_;
+  std::optional<Destination::Draft> draft_;
+  File unnamed_;
+  std::optional<SpoolWriter> spool_;
+  std::optional<u64> converted_size_;
 };
 
 }  // namespace kvmscope

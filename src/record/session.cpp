@@ -1,15 +1,17 @@
 #include "record/session.hpp"
 
 #include <sys/resource.h>
-#include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "base/output.hpp"
 #include "base/text.hpp"
-#include "host/capture.hpp"
+#include "decoders/common/interrupt_delivery.hpp"
+#include "host/machine.hpp"
 #include "host/tracefs.hpp"
-#include "sources/trace_dat/recording_notes.hpp"
+#include "record/kept_ring.hpp"
+#include "record/metadata.hpp"
 
 namespace kvmscope {
 namespace {
@@ -20,19 +22,24 @@ std::string find_and_clean_tracefs() {
     print_message(
         fmt::format("removed {} of a dead recorder", count_of(removed, "tracefs instance")));
   }
+  for (const std::string& name : kept_instances(tracefs)) {
+    print_message(fmt::format(
+        "warning: the kernel still holds a flight recording that could not be written, which rmdir "
+        "{}/instances/{} would discard. {}",
+        tracefs, name, how_to_recover(name, name + ".dat")));
+  }
   return tracefs;
 }
 
-std::vector<std::string> events_for(const SessionOptions& options, const std::string& tracefs) {
+Capture capture_for(const SessionOptions& options, const std::string& tracefs) {
   const std::vector<std::string> available = available_events(tracefs);
-  Capture capture = choose_events(options.capture, available);
-  if (!capture.unknown.empty())
-    print_message("warning: skipping what this kernel lacks: " + join(capture.unknown, ", "));
-  std::string needed;
-  if (options.needs_vmm_reasons) needed += ",kvm:kvm_userspace_exit";
-  if (options.stacks == Stacks::required) needed += ",sched:sched_switch";
-  if (!needed.empty()) capture = choose_events(options.capture + needed, available);
-  return std::move(capture.events);
+  const std::vector<std::string> unknown = choose_events(options.capture, available).unknown;
+  if (!unknown.empty())
+    print_message("warning: skipping what this kernel lacks: " + join(unknown, ", "));
+  std::string list = options.capture;
+  if (options.needs_vmm_reasons) list += ",kvm:kvm_userspace_exit";
+  if (options.stacks == Stacks::required) list += ",sched:sched_switch";
+  return choose_events(list, available, redundant_events());
 }
 
 // Each CPU takes a descriptor.
@@ -46,18 +53,27 @@ void raise_descriptor_limit() {
 }  // namespace
 
 Session::Session(const SessionOptions& options)
-    : traces_command_(options.targets.is_empty()),
-      length_(options.length),
+    : length_(options.length),
       tracefs_(find_and_clean_tracefs()),
       targets_(options.targets),
-      events_(events_for(options, tracefs_)),
-      child_(options.command.empty() ? nullptr : std::make_unique<Child>(options.command)),
+      capture_(capture_for(options, tracefs_)),
+      child_(options.command.empty()
+                 ? nullptr
+                 : std::make_unique<Child>(
+                       options.command, options.records_to_stdout ? STDERR_FILENO : STDOUT_FILENO,
+                       options.mark_on, own_instance_folder(tracefs_))),
+      ending_(targets_, child_.get(), options.targets.is_empty()),
       instance_(tracefs_, options.buffers),
-      metadata_(describe()) {
-  if (traces_command_) targets_.add_command(child_->pid());
+      metadata_(describe_tracing(instance_, capture_.events)),
+      host_(host_facts()),
+      device_maps_(options.devices) {
+  if (options.targets.is_empty()) targets_.add_command(child_->pid());
   raise_descriptor_limit();
   targets_.attach(instance_);
-  if (options.stacks != Stacks::none && std::ranges::count(events_, "sched:sched_switch") > 0)
+  if (!targets_.is_whole_host() && std::ranges::any_of(capture_.events, logs_interrupt_delivery))
+    print_message(fmt::format("warning: {}", kUnseenInterrupts));
+  if (options.stacks != Stacks::none &&
+      std::ranges::count(capture_.events, "sched:sched_switch") > 0)
     set_up_stacks(options.stacks == Stacks::required);
 }
 
@@ -65,6 +81,11 @@ void Session::set_up_stacks(bool are_required) {
   if (!in_initial_pid_namespace()) {
     if (!are_required) return;
     fail("inside a PID namespace, stacks cannot be limited to the VMs. Record without --stacks");
+  }
+  if (!triggers_stay_in_instances()) {
+    if (!are_required) return;
+    print_message(
+        "warning: before Linux 5.17, the stacks may go to the host's top-level trace buffer");
   }
   if (targets_.is_whole_host()) targets_.discover_now(instance_);
   auto trigger = std::make_unique<StackTrigger>(instance_, targets_);
@@ -78,52 +99,71 @@ void Session::set_up_stacks(bool are_required) {
 }
 
 ThreadLives Session::discover() {
-  targets_.attach_vhost_workers(instance_);
   ThreadLives found = targets_.discover(instance_);
   if (stack_trigger_) stack_trigger_->follow_new_threads();
+  device_maps_.follow_new(found, targets_.vms());
   return found;
 }
 
 void Session::start() {
-  instance_.enable(events_);
+  device_maps_.follow_new(targets_.lives(), targets_.vms());
+  instance_.filter(capture_.filters);
+  instance_.enable(capture_.events);
+  modules_.emplace(instance_, capture_.events);
   started_at_ = monotonic_now();
   instance_.start();
+  const auto is_time_up = [this] { return ending_.has_timer_ended(); };
+  const auto stop_if_possible = [this] {
+    try {
+      stop();
+    } catch (const Error&) {
+      // The main thread will meet the same error.
+    }
+  };
+  watchdog_.emplace(
+      Watchdog::Duty{deadline(), signals_.stop_descriptor(), is_time_up, stop_if_possible});
   if (child_) child_->release();
 }
 
+u64 Session::stop() {
+  const std::lock_guard lock(mutex_);
+  if (stopped_at_ != kNever) return stopped_at_;
+  was_frozen_ = !instance_.is_on();
+  instance_.pause();
+  stopped_at_ = monotonic_now();
+  instance_.stop();
+  return stopped_at_;
+}
+
+std::vector<Warning> Session::attend() {
+  std::unique_lock lock(mutex_);
+  if (stopped_at_ != kNever) return {};
+  std::vector<Warning> news = modules_->check();
+  lock.unlock();
+  std::ranges::move(targets_.follow_names(instance_), std::back_inserter(news));
+  targets_.attach_vhost_workers(instance_);
+  return news;
+}
+
 bool Session::is_over() {
-  if (monotonic_now() >= deadline()) return true;
-  const bool command_has_ended = child_ && child_->has_ended();
-  if (traces_command_) return command_has_ended && !targets_.have_live_vms(instance_);
-  return command_has_ended || targets_.have_all_ended();
+  if (stopped_at_ != kNever || monotonic_now() >= deadline() || !modules_->failure().empty())
+    return true;
+  return ending_.has_come(instance_);
 }
 
-void Session::report_command_failure() const {
-  if (child_ && !child_->failure().empty()) print_message("warning: " + child_->failure());
+void Session::conclude() {
+  if (!modules_->failure().empty()) throw Error(modules_->failure());
+  ending_.end_command();
 }
 
-TraceDatMetadata Session::describe() const {
-  TraceDatMetadata metadata;
-  metadata.page_size = instance_.layout().size;
-  metadata.cpu_count = instance_.cpus().back() + 1U;
-  metadata.header_page = instance_.read("events/header_page");
-  metadata.header_event = instance_.read("events/header_event");
-  for (const std::string& event : events_) {
-    const auto parts = split(event, ':');
-    metadata.formats[std::string(parts.front())].push_back(
-        instance_.read(fmt::format("events/{}/{}/format", parts.front(), parts.back())));
-  }
-  // These need no enabling: anyone may write to trace_marker, or call trace_printk().
-  for (const char* event : {"print", "raw_data", "bprint", "bputs", "kernel_stack", "user_stack"}) {
-    if (auto text = instance_.try_read(fmt::format("events/ftrace/{}/format", event)))
-      metadata.formats["ftrace"].push_back(std::move(*text));
-  }
-  utsname host{};
-  uname(&host);
-  metadata.uname =
-      fmt::format("{} {} {} {}", host.sysname, host.nodename, host.release, host.machine);
-  metadata.notes = write_recording_notes({});
-  return metadata;
+RecordingNotes Session::notes() const {
+  return {.start = started_at_,
+          .end = std::nullopt,
+          .lives = targets_.lives(),
+          .outages = outages(),
+          .has_chosen_threads = !targets_.is_whole_host(),
+          .host = host_,
+          .wall_clock = host_wall_clock()};
 }
 
 }  // namespace kvmscope

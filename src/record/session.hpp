@@ -3,16 +3,23 @@
 // host is left as it was found, however the program ends.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "base/units.hpp"
+#include "host/capture.hpp"
 #include "host/instance.hpp"
 #include "record/child.hpp"
+#include "record/device_maps.hpp"
+#include "record/ending.hpp"
+#include "record/module_watch.hpp"
 #include "record/signals.hpp"
 #include "record/stack_symbols.hpp"
 #include "record/stack_trigger.hpp"
 #include "record/targets.hpp"
 #include "record/trace_dat_writer.hpp"
+#include "record/watchdog.hpp"
+#include "sources/trace_dat/recording_notes.hpp"
 
 namespace kvmscope {
 
@@ -21,9 +28,12 @@ enum class Stacks : u8 { none, if_possible, required };
 struct SessionOptions {
   TargetChoice targets;
   std::vector<std::string> command;
+  LinePatterns mark_on;
+  bool records_to_stdout = false;
   std::string capture;
   bool needs_vmm_reasons = false;  // whatever `capture` says
   Stacks stacks = Stacks::none;
+  DeviceSources devices;
   BufferSizes buffers;
   u64 length = kNever;
 };
@@ -39,38 +49,59 @@ class Session {
   void start();
   u64 started_at() const { return started_at_; }
   u64 deadline() const { return saturating_add(started_at_, length_); }
+  // Stops tracing, unless that has been done, and returns the time at which it was. Any thread may
+  // call it.
+  u64 stop();
+  // After stop(): whether a trigger had stopped the tracing before.
+  bool was_frozen() const { return was_frozen_; }
+  // Attaches again to a module or a VM that has come back, and returns what the user should hear.
+  // It may be called often, since it paces itself.
+  std::vector<Warning> attend();
+  const std::vector<Outage>& outages() const { return modules_->outages(); }
   // Whether the time is up, or the command or all targets have ended.
   bool is_over();
   // Keeps the kernel's filters up with the VMs' threads, and returns the threads that are new. It
   // may be called often, since it paces itself.
   ThreadLives discover();
-  void report_command_failure() const;
+  // For a session that ends as the user asked, once its results are safe. It ends the command too.
+  void conclude();
+  // What is known so far, with no end.
+  RecordingNotes notes() const;
+  // When the last target was seen to have ended, if no restart came.
+  std::optional<u64> abandoned_at() const { return ending_.abandoned_at(); }
 
   // The host and its event formats.
   const TraceDatMetadata& metadata() const { return metadata_; }
   Instance& instance() { return instance_; }
+  DeviceMaps& device_maps() { return device_maps_; }
   Targets& targets() { return targets_; }
   // Null unless stacks are taken.
   StackSymbols* stack_symbols() { return stack_symbols_.get(); }
   const Signals& signals() const { return signals_; }
 
  private:
-  TraceDatMetadata describe() const;
   void set_up_stacks(bool are_required);
 
-  bool traces_command_;
   u64 length_;
   std::string tracefs_;
   Targets targets_;
-  std::vector<std::string> events_;
+  Capture capture_;
   // Forked before signals and limits change, which it should not inherit.
   std::unique_ptr<Child> child_;
+  Ending ending_;
   Signals signals_;
   Instance instance_;
   TraceDatMetadata metadata_;
+  HostFacts host_;
   std::unique_ptr<StackTrigger> stack_trigger_;
   std::unique_ptr<StackSymbols> stack_symbols_;
+  DeviceMaps device_maps_;
   u64 started_at_ = 0;
+  std::mutex mutex_;  // between stop() and the module's watch
+  std::optional<ModuleWatch> modules_;
+  std::atomic<u64> stopped_at_ = kNever;
+  bool was_frozen_ = false;
+  std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace kvmscope

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <tuple>
 
+#include "base/messages.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {
@@ -30,6 +31,7 @@ Signals::Signals() : others_(block_and_watch({SIGCHLD, SIGUSR1, SIGWINCH})) {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) stopping.push_back(SIGHUP);
   stop_ = block_and_watch(stopping);
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::ignore = std::signal(signal, SIG_IGN);
+  let_messages_block(false);
 }
 
 void Signals::allow_stopping() {
@@ -40,6 +42,7 @@ void Signals::allow_stopping() {
   while (sigtimedwait(&set, nullptr, &no_wait) > 0) {
   }
   pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  let_messages_block(true);
 }
 
 Signals::Requests Signals::wait(u64 nanoseconds, std::span<pollfd> also) const {

@@ -6,6 +6,7 @@
 //   ((prev_pid>=293&&prev_pid<=295)||(prev_pid>=310&&prev_pid<=310))
 #pragma once
 
+#include "host/instance.hpp"
 #include "record/pace.hpp"
 #include "record/targets.hpp"
 

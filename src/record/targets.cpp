@@ -7,14 +7,14 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/machine.hpp"
 #include "host/processes.hpp"
 #include "host/tracefs.hpp"
+#include "host/vcpu_threads.hpp"
 
 namespace kvmscope {
 namespace {
 
-// The pause after a search is this many times as long as the search, which then takes 2% of a CPU.
-constexpr u64 kPauseToSearchRatio = 50;
 constexpr size_t kMostThreads = 200000;
 
 }  // namespace
@@ -30,7 +30,7 @@ Targets::Targets(const TargetChoice& choice)
     }
     print_message("warning: inside a PID namespace, VMs cannot be named");
   }
-  for (const std::string& name : choice.vm_names) add_vm_named(name);
+  for (const u32 pid : named_.emplace(choice.vm_names, choice.restart_wait).pids()) add(pid);
   for (const u32 id : choice.pids) {
     const u32 pid = process_of(id);
     if (pid == 0 || !process_start_time(pid)) fail("there is no process {}", id);
@@ -46,24 +46,18 @@ Targets::Targets(const TargetChoice& choice)
 
 void Targets::add(u32 pid) { start_times_[pid] = process_start_time(pid).value_or(0); }
 
-void Targets::add_vm_named(const std::string& name) {
-  std::vector<std::string> running;
-  std::vector<u32> matches;
-  for (const u32 pid : search_for_vms()) {
-    const std::string guest = guest_name_of(pid);
-    const std::string with_pid = fmt::format("{}:{}", guest.empty() ? comm_of(pid) : guest, pid);
-    running.push_back(with_pid);
-    if (name == with_pid || (name == guest && !guest.empty())) matches.push_back(pid);
+std::vector<Warning> Targets::follow_names(ThreadFilter& filter) {
+  NamedVms::Changes changes = named_->follow();
+  for (const u32 pid : changes.new_pids) add(pid);
+  if (!changes.new_pids.empty()) {
+    std::erase_if(start_times_,
+                  [](auto target) { return process_start_time(target.first) != target.second; });
+    attach(filter);
   }
-  if (running.empty()) fail("there is no VM named '{}': no VM is running", name);
-  if (matches.size() != 1) {
-    fail("{} named '{}'. Give one of: {}", matches.empty() ? "there is no VM" : "several VMs are",
-         name, join(running, ", "));
-  }
-  add(matches[0]);
+  return std::move(changes.news);
 }
 
-void Targets::attach(Instance& instance) {
+void Targets::attach(ThreadFilter& filter) {
   if (whole_host_) return;
   // A thread that is not yet in the filter can start another just after the listing, and the kernel
   // would not add that one. So the listing is repeated until it shows nothing new.
@@ -77,23 +71,23 @@ void Targets::attach(Instance& instance) {
                    [&](u32 thread) { return attached.insert(thread).second; });
     }
     if (fresh.empty()) break;
-    instance.follow(fresh);
+    filter.follow(fresh);
   }
-  attach_vhost_workers(instance);
+  attach_vhost_workers(filter);
 }
 
-void Targets::attach_vhost_workers(Instance& instance) {
+void Targets::attach_vhost_workers(ThreadFilter& filter) {
   if (whole_host_) return;
-  vhost_pace_.run_if_due([&instance] {
+  vhost_pace_.run_if_due([&filter] {
     const std::map<u32, u32> workers = vhost_kernel_threads();
     if (workers.empty()) return;
-    const std::vector<u32> listed = instance.followed();
+    const std::vector<u32> listed = filter.followed();
     const std::set<u32> followed(listed.begin(), listed.end());
     std::vector<u32> fresh;
     for (const auto& [worker, owner] : workers) {
       if (followed.contains(owner) && !followed.contains(worker)) fresh.push_back(worker);
     }
-    if (!fresh.empty()) instance.follow(fresh);
+    if (!fresh.empty()) filter.follow(fresh);
   });
 }
 
@@ -103,8 +97,8 @@ bool Targets::have_all_ended() const {
   });
 }
 
-bool Targets::have_live_vms(const Instance& instance) const {
-  const std::vector<u32> threads = instance.followed();
+bool Targets::have_live_vms(const ThreadFilter& filter) const {
+  const std::vector<u32> threads = filter.followed();
   return std::any_of(threads.begin(), threads.end(), [](u32 thread) { return has_vm(thread); });
 }
 
@@ -148,7 +142,22 @@ bool Targets::note_vm(u32 pid, ThreadLives& found) {
     life.born_by = monotonic_now();
     found[{pid, latest->from}] = life;
   }
+  const size_t found_before = found.size();
   for (const u32 thread : threads_of(pid)) note_thread(thread, pid, found);
+  // A new vCPU has a new thread, and its descriptor follows soon after.
+  Latest& latest = latest_.at(pid);
+  const u64 now = monotonic_now();
+  if (found.size() > found_before || latest.changed_at == 0) latest.changed_at = now;
+  if (latest.asked_at < latest.changed_at + kSecond) {
+    latest.asked_at = now;
+    ThreadLife& life = lives_.at({pid, latest.from});
+    VmFacts facts = vm_facts_of(pid);
+    // A VM that is ending closes its descriptors.
+    if (facts.vcpus >= life.vm_facts.vcpus && !facts.vmm.empty() && facts != life.vm_facts) {
+      life.vm_facts = std::move(facts);
+      found[{pid, latest.from}] = life;
+    }
+  }
   return true;
 }
 
@@ -160,7 +169,35 @@ void Targets::note_vcpus(u32 pid, const std::map<u32, u32>& vcpus, ThreadLives& 
     ThreadLife& life = lives_.at({thread, latest->second.from});
     if (life.pid != pid || life.vcpu) continue;
     life.vcpu = vcpu;
+    running_vcpus_.emplace(thread, latest->second.from);
     found[{thread, latest->second.from}] = life;
+  }
+}
+
+// Where debugfs does not say, each search asks /proc about the threads that are not yet known.
+void Targets::ask_for_vcpus(u32 pid, ThreadLives& found) {
+  std::map<u32, u32> vcpus;
+  for (const u32 thread : threads_of(pid)) {
+    const auto* life = life_at(lives_, thread, kNever);
+    if (life == nullptr || life->second.vcpu) continue;
+    if (const auto vcpu = vcpu_run_by(thread)) vcpus[thread] = *vcpu;
+  }
+  note_vcpus(pid, vcpus, found);
+}
+
+void Targets::note_ended_vcpus() {
+  std::erase_if(running_vcpus_, [this](const std::pair<u32, u64>& key) {
+    if (thread_exists(key.first)) return false;
+    if (const auto life = lives_.find(key); life != lives_.end())
+      life->second.ended_by = monotonic_now();
+    return true;
+  });
+}
+
+void Targets::set_neighbour(u32 pid, bool is_neighbour) {
+  for (const u32 thread : threads_of(pid)) {
+    if (const auto latest = latest_.find(thread); latest != latest_.end())
+      lives_.at({thread, latest->second.from}).is_neighbour = is_neighbour;
   }
 }
 
@@ -188,7 +225,7 @@ std::vector<u32> Targets::likely_vcpu_threads(u32 pid) const {
   std::ranges::copy_if(threads, std::back_inserter(vcpus), [&](u32 thread) {
     const auto* life = life_at(lives_, thread, kNever);
     return life != nullptr && life->second.pid == pid &&
-           (life->second.vcpu || life->second.comm.ends_with("/KVM"));
+           (life->second.vcpu || vcpu_in_thread_name(life->second.comm));
   });
   return vcpus.empty() ? threads : vcpus;
 }
@@ -217,18 +254,19 @@ void Targets::forget_ended_threads() {
   forget([&](u32 /*thread*/, const ThreadLife& life) { return life.born_by < *middle; });
 }
 
-ThreadLives Targets::discover(const Instance& instance) {
-  return monotonic_now() < next_search_ ? ThreadLives{} : discover_now(instance);
+ThreadLives Targets::discover(const ThreadFilter& filter) {
+  ThreadLives found;
+  search_pace_.run_if_due([&] { found = discover_now(filter); });
+  return found;
 }
 
-ThreadLives Targets::discover_now(const Instance& instance) {
+ThreadLives Targets::discover_now(const ThreadFilter& filter) {
   ThreadLives found;
   if (!ids_are_global_) return found;
-  const u64 began = monotonic_now();
   const auto listed = vms_in_debugfs();
   std::set<u32> pids;
   if (!whole_host_) {
-    for (const u32 thread : instance.followed()) {
+    for (const u32 thread : filter.followed()) {
       const u32 pid = process_of(thread);
       note_thread(thread, pid, found);
       pids.insert(pid);
@@ -237,21 +275,26 @@ ThreadLives Targets::discover_now(const Instance& instance) {
     for (const auto& [pid, vcpus] : *listed) pids.insert(pid);
   }
   // debugfs loses sight of a VM whose creating thread has ended.
-  if (whole_host_ && (!listed || next_search_ == 0)) {
+  if (whole_host_ && (!listed || !has_searched_)) {
     for (const u32 pid : search_for_vms()) pids.insert(pid);
   }
   for (const u32 pid : pids) {
-    if (note_vm(pid, found)) traced_vms_.insert(pid);
-    if (listed && listed->contains(pid)) note_vcpus(pid, listed->at(pid), found);
+    if (!note_vm(pid, found)) continue;
+    if (traced_vms_.insert(pid).second) set_neighbour(pid, false);
+    if (listed && listed->contains(pid) && !listed->at(pid).empty()) {
+      note_vcpus(pid, listed->at(pid), found);
+    } else {
+      ask_for_vcpus(pid, found);
+    }
   }
   // An id may have passed to a process that has no VM.
   std::erase_if(traced_vms_, [this](u32 pid) {
     const auto latest = latest_.find(pid);
     return latest == latest_.end() || !latest->second.is_vm;
   });
+  note_ended_vcpus();
   if (lives_.size() > kMostThreads) forget_ended_threads();
-  const u64 now = monotonic_now();
-  next_search_ = now + std::min((now - began) * kPauseToSearchRatio, 5 * kSecond);
+  has_searched_ = true;
   return found;
 }
 
@@ -260,10 +303,14 @@ void Targets::discover_neighbours() {
   ThreadLives found;
   if (const auto listed = vms_in_debugfs()) {
     for (const auto& [pid, vcpus] : *listed) {
-      if (note_vm(pid, found)) note_vcpus(pid, vcpus, found);
+      if (traced_vms_.contains(pid) || !note_vm(pid, found)) continue;
+      note_vcpus(pid, vcpus, found);
+      set_neighbour(pid, true);
     }
   } else {
-    for (const u32 pid : search_for_vms()) note_vm(pid, found);
+    for (const u32 pid : search_for_vms()) {
+      if (!traced_vms_.contains(pid) && note_vm(pid, found)) set_neighbour(pid, true);
+    }
   }
 }
 

@@ -13,8 +13,9 @@
 
 #include <set>
 
-#include "host/instance.hpp"
+#include "host/thread_filter.hpp"
 #include "model/trace_info.hpp"
+#include "record/named_vms.hpp"
 #include "record/pace.hpp"
 
 namespace kvmscope {
@@ -23,6 +24,7 @@ struct TargetChoice {
   std::vector<u32> pids;
   std::vector<std::string> vm_names;
   bool whole_host = false;
+  u64 restart_wait = 15 * kSecond;
 
   bool is_empty() const { return pids.empty() && vm_names.empty() && !whole_host; }
 };
@@ -36,19 +38,22 @@ class Targets {
   // The processes that -p and --vm named.
   const std::vector<u32>& chosen_pids() const { return chosen_pids_; }
   bool is_whole_host() const { return whole_host_; }
-  void attach(Instance& instance);
+  void attach(ThreadFilter& filter);
   // The kernel adds new threads to the filter by itself, but not a vhost worker that is a kernel
   // thread. This does nothing if it is called too soon after the last search for those.
-  void attach_vhost_workers(Instance& instance);
+  void attach_vhost_workers(ThreadFilter& filter);
+  // Attaches to the VMs of --vm that have restarted. Returns what the user should hear.
+  std::vector<Warning> follow_names(ThreadFilter& filter);
   bool have_all_ended() const;
+  bool await_a_restart() const { return named_->is_waiting(); }
   // Whether a VM that a traced process started still runs, as after -daemonize.
-  bool have_live_vms(const Instance& instance) const;
+  bool have_live_vms(const ThreadFilter& filter) const;
 
   // Looks for new threads and VMs, and returns only what is new. It does nothing if it is called
   // too soon after the last search.
-  ThreadLives discover(const Instance& instance);
+  ThreadLives discover(const ThreadFilter& filter);
   // The same without that pause, for when a file is about to be written.
-  ThreadLives discover_now(const Instance& instance);
+  ThreadLives discover_now(const ThreadFilter& filter);
   // Notes the VMs that are not traced, so that a report can name one that took a traced VM's CPU.
   void discover_neighbours();
   // For a thread whose task_newtask was read. It may have ended before any search could see it.
@@ -63,27 +68,34 @@ class Targets {
 
  private:
   void add(u32 pid);
-  void add_vm_named(const std::string& name);
   // The latest life of an id that /proc has shown.
   struct Latest {
     u64 start_time = 0;
     u64 from = 0;
     bool is_vm = false;
+    u64 changed_at = 0;  // when a VM last got a thread
+    u64 asked_at = 0;    // for its facts
   };
   // Returns null if the thread has ended.
   Latest* note_thread(u32 thread, u32 pid, ThreadLives& found);
   bool note_vm(u32 pid, ThreadLives& found);
   void note_vcpus(u32 pid, const std::map<u32, u32>& vcpus, ThreadLives& found);
+  void ask_for_vcpus(u32 pid, ThreadLives& found);
+  void note_ended_vcpus();
+  void set_neighbour(u32 pid, bool is_neighbour);
   void forget_ended_threads();
 
   bool whole_host_;
   bool ids_are_global_;
+  std::optional<NamedVms> named_;
   std::map<u32, u64> start_times_;  // by pid
   std::vector<u32> chosen_pids_;
   ThreadLives lives_;
   std::map<u32, Latest> latest_;
   std::set<u32> traced_vms_;
-  u64 next_search_ = 0;
+  std::set<std::pair<u32, u64>> running_vcpus_;  // keys of `lives_`
+  bool has_searched_ = false;
+  Pace search_pace_{0};
   Pace vhost_pace_{kSecond};
 };
 

@@ -18,6 +18,8 @@ namespace kvmscope {
 
 class KnownGaps final : public RecordStream {
  public:
+  KnownGaps() { has_records = false; }
+
   void add(u64 start, u16 cpu, const Gap& gap) {
     if (gaps_.size() < kMostGaps) return gaps_.push_back({start, cpu, gap});
     // To bound the memory, all further gaps widen the last one. The number of lost events stays

@@ -15,8 +15,6 @@ namespace {
 
 using Node = nlohmann::json;
 
-constexpr int kSchema = 1;
-
 const Node& member(const Node& object, std::string_view name) {
   static const Node null;
   const auto found = object.find(name);
@@ -84,7 +82,7 @@ std::vector<Row> read_rows(const Node& rows, const std::vector<std::string>& by)
 }
 
 Report read_report(const Node& json) {
-  if (count(json, "schema") != kSchema)
+  if (count(json, "schema") != kJsonSchema)
     fail("a newer kvmscope wrote it (schema {}). Upgrade to read it", count(json, "schema"));
   if (const std::string type = text(json.at("type")); type != "report" && type != "interval")
     fail("it is of type {}, and no report", type);
@@ -102,6 +100,8 @@ Report read_report(const Node& json) {
   for (const Node& condition : member(json, "where")) report.where.push_back(text(condition));
   report.rows = read_rows(json.at("rows"), report.by);
   report.total = read_stats(json.at("total"));
+  if (const Node& total = member(json, "total_without_halts"); !total.is_null())
+    report.total_without_halts = read_stats(total);
   for (const Node& warning : member(json, "warnings"))
     report.warnings.push_back({text(warning.at("kind")), text(warning.at("message"))});
   return report;

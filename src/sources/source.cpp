@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "base/progress.hpp"
+#include "base/shell_word.hpp"
 #include "sources/ctf/ctf.hpp"
 #include "sources/known_gaps.hpp"
 #include "sources/perf/perf_data.hpp"
@@ -19,6 +21,7 @@ namespace {
 struct InputFormat {
   std::string_view magic;
   Source (*open)(const SharedFile& file, const SourceOptions& options);
+  unsigned passes;  // through the file
 };
 
 template <Source (*Open)(const SharedFile&)>
@@ -28,17 +31,21 @@ Source without_options(const SharedFile& file, const SourceOptions& /*options*/)
 
 // Whatever has none of these is tried as text.
 constexpr auto kInputFormats = std::to_array<InputFormat>({
-    {trace_dat::kMagic, without_options<open_trace_dat>},
-    {spool::kMagic, without_options<open_spool>},
-    {"PERFILE2", open_perf_data},
-    {"2ELIFREP", open_perf_data},
+    {trace_dat::kMagic, without_options<open_trace_dat>, 1},
+    {spool::kMagic, without_options<open_spool>, 1},
+    {"PERFILE2", open_perf_data, 2},
+    {"2ELIFREP", open_perf_data, 2},
 });
 
-// Outside its window a flight recording lacks some CPUs, so nothing is timed there.
-std::unique_ptr<RecordStream> edges_of(const FlightWindow& window) {
+// The gaps of which only the recorder knew. Outside its window a flight recording lacks some CPUs,
+// and so does a file after it has reached its limit, so nothing is timed there.
+std::unique_ptr<RecordStream> noted_gaps(const TraceInfo& info) {
   auto gaps = std::make_unique<KnownGaps>();
-  gaps->add(0, kUnseenCpu, {window.from, 0, Gap::Cause::possible});
-  if (window.until) gaps->add(*window.until, kUnseenCpu, {kNever, 0, Gap::Cause::possible});
+  if (info.flight) gaps->add(0, kUnseenCpu, {info.flight->from, 0, Gap::Cause::possible});
+  if (const auto until = info.flight ? info.flight->until : info.cut_at)
+    gaps->add(*until, kUnseenCpu, {kNever, 0, Gap::Cause::possible});
+  for (const Outage& outage : info.outages)
+    gaps->add(outage.start, kUnseenCpu, {outage.end, 0, Gap::Cause::detached});
   return gaps;
 }
 
@@ -47,6 +54,7 @@ std::unique_ptr<RecordStream> edges_of(const FlightWindow& window) {
 class Births final : public RecordStream {
  public:
   explicit Births(const TraceInfo& info) {
+    has_records = false;
     for (const auto& [key, life] : info.lives) {
       if (key.second > info.start.value_or(0)) births_.emplace_back(key.second, key.first);
     }
@@ -109,27 +117,43 @@ Source open_source(File file, const SourceOptions& options) {
   Source source = named(plain->name(), [&] {
     for (const InputFormat& format : kInputFormats) {
       // A file that ends inside a magic number goes to that format, which says that it is cut off.
-      if (start.starts_with(format.magic) || format.magic.starts_with(start))
-        return format.open(plain, options);
+      if (!start.starts_with(format.magic) && !format.magic.starts_with(start)) continue;
+      expect_to_read(plain->size() * format.passes);
+      return format.open(plain, options);
     }
+    expect_to_read(plain->size() * 2);
     return open_text_trace(plain, options);
   });
-  if (const auto& flight = source.info.flight) {
-    source.streams.push_back(edges_of(*flight));
-    if (flight->until && flight->was_overwritten.value_or(true))
-      source.info.warnings.push_back(overwritten_snapshot(source.info));
+  TraceInfo& info = source.info;
+  if (info.flight || info.cut_at || !info.outages.empty())
+    source.streams.push_back(noted_gaps(info));
+  if (info.flight && info.flight->until && info.flight->was_overwritten.value_or(true))
+    info.warnings.push_back(overwritten_snapshot(info));
+  if (info.cut_at) {
+    info.warnings.push_back({"stopped_early",
+                             "the recording stopped early, at --max-size or "
+                             "because its disk was nearly full"});
   }
-  if (!source.info.lives.empty()) source.streams.push_back(std::make_unique<Births>(source.info));
-  source.info.warnings.insert(source.info.warnings.begin(), warnings.begin(), warnings.end());
+  if (!info.lives.empty()) source.streams.push_back(std::make_unique<Births>(info));
+  info.warnings.insert(info.warnings.begin(), warnings.begin(), warnings.end());
   return source;
 }
 
 Source open_source(const std::string& path, const SourceOptions& options) {
   struct stat status {};
-  if (path != "-" && stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
-    return named(path, [&] { return open_ctf(path, options.translate_lttng); });
-  }
-  return open_source(File::open_to_read(path), options);
+  const bool is_folder = path != "-" && stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  const auto open_folder = [&] {
+    if (stat((path + "/data.0").c_str(), &status) == 0)
+      fail(
+          "it is the folder of a perf record --threads. Record without --threads, or use: perf "
+          "script --ns -i {} | kvmscope report -",
+          as_shell_word(path));
+    return open_ctf(path, options.translate_lttng);
+  };
+  Source source =
+      is_folder ? named(path, open_folder) : open_source(File::open_to_read(path), options);
+  source.info.path = path;
+  return source;
 }
 
 }  // namespace kvmscope

@@ -38,9 +38,18 @@ class RecordStream {
   // Delivers about `budget` bytes of records, and returns the horizon. That is kNever at the end.
   virtual u64 read(RecordSink& sink, size_t budget) = 0;
 
+  struct Resumed {
+    std::unique_ptr<RecordStream> stream;  // null if this one cannot skip
+    u64 skipped = 0;                       // about as many bytes of records
+  };
+  // Another stream with the same records from `time` on, and some earlier ones. Call this before
+  // the first read().
+  virtual Resumed resumed_at(u64 /*time*/) { return {}; }
+
   // Which of the file's tracefs instances the records come from.
   u8 instance = 0;
-  bool is_live = false;  // reading again at once would find nothing
+  bool has_records = true;  // and not only what the recorder noted
+  bool is_live = false;     // reading again at once would find nothing
 };
 
 struct Source {

@@ -7,39 +7,17 @@
 #include "base/units.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/common/text_layout.hpp"
+#include "tui/side_pages.hpp"
 
 namespace kvmscope {
 namespace {
 
 using Style = ScreenLine::Style;
 
-constexpr std::string_view kFooter =
-    "Enter drill  Left back  w why  s sort  g group  p pause  ? help  q quit";
-constexpr auto kHelp = std::to_array<std::string_view>({
-    "Up, Down, j, k     move; also PgUp, PgDn, Home and End",
-    "Enter, Right       drill down: from a VM to its reasons to their details",
-    "Left, Esc          go back",
-    "w                  why: where the selected VM's time went, and its verdict",
-    "s, S               sort by the next or the previous column",
-    "g                  group by VM, by reason or by vCPU",
-    "p, Space           pause the display; findings and losses are still collected",
-    "c                  clear the findings",
-    "q                  quit",
-    "",
-    "RATE/s             exits per second",
-    "TIME%              share of the time in these exits, without halted time",
-    "P50, P99           percentiles of the time from exit to entry",
-    "KERN, USER         percent of that time in KVM, and in the VMM",
-    "HALT, RUNQ         percent halted, and waiting for a host CPU",
-    "GUEST, STEAL, IDLE percent of a VM's vCPU time running, waiting for a host CPU, and halted",
-    "HISTORY            the rate in the latest intervals, against its own peak",
-    "",
-    "Press any key to go back.",
-});
-
 template <u64 TimeStats::*Member>
 std::string duration(const Stats& stats, const Stats& /*total*/) {
-  return stats.time ? format_duration((*stats.time).*Member) : "-";
+  const bool has_only_halts = stats.time && stats.time->max == 0 && stats.time->total > 0;
+  return stats.time && !has_only_halts ? format_duration((*stats.time).*Member) : "-";
 }
 
 template <Phase Which>
@@ -93,30 +71,17 @@ std::string sparkline(const std::vector<double>& rates, size_t width, bool has_u
   return text;
 }
 
-std::string describe(const View::Step& step) {
-  std::vector<std::string> words;
-  for (const auto& [key, value] : step) {
-    if (value.empty() && step.size() > 1) continue;
-    words.push_back(key == "vcpu"                        ? "vCPU " + value
-                    : key == "thread" && step.size() > 1 ? "(" + value + ")"
-                    : value.empty()                      ? "-"
-                                                         : value);
-  }
-  return join(words, " ");
+// The mark of a collapsed line stays, even where its name is cut.
+std::string table_label(const TreeLine& line, size_t width) {
+  const std::string mark = line.is_collapsed ? " [+]" : "";
+  return shorten((line.is_child ? "  " : "") + label_of_line(line),
+                 width - std::min(width, mark.size())) +
+         mark;
 }
 
-std::string label_of(const View::Line& line) {
-  if (line.row.other) return "(groups over --max-groups are missing)";
-  const View::Step& step = line.path.back();
-  const bool is_named =
-      step.size() == 1 && step[0].first != "reason" && !line.row.key[0].name.empty();
-  return printable((line.is_child ? "  " : "") + describe(step) +
-                   (is_named ? " " + line.row.key[0].name : ""));
-}
-
-class Table {
+class RowGrid {
  public:
-  Table(const View& view, const ScreenSize& size) : view_(view), size_(size) {
+  RowGrid(const View& view, const ScreenSize& size) : view_(view), size_(size) {
     size_t room = size.width;
     for (const Column& column : kColumns) {
       if (size.width < column.needs && column.sort != view.sort()) continue;
@@ -125,7 +90,13 @@ class Table {
     }
     shows_vm_time_ = size.width >= kWidthForVmTime;
     if (shows_vm_time_) room -= kVmTimeHeading.size();
-    label_width_ = std::min(room, std::clamp<size_t>(room * 3 / 5, 21, 48));
+    // The history gives way to the names.
+    label_width_ = std::clamp<size_t>(room * 3 / 5, 21, 48);
+    for (const TreeLine& line : view.lines()) {
+      if (!line.row.other)
+        label_width_ = std::max(label_width_, display_width(table_label(line, room)));
+    }
+    label_width_ = std::min(room, label_width_);
     history_width_ = room > label_width_ + 4 ? std::min<size_t>(room - label_width_ - 1, 60) : 0;
   }
 
@@ -141,9 +112,9 @@ class Table {
   }
 
   ScreenLine row(size_t index) const {
-    const View::Line& line = view_.lines()[index];
-    if (line.row.other) return {label_of(line)};
-    std::string text = pad_right(shorten(label_of(line), label_width_), label_width_);
+    const TreeLine& line = view_.lines()[index];
+    if (line.row.other) return {label_of_line(line)};
+    std::string text = pad_right(table_label(line, label_width_), label_width_);
     for (const Column* column : columns_)
       text += fmt::format("{:>{}}", column->cell(line.row.stats, view_.total()), column->width);
     if (shows_vm_time_) text += vm_time_of(line);
@@ -160,9 +131,9 @@ class Table {
   static constexpr size_t kWidthForVmTime = 100;
 
   // Only the line of a whole VM has these.
-  std::string vm_time_of(const View::Line& line) const {
+  std::string vm_time_of(const TreeLine& line) const {
     const Report& report = *view_.report();
-    const View::Step& step = line.path.back();
+    const DrillStep& step = line.path.back();
     const bool is_vm = line.path.size() == 1 && step.size() == 1 && step[0].first == "vm";
     const auto account = std::ranges::find(report.accounts, step[0].second, &VmAccount::vm);
     std::string text;
@@ -183,35 +154,43 @@ class Table {
   bool shows_vm_time_ = false;
 };
 
-std::string time_of_day(u64 time) { return format_date(time).substr(11, 8) + "Z"; }
+// Where the user is, and then as much else as fits.
+std::string status_of(const View& view, size_t first, size_t end, size_t width) {
+  std::vector<std::string> path{"all"};
+  for (const DrillStep& step : view.path()) path.push_back(describe_step(step));
+  const std::vector<std::string>& where = view.report()->where;
+  std::string text = (view.is_paused() ? "PAUSED  " : "") + join(path, " > ");
+  if (!view.filter().empty()) text += fmt::format(", filter '{}'", view.filter());
+  if (!where.empty()) text += ", where " + join(where, " and ");
+  text += ", sorted by " + view.sort();
+  if (end - first < view.lines().size())
+    text += fmt::format(", lines {}-{} of {}", first + 1, end, view.lines().size());
+  const std::string with_note = text + "; sums omit halts' latency";
+  const bool has_sums = std::ranges::any_of(
+      view.lines(), [](const TreeLine& line) { return line.row.leaves_out_halts; });
+  return has_sums && display_width(printable(with_note)) <= width ? with_note : text;
+}
 
 std::vector<ScreenLine> overview(const View& view) {
   const Report& report = *view.report();
   const Losses& losses = view.losses();
-  std::vector<std::string> path{"all"};
-  for (const View::Step& step : view.path()) path.push_back(describe(step));
-  std::string where =
-      join(path, " > ") + (report.where.empty() ? "" : ", where " + join(report.where, " and "));
-  return {
-      {fmt::format("kvmscope top  {}  {}  {} exits/s  {}{}", time_of_day(report.live->time),
-                   count_of(report.live->running_vms.size(), "VM"), rate(report.total, {}),
-                   losses.gaps == 0 ? "none lost" : count_of(losses.lost_events, "event") + " LOST",
-                   "  " + report.live->host),
-       losses.gaps == 0 ? Style::strong : Style::alert},
-      {"vCPU time: " + (report.vcpu_time ? describe_vcpu_time(*report.vcpu_time) : "-")},
-      {fmt::format("{}{}, sorted by {}", view.is_paused() ? "PAUSED  " : "", where, view.sort()),
-       view.is_paused() ? Style::alert : Style::plain}};
+  const std::string lost = losses.gaps == 0 ? "none lost"
+                           : losses.lost_events == 0
+                               ? "LOSS in " + count_of(losses.gaps, "gap")
+                               : count_of(losses.lost_events, "event") + " LOST";
+  return {{fmt::format("kvmscope top  {}  {}  {} exits/s  {}{}", clock_reading(report.live->time),
+                       count_of(report.live->running_vms.size(), "VM"), rate(report.total, {}),
+                       lost, "  " + report.live->host),
+           losses.gaps == 0 ? Style::strong : Style::alert},
+          {"vCPU time: " + (report.vcpu_time ? describe_vcpu_time(*report.vcpu_time) : "-")}};
 }
 
-std::vector<ScreenLine> alerts(const View& view, const ScreenSize& size) {
-  const Report& report = *view.report();
+std::vector<ScreenLine> alert_lines(const View& view, const ScreenSize& size) {
   std::vector<std::string> texts;
-  for (const Warning& warning : report.warnings) texts.push_back(warning.message);
-  for (const View::Alert& alert : view.alerts())
-    texts.push_back(
-        (alert.last_seen == report.live->time ? "" : time_of_day(alert.last_seen) + " ") +
-        alert.text);
-  for (const OpenExit& open : report.open_exits) texts.push_back(describe_open_exit(open));
+  for (const Alert& alert : view.alerts()) {
+    const bool is_current = alert.last_seen == view.report()->live->time;
+    texts.push_back((is_current ? "" : clock_reading(alert.last_seen) + " ") + alert.text);
+  }
   const size_t room = size.height / 4;
   std::vector<ScreenLine> lines;
   for (const std::string& text : texts) {
@@ -220,50 +199,54 @@ std::vector<ScreenLine> alerts(const View& view, const ScreenSize& size) {
   }
   if (lines.size() <= room) return lines;
   lines.clear();
-  for (size_t i = 0; i < std::min(room, texts.size()); ++i) {
-    const bool is_cut = i + 1 == room && texts.size() > room;
-    lines.push_back(
-        {is_cut ? fmt::format("! and {} more", texts.size() - i) : "! " + texts[i], Style::alert});
-  }
+  if (room == 0) return lines;
+  for (size_t i = 0; i < std::min(room - 1, texts.size()); ++i)
+    lines.push_back({"! " + texts[i], Style::alert});
+  const size_t left = texts.size() - lines.size();
+  lines.push_back(
+      {fmt::format("! {}f shows each in full", left > 0 ? fmt::format("and {} more; ", left) : ""),
+       Style::alert});
   return lines;
 }
 
-std::vector<ScreenLine> account_page(const Report& report, const std::string& vm,
-                                     const ScreenSize& size) {
-  std::vector<ScreenLine> lines{
-      {"kvmscope top: where the time went in the latest interval", Style::heading}};
-  const auto account = std::ranges::find(report.accounts, vm, &VmAccount::vm);
-  if (account == report.accounts.end()) {
-    lines.push_back({vm.empty() ? "Select a line that belongs to one VM."
-                                : "No vCPU of " + vm + " has been seen."});
-  } else {
-    lines.push_back({describe_vm_time(*account, report.shows_steal)});
-    lines.emplace_back();
-    for (std::string& line : account_lines(*account, size.width))
-      lines.push_back({std::move(line)});
+// A narrow screen loses the hints at the end, but never the way to the help or out.
+std::string footer_of(const View& view, size_t width) {
+  if (view.is_typing()) return fmt::format("/{}_  Enter keep  Esc drop", view.filter());
+  constexpr std::string_view kLast = "? help  q quit";
+  const char* const first_hint = !view.path().empty()     ? "Left back"
+                                 : !view.filter().empty() ? "Esc unfilter"
+                                                          : "Enter drill";
+  std::string text;
+  for (const std::string_view hint : {first_hint, "+ - * fold", "/ filter", "f findings", "w why",
+                                      "s sort", "g group", "p pause"}) {
+    if (text.size() + hint.size() + 2 + kLast.size() > width) break;
+    text += fmt::format("{}  ", hint);
   }
-  lines.resize(std::max<size_t>(size.height, 1) - 1);
-  lines.push_back({"w or Left back  p pause  q quit", Style::heading});
-  return lines;
+  return text.append(kLast);
+}
+
+std::string_view why_no_lines(const View& view) {
+  if (view.report()->live->running_vms.empty()) return "No VM is running.";
+  return view.filter().empty() ? "No exits here in this interval."
+                               : "No line here matches the filter.";
 }
 
 std::vector<ScreenLine> main_page(const View& view, const ScreenSize& size) {
   std::vector<ScreenLine> lines = overview(view);
-  const Table table(view, size);
-  lines.push_back(table.heading());
-  const std::vector<ScreenLine> bottom = alerts(view, size);
-  const size_t top = lines.size();
+  const std::vector<ScreenLine> bottom = alert_lines(view, size);
+  const size_t top = lines.size() + 2;
   const size_t room = std::max(size.height, top + bottom.size() + 2) - top - bottom.size() - 1;
   const size_t first = view.cursor() / room * room;
-  for (size_t i = first; i < std::min(first + room, view.lines().size()); ++i)
-    lines.push_back(table.row(i));
-  if (view.lines().empty())
-    lines.push_back({view.report()->live->running_vms.empty() ? "No VM is running."
-                                                              : "No exits here in this interval."});
+  const size_t end = std::min(first + room, view.lines().size());
+  lines.push_back(
+      {status_of(view, first, end, size.width), view.is_paused() ? Style::alert : Style::plain});
+  const RowGrid table(view, size);
+  lines.push_back(table.heading());
+  for (size_t i = first; i < end; ++i) lines.push_back(table.row(i));
+  if (view.lines().empty()) lines.push_back({std::string(why_no_lines(view))});
   lines.resize(top + room);
   lines.insert(lines.end(), bottom.begin(), bottom.end());
-  lines.push_back({std::string(kFooter) + (first + room < view.lines().size() ? "  more" : ""),
-                   Style::heading});
+  lines.push_back({footer_of(view, size.width), Style::heading});
   return lines;
 }
 
@@ -272,8 +255,9 @@ std::vector<ScreenLine> main_page(const View& view, const ScreenSize& size) {
 std::vector<ScreenLine> render(const View& view, const ScreenSize& size) {
   std::vector<ScreenLine> lines;
   if (view.shows_help()) {
-    lines.push_back({"kvmscope top: keys and columns", Style::heading});
-    for (const std::string_view line : kHelp) lines.push_back({std::string(line)});
+    lines = help_page();
+  } else if (const auto first = view.shown_alert()) {
+    lines = alerts_page(view.alerts(), *first, size);
   } else if (view.report() && view.shown_vm()) {
     lines = account_page(*view.report(), *view.shown_vm(), size);
   } else if (view.report()) {

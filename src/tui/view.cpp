@@ -1,34 +1,26 @@
 #include "tui/view.hpp"
 
 #include <algorithm>
-#include <array>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace kvmscope {
 namespace {
 
 constexpr size_t kHistoryLength = 60;
-constexpr size_t kMostLines = 1000;
-constexpr size_t kMostAlerts = 50;
-constexpr size_t kPage = 10;
-constexpr std::array<std::string_view, 10> kSorts{"count", "time",   "mean", "p50",      "p99",
-                                                  "max",   "kernel", "user", "runqueue", "key"};
+constexpr size_t kMostHiddenHistories = 5000;
 
-// Children fill the screen when there are few parents, and leave it to them when there are many.
-size_t children_each(size_t parents) {
-  return parents == 1 ? kMostLines : parents > 32 ? 0 : std::max<size_t>(16 / parents, 2);
+TreeLine line_under(DrillPath path, const std::vector<std::string>& keys, Row row) {
+  DrillStep& step = path.emplace_back();
+  for (size_t i = 0; i < keys.size(); ++i) step.emplace_back(keys[i], row.key[i].value);
+  return {std::move(path), std::move(row)};
 }
 
-std::string subject_of(const Finding& finding) {
-  std::string subject = finding.kind;
-  for (const auto& [name, value] : finding.evidence) {
-    if (name != "vm" && name != "thread" && name != "rip" && name != "pattern") continue;
-    if (const auto* text = std::get_if<std::string>(&value)) subject += " " + *text;
-    if (const auto* number = std::get_if<u64>(&value)) subject += fmt::format(" {}", *number);
-  }
-  return subject;
+BreakdownQuery query_under(const DrillPath& path, std::vector<std::string> keys, std::string sort) {
+  BreakdownQuery query{{}, std::move(keys), std::move(sort)};
+  for (const DrillStep& step : path)
+    query.where.insert(query.where.end(), step.begin(), step.end());
+  return query;
 }
 
 }  // namespace
@@ -54,110 +46,126 @@ std::vector<std::vector<std::string>> View::levels_shown() const {
   return {levels.begin(), levels.begin() + (levels.size() > 1 ? 2 : 1)};
 }
 
-std::vector<View::Line> View::level_under(const std::vector<Step>& path) const {
-  std::vector<Line> lines;
-  if (!breakdown_ || path.size() == groupings_[0].size()) return lines;
-  BreakdownQuery query{{}, groupings_[0][path.size()], sort_};
-  for (const Step& step : path) query.where.insert(query.where.end(), step.begin(), step.end());
-  std::vector<Row> rows = breakdown_(query);
-  if (path.empty() && query.by == std::vector<std::string>{"vm"}) {
+std::vector<Branch> View::parents_under(const DrillPath& path) const {
+  std::vector<Branch> branches;
+  if (!breakdown_ || path.size() == groupings_[0].size()) return branches;
+  const std::vector<std::string>& keys = groupings_[0][path.size()];
+  std::vector<Row> rows = breakdown_(query_under(path, keys, sort_));
+  if (path.empty() && keys == std::vector<std::string>{"vm"}) {
     for (const std::string& vm : report_->live->running_vms) {
       const auto is_it = [&](const Row& row) { return row.key[0].value == vm; };
       if (std::none_of(rows.begin(), rows.end(), is_it)) rows.push_back({{{vm}}, {}});
     }
   }
-  for (Row& row : rows) {
-    Step step;
-    for (size_t i = 0; i < query.by.size(); ++i) step.emplace_back(query.by[i], row.key[i].value);
-    lines.push_back({path, std::move(row)});
-    lines.back().path.push_back(std::move(step));
-  }
-  return lines;
+  branches.reserve(rows.size());
+  for (Row& row : rows) branches.push_back({line_under(path, keys, std::move(row))});
+  return branches;
 }
 
-std::vector<View::Line> View::lines_under(const std::vector<Step>& path) const {
-  std::vector<Line> parents = level_under(path);
-  parents.resize(std::min(parents.size(), kMostLines));
-  std::vector<Line> lines;
-  for (const Line& parent : parents) {
-    lines.push_back(parent);
-    const size_t room = parent.row.other ? 0 : children_each(parents.size());
-    if (room == 0) continue;
-    std::vector<Line> children = level_under(parent.path);
-    if (children.size() == 1 && children[0].row.key[0].value.empty()) continue;  // it has no detail
-    children.resize(std::min(children.size(), room));
-    for (Line& child : children) {
-      child.is_child = true;
-      lines.push_back(std::move(child));
+// One query gives the children of all parents, so that the work does not grow with their number
+// squared.
+std::vector<Branch> View::branches_under(const DrillPath& path) const {
+  std::vector<Branch> branches = parents_under(path);
+  if (branches.empty() || path.size() + 1 == groupings_[0].size()) return branches;
+  const std::vector<std::string>& parent_keys = groupings_[0][path.size()];
+  const std::vector<std::string>& child_keys = groupings_[0][path.size() + 1];
+  std::vector<std::string> keys = parent_keys;
+  keys.insert(keys.end(), child_keys.begin(), child_keys.end());
+  std::map<DrillStep, Branch*> by_step;
+  for (Branch& branch : branches) {
+    if (!branch.parent.row.other) by_step[branch.parent.path.back()] = &branch;
+  }
+  for (Row& row : breakdown_(query_under(path, keys, sort_))) {
+    if (row.other) {
+      if (branches.size() == by_step.size()) {
+        // This may move the branches, but it is the last row.
+        branches.push_back({line_under(path, parent_keys, std::move(row))});
+      }
+      break;
     }
+    const auto found = by_step.find(line_under({}, parent_keys, {row.key, {}}).path[0]);
+    if (found == by_step.end()) continue;
+    Branch& branch = *found->second;
+    row.key.erase(row.key.begin(), row.key.end() - std::ssize(child_keys));
+    branch.children.push_back(line_under(branch.parent.path, child_keys, std::move(row)));
+    branch.children.back().is_child = true;
   }
-  return lines;
+  for (Branch& branch : branches) {
+    const bool has_no_detail =
+        branch.children.size() == 1 && branch.children[0].row.key[0].value.empty();
+    if (has_no_detail) branch.children.clear();
+  }
+  return branches;
 }
 
-std::vector<View::Step> View::selection() const {
-  return cursor_ < lines_.size() ? lines_[cursor_].path : std::vector<Step>();
+DrillPath View::selection() const {
+  return cursor_ < lines_.size() ? lines_[cursor_].path : DrillPath();
 }
 
-void View::rebuild(const std::vector<Step>& selected) {
-  lines_ = lines_under(path_);
-  remember(lines_);
-  const auto found = std::find_if(lines_.begin(), lines_.end(),
-                                  [&](const Line& line) { return line.path == selected; });
+void View::rebuild(const DrillPath& selected) {
+  branches_ = branches_under(path_);
+  remember(branches_);
+  total_ = {};
+  total_.time.emplace();
+  for (const Branch& branch : branches_) total_.time->total += branch.parent.row.stats.busy();
+  refold(selected);
+}
+
+void View::refold(const DrillPath& selected) {
+  lines_ = tree_.lines_of(branches_);
+  for (const TreeLine& line : lines_) remember(line);
+  const auto found = std::ranges::find(lines_, selected, &TreeLine::path);
   cursor_ = found != lines_.end() ? static_cast<size_t>(found - lines_.begin())
             : selected.empty()    ? 0
                                   : std::min(cursor_, std::max<size_t>(lines_.size(), 1) - 1);
-  total_ = {};
-  total_.time.emplace();
-  for (const Line& line : lines_) {
-    if (!line.is_child) total_.time->total += line.row.stats.busy();
+}
+
+void View::remember(const TreeLine& line) {
+  History& history = histories_[line.path];
+  if (history.last_interval == intervals_) return;
+  if (!history.rates.empty())
+    history.rates.resize(history.rates.size() + (intervals_ - history.last_interval - 1));
+  history.rates.push_back(line.row.stats.per_second.value_or(0));
+  while (history.rates.size() > kHistoryLength) history.rates.pop_front();
+  history.last_interval = intervals_;
+}
+
+// A line that was hidden for a while should not look as if it had no exits then.
+void View::remember(const std::vector<Branch>& branches) {
+  size_t count = 0;
+  for (const Branch& branch : branches) {
+    if (++count > LineTree::kMostLines) break;
+    remember(branch.parent);
+  }
+  for (const Branch& branch : branches) {
+    for (const TreeLine& child : branch.children) {
+      if (++count > kMostHiddenHistories) return;
+      remember(child);
+    }
   }
 }
 
-void View::remember(const std::vector<Line>& lines) {
-  for (const Line& line : lines) {
-    History& history = histories_[line.path];
-    if (history.last_interval == intervals_) continue;
-    if (!history.rates.empty())
-      history.rates.resize(history.rates.size() + (intervals_ - history.last_interval - 1));
-    history.rates.push_back(line.row.stats.per_second.value_or(0));
-    while (history.rates.size() > kHistoryLength) history.rates.pop_front();
-    history.last_interval = intervals_;
-  }
-}
-
-std::vector<double> View::history_of(const Line& line) const {
+std::vector<double> View::history_of(const TreeLine& line) const {
   const auto found = histories_.find(line.path);
   if (found == histories_.end()) return {};
   return {found->second.rates.begin(), found->second.rates.end()};
 }
 
-void View::remember(const std::vector<Finding>& findings, u64 time) {
-  for (const Finding& finding : findings) {
-    const bool is_note = finding.severity == Severity::note;
-    alerts_[subject_of(finding)] = {(is_note ? "note: " : "") + finding.message, time};
-  }
-  while (alerts_.size() > kMostAlerts) {
-    alerts_.erase(
-        std::min_element(alerts_.begin(), alerts_.end(), [](const auto& left, const auto& right) {
-          return left.second.last_seen < right.second.last_seen;
-        }));
-  }
+std::vector<Alert> View::alerts() const {
+  return report_ ? alerts_.list(*report_) : std::vector<Alert>();
 }
 
-std::vector<View::Alert> View::alerts() const {
-  std::vector<Alert> list;
-  for (const std::string_view kind : kFindingKinds) {
-    for (const auto& [subject, alert] : alerts_) {
-      if (subject.starts_with(kind)) list.push_back(alert);
-    }
-  }
-  return list;
+std::optional<size_t> View::shown_alert() const {
+  if (!shown_subject_) return std::nullopt;
+  const std::vector<Alert> all = alerts();
+  const auto found = std::ranges::find(all, *shown_subject_, &Alert::subject);
+  return found != all.end() ? static_cast<size_t>(found - all.begin()) : 0;
 }
 
 void View::show(Report report, Breakdown breakdown) {
   losses_.lost_events += report.trace.losses.lost_events;
   losses_.gaps += report.trace.losses.gaps;
-  remember(report.findings, report.live->time);
+  alerts_.remember(report.findings, report.live->time);
   if (is_paused_) return;
   report_ = std::move(report);
   breakdown_ = std::move(breakdown);
@@ -165,81 +173,9 @@ void View::show(Report report, Breakdown breakdown) {
   std::erase_if(histories_, [this](const auto& entry) {
     return entry.second.last_interval + kHistoryLength < intervals_;
   });
-  if (!path_.empty()) remember(lines_under({}));
+  if (!path_.empty()) remember(branches_under({}));
   // The cursor follows its row once it has been moved.
-  rebuild(cursor_ == 0 ? std::vector<Step>() : selection());
-}
-
-void View::move_cursor(Keystroke key) {
-  const size_t last = std::max<size_t>(lines_.size(), 1) - 1;
-  if (key == Keystroke::up || key == Keystroke::page_up)
-    cursor_ -= std::min(cursor_, key == Keystroke::up ? 1 : kPage);
-  if (key == Keystroke::down || key == Keystroke::page_down)
-    cursor_ = std::min(last, cursor_ + (key == Keystroke::down ? 1 : kPage));
-  if (key == Keystroke::first) cursor_ = 0;
-  if (key == Keystroke::last) cursor_ = last;
-}
-
-// Empty if the line is about several VMs.
-std::string View::vm_in(const std::vector<Step>& path) const {
-  for (const Step& step : path) {
-    for (const auto& [key, value] : step) {
-      if (key == "vm") return value;
-    }
-  }
-  return report_ && report_->accounts.size() == 1 ? report_->accounts[0].vm : "";
-}
-
-void View::press(Keystroke key) {
-  if (std::exchange(shows_help_, false)) return;
-  if (shown_vm_ && (key == Keystroke::account || key == Keystroke::back)) return shown_vm_.reset();
-  const std::vector<Step> selected = selection();
-  switch (key) {
-    case Keystroke::account:
-      shown_vm_ = vm_in(selected);
-      break;
-    case Keystroke::drill:
-      if (selected.empty() || lines_[cursor_].row.other) break;
-      // The last level has nothing under it, so it is shown among its siblings.
-      path_.assign(selected.begin(),
-                   selected.end() - (selected.size() == groupings_[0].size() ? 1 : 0));
-      rebuild(path_.size() == selected.size() ? std::vector<Step>() : selected);
-      break;
-    case Keystroke::back:
-      if (const std::vector<Step> left = path_; !left.empty()) {
-        path_.pop_back();
-        rebuild(left);
-      }
-      break;
-    case Keystroke::next_sort:
-    case Keystroke::previous_sort: {
-      const auto index =
-          static_cast<size_t>(std::find(kSorts.begin(), kSorts.end(), sort_) - kSorts.begin());
-      sort_ =
-          kSorts[(index + (key == Keystroke::next_sort ? 1 : kSorts.size() - 1)) % kSorts.size()];
-      rebuild({});
-      break;
-    }
-    case Keystroke::grouping:
-      std::rotate(groupings_.begin(), groupings_.begin() + 1, groupings_.end());
-      path_.clear();
-      rebuild({});
-      break;
-    case Keystroke::pause:
-      is_paused_ = !is_paused_;
-      break;
-    case Keystroke::help:
-      shows_help_ = true;
-      break;
-    case Keystroke::clear:
-      alerts_.clear();
-      break;
-    case Keystroke::quit:
-      has_quit_ = true;
-      break;
-    default:
-      move_cursor(key);
-  }
+  rebuild(cursor_ == 0 ? DrillPath() : selection());
 }
 
 }  // namespace kvmscope

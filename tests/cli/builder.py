@@ -145,6 +145,12 @@ class Trace:
     def switch(self, away, to, state=0):
         return self.event("sched_switch", prev_pid=away, next_pid=to, prev_state=state)
 
+    def mark(self, text):
+        """What a write to trace_marker logs: ftrace's event 5, an address and the line."""
+        record = self.pack("HHI", 5, 0, self.thread) + bytes(self.long_size) + text.encode() + b"\n\0"
+        self.records[self.instance, self.cpu].append((self.time, record + bytes(-len(record) % 4)))
+        return self
+
     def lose(self, count=None):
         """Starts a new page, flagged as following lost events."""
         self.records[self.instance, self.cpu].append((None, count))

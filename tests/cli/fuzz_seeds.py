@@ -60,6 +60,8 @@ def event_formats():
 def guest_files():
     yield (TRACES / "qemu-firmware.mtree.txt").read_bytes()[:3000]
     yield b"ffffffff81000000 T _text\nffffffffc0001000 t notify\t[virtio]\n  03f8-03ff : serial\n"
+    yield (b'Bus 0, device 3, function 0:\nNIC: PCI device 1af4:1041\nBAR4: 64 bit memory at 0x4000 [0x7fff].\n'
+           b'id "a"\n00004000-00007fff : 0000:00:03.0\n00004000-00007fff : virtio-pci-modern\n')
     yield from (b"port=0x3f8:W,1", b"1.5ms", "> 00-0f : a\n".encode("utf-16"))
 
 

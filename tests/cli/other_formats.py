@@ -51,7 +51,8 @@ class Perf:
             (CALLCHAIN, self.pack("4Q", 3, 1, 2, 3)), (RAW, self.pack("I", len(raw)) + raw)))
 
     def records(self):
-        data = self.record(3, self.pack("II", PID, PID) + b"vmm\0\0\0\0\0" + self.trailer(0, 0)) + self.extra
+        data = bytearray(self.record(3, self.pack("II", PID, PID) + b"vmm\0\0\0\0\0" + self.trailer(0, 0)))
+        data += self.extra
         lost = None
         for cpu, time, record in by_cpu(self.trace)[::-1 if self.backward else 1]:
             if time is None:
@@ -61,7 +62,7 @@ class Perf:
                 data += self.record(2, self.pack("QQ", self.events[0], lost) + self.trailer(cpu, time))
                 lost = None
             data += self.sample(cpu, time, record)
-        return data + self.record(68, b"")
+        return bytes(data) + self.record(68, b"")
 
     def attribute(self, event):
         bits = [18] + [10] * self.frequency + [27] * self.backward

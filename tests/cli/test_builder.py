@@ -14,9 +14,10 @@ def test_trace_cmd_and_kvmscope_read_what_was_built(scope, order, long_size):
     trace.exit(12, rip=0x5678).wait(200 * MS).entry()
     path = scope.save(trace)
     text = subprocess.check_output(["trace-cmd", "report", "-R", "-t", path], text=True)
-    assert re.findall(r"\[(\d+)\]\S* +([\d.]+): (\w+)", text) == [
-        ("000", "1.000000000", "kvm_exit"), ("001", "1.000007000", "kvm_entry"),
-        ("001", "1.500007000", "kvm_exit"), ("001", "1.700007000", "kvm_entry")]
+    # trace-cmd 3.1 now and then prints bare nanoseconds.
+    assert re.findall(r"\[(\d+)\]\S* +(\d+): (\w+)", text.replace(".", "")) == [
+        ("000", "1000000000", "kvm_exit"), ("001", "1000007000", "kvm_entry"),
+        ("001", "1500007000", "kvm_exit"), ("001", "1700007000", "kvm_entry")]
     assert re.findall(r"exit_reason=(\d+)", text) == ["30", "12"]
     assert "[9 EVENTS DROPPED]" in text
 

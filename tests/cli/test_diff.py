@@ -139,6 +139,49 @@ def test_errors_name_their_cause(scope, edit, arguments, status, cause):
     assert cause in scope.error("diff", saved, run_of((30, [US])), *arguments, status=status)
 
 
+PARTS = ["--where-before", "port=0x510", "--where-after", "port=0x511-0x512", "--where-after", "vcpu=1"]
+
+
+@pytest.mark.parametrize("name", ["svm-6.12-known.dat", "svm-6.1-known.perf.data", "svm-6.12-known.txt"])
+def test_two_parts_of_one_trace(scope, recording, name):
+    """The known guest's two vCPUs each have 100 rounds, with 5, 2 and 1 accesses to these ports."""
+    path = recording(name)
+    result = diff(scope, path, *PARTS)
+    assert rows(result)["io"]["count"] == {"before": 1000, "after": 300}
+    assert rows(result)["io"]["per_second"]["after"] == pytest.approx(300e9 / result["after"]["duration_ns"])
+    assert (result["before"]["where"], result["after"]["where"]) == (["port=0x510"], ["port=0x511-0x512", "vcpu=1"])
+    assert "different_where" not in kinds(result["warnings"])
+    assert diff(scope, path, path, *PARTS)["rows"] == result["rows"]
+    for content in (path.read_bytes(), gzip.compress(path.read_bytes(), 1)):
+        assert diff(scope, "-", *PARTS, input=content)["rows"] == result["rows"]
+    with path.open("rb") as redirected:
+        assert diff(scope, "-", *PARTS, stdin=redirected)["rows"] == result["rows"]
+    assert diff(scope, path, *PARTS, "--where", "vcpu=1")["total"]["count"] == {"before": 500, "after": 300}
+    assert "where port=0x510" in " ".join(scope.text("diff", path, *PARTS).split())
+
+
+def test_a_condition_on_one_of_two_sides(scope):
+    before, after = run_of((30, [US] * 3), (10, [US])), run_of((30, [US] * 4), (10, [US] * 4), seconds=2)
+    saved = scope.text("report", before, "--json").encode()
+    for side in (before, saved):
+        result = diff(scope, side, after, "--where-after", "reason!=cpuid")
+        assert [result["total"]["per_second"][when] for when in ("before", "after")] == [4, 2]
+        assert result["warnings"] == []
+    assert "saved without --where reason=hlt" in scope.error("diff", saved, after, "--where-before", "reason=hlt")
+
+
+def test_the_parts_share_a_warning_and_an_empty_part_has_its_own(scope, recording):
+    result = diff(scope, recording("svm-6.12-lossy.dat"), "--where-before", "vcpu=0", "--where-after", "vcpu=9")
+    assert kinds(result["warnings"]) == ["lost_events", "no_match"] and "vcpu=9" in result["warnings"][1]["message"]
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["a"], "give it with --where-before"), (["a", "--where-after", "cpu=1"], "need both"),
+    (["-", "-"], "only one side"), (["a", "--where-before", "cpu=1", "--where-after", "cpu=2-1"], "reversed")])
+def test_mistakes_show_before_any_file_is_opened(scope, arguments, cause):
+    assert cause in scope.error("diff", *arguments, status=2)
+
+
 @pytest.mark.lab
 @only_on("6.12")
 def test_a_slower_port_comes_first_and_trips_the_gate(scope, lab):

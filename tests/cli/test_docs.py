@@ -15,7 +15,10 @@ EXAMPLES = [pytest.param(command, shown, id=command) for page in PAGES
 @pytest.mark.parametrize("command, shown", EXAMPLES)
 def test_an_example_is_real_output(scope, command, shown):
     """It may leave lines out, and cut their ends."""
-    words = [TRACES / os.path.basename(word) if ".dat" in word else word for word in shlex.split(command)]
+    words = shlex.split(command)
+    for name in (word for word in words if ".dat" in word):
+        (scope.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (scope.folder / name).symlink_to(TRACES / os.path.basename(name))
     output = scope.text(*words)
     lines = iter(output.splitlines())
     for wanted in shown.splitlines():

@@ -11,6 +11,7 @@ EVENTS = ("kvm/kvm_exit kvm/kvm_entry kvm/kvm_userspace_exit kvm/kvm_vcpu_wakeup
 INTEL = "sys/module/kvm_intel/parameters"
 HEALTHY = {
     "proc/self/mounts": "tracefs /sys/kernel/tracing tracefs rw 0 0\n",
+    "proc/self/status": "CapEff:\t000001ffffffffff\n", "sys/kernel/btf/vmlinux": "",
     "proc/cpuinfo": "vendor_id\t: GenuineIntel\nflags\t\t: fpu vmx intel_pt\n",
     f"{TRACEFS}/trace_clock": "[local] global mono\n", f"{TRACEFS}/instances/other/trace": "",
     f"{INTEL}/ept": "Y\n", f"{INTEL}/enable_apicv": "N\n", f"{INTEL}/nested": "Y\n",
@@ -91,3 +92,17 @@ def test_running_vms_and_a_live_recorder(scope):
 
 def test_a_missing_root(scope):
     assert "No such file" in scope.error("doctor", "--sysroot", "nowhere")
+
+
+@pytest.mark.parametrize("changes, missing, words", [
+    ({"sys/kernel/btf": None}, "btf", "CONFIG_DEBUG_INFO_BTF"),
+    ({"proc/sys/kernel/osrelease": "5.10.0-28-amd64\n"}, "kernel", "6.1"),
+    ({"sys/kernel/security/lockdown": "none integrity [confidentiality]\n"}, "lockdown", "=integrity"),
+    ({"sys/module/kvm/initstate": "live\n"}, "btf", "CONFIG_DEBUG_INFO_BTF_MODULES"),
+    ({"proc/self/status": f"CapEff:\t{3 << 38:016x}\n"}, "capability", "needs CAP_SYS_ADMIN"),
+    ({"proc/self/ns/pid": ["pid:[4026532999]"]}, "pid_namespace", "PID namespace"),
+])
+def test_what_ebpf_lacks_is_named(scope, changes, missing, words):
+    check = examine(scope, changes)[1]["ebpf"]
+    assert (check["status"], check["facts"]["missing"]) == ("warning", missing)
+    assert words in f"{check['message']} {check['fix']}"

@@ -7,7 +7,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
-from builder import MS, Trace
+from builder import MS, US, Trace
 from driver import rows
 
 # Each row as [class, label, whether it is visible, figures...].
@@ -30,8 +30,8 @@ def browser():
 
 @pytest.fixture
 def load(scope, browser):
-    def load_page(*arguments):
-        scope.run("report", *arguments, "--format", "html", "-o", "page.html")
+    def load_page(*arguments, command="report", status=0):
+        scope.run(command, *arguments, "-o", "page.html", status=status)
         browser.get((scope.folder / "page.html").as_uri())
         return (scope.folder / "page.html").stat().st_size
 
@@ -71,7 +71,8 @@ def test_the_numbers_are_the_json_reports(scope, recording, load, browser, name)
     assert set(seen) == set(rows(report)) and all(seen[reason] == count for reason, count in details.items())
     assert counted(browser.execute_script(TIPS, "#rates"), r"\(([\d,]+) exit") == report["total"]["count"]
     for part in ("#latencies", "#exits tfoot"):
-        assert counted(browser.execute_script(TIPS, part), r"([\d,]+) exits? of") == report["total"]["timed"]
+        tips = browser.execute_script(TIPS, part)
+        assert counted(tips, r"([\d,]+) exits? of") == report["total_without_halts"]["timed"]
     assert len(browser.find_elements("css selector", "#vcpus tbody tr")) == len(scope.counts(recording(name), "thread"))
     assert browser.find_element("tag name", "h2").text == "Findings"
     shown = [finding.text for finding in browser.find_elements("class name", "finding")]
@@ -126,3 +127,44 @@ def test_the_page_stays_under_2_mb(load, browser):
 def test_traces_that_lack_something(load, browser, trace, words):
     load(trace)
     assert words in browser.find_element("tag name", "body").text
+
+
+def test_halts_stay_out_of_the_heat_map_and_the_total(load, browser):
+    load(Trace().pair(10, 3 * US).pair(12, 900 * MS).pair(12, 800 * MS).pair(10, 3 * US))
+    assert set(re.findall(r"exits? of (.*)", browser.execute_script(TIPS, "#latencies"))) == {"2.05us to 4.09us"}
+    cells = [cell.text for cell in browser.find_elements("css selector", "#exits .total td")]
+    assert (cells[0], cells[2], cells[4:8]) == ("4", "1.70s", ["3.00us"] * 4)
+    assert len(re.findall("leaves? out 2 halts", browser.find_element("tag name", "body").text)) == 2
+    load(Trace().pair(12))
+    assert "No other exit is timed" in browser.find_element("tag name", "body").text
+
+
+def test_a_diff_of_two_parts(load, browser):
+    trace = Trace()
+    for _ in range(200):
+        trace.on(cpu=0).pair(30, 10 * US).pair(10, 4 * US).on(cpu=1).pair(30, 30 * US).pair(10, US)
+    trace.pair(31).at(1000 * MS).event("kvm_fpu")
+    load(trace, "--where-before", "cpu=0", "--where-after", "cpu=1", "--fail-above", "10%", command="diff", status=3)
+    lines = [row.text.split("\n")[-1] for row in browser.find_elements("css selector", "#exits .group")]
+    assert [line.split()[:7] for line in lines] == [
+        ["+4.00ms", "200", "200", "0", "10.0us", "30.0us", "+200%"],
+        ["-600us", "200", "200", "0", "4.00us", "1.00us", "-75%"],
+        ["+10.0us", "0", "1.00", "new", "-", "10.0us", "-"]]
+    assert "IO_INSTRUCTION: mean rose from 10.0us to 30.0us" in browser.find_element("id", "gate").text
+    assert "400 exits in 1.00s, where cpu=0" in browser.find_element("tag name", "p").text
+    click(browser, "time/s")
+    assert [row[1] for row in visible(browser, "group")] == ["IO_INSTRUCTION", "MSR_READ", "CPUID"]
+
+
+def test_a_diff_keeps_text_as_text_and_stays_under_2_mb(scope, load, browser):
+    markup = "<img/src=x/id=x>'\"&amp;"
+    trace = Trace().on(comms={10: b"<b id=x>"})
+    for number in range(9000):
+        trace.exit(30, rip=0x1000 + number).wait(US).to_vmm(2).event("kvm_fpu", load=1).entry()
+    path = scope.save(trace).rename(scope.folder / "<i id=x>")
+    symbols = scope.save(f"0000000000001000 T {markup}\n0000000000009000 T end\n".encode())
+    size = load(path, "--where-before", f"vm!={markup}", "--where-after", f"symbol={markup}", "--by", "vm,rip",
+                "--symbols", symbols, command="diff")
+    assert 1_000_000 < size < 2_000_000 and browser.find_elements("css selector", "img, #x") == []
+    assert f"where vm!={markup}" in browser.find_element("tag name", "p").text and "<i id=x>" in browser.title
+    assert markup in browser.find_element("css selector", "#exits .group").text

@@ -127,6 +127,32 @@ def test_resizing_and_leaving_the_screen(lab):
     assert re.search(r"(?m)^api +io ", note(lab, "screen-ended"))
 
 
+@only_on("6.12")
+def test_50_vms_collapse_and_expand(lab):
+    assert re.search(r"(?m)^queue-for-the-nightly-job \[\+\] +\d", note(lab, "screen-crowd"))
+    assert labels(lab, "crowd")[1:13] == [f"web-{number} [+]" for number in range(10, 22)]
+    for name in ("crowd-expanded", "crowd-later"):
+        assert labels(lab, name)[1] == "web-10" and {"  io", "  cpuid", "web-11 [+]"} <= set(labels(lab, name))
+    assert "[+]" not in note(lab, "screen-crowd-all") and labels(lab, "crowd-end")[-1] == "web-58 [+]"
+
+
+@only_on("6.12")
+def test_the_filter_takes_letters_that_are_commands(lab):
+    assert "No line here matches" in note(lab, "screen-crowd-typing")
+    vm, *reasons = labels(lab, "crowd-filtered")
+    assert vm.startswith("queue") and "  io" in reasons and all(label.startswith("  ") for label in reasons)
+    assert "web-11 [+]" in labels(lab, "crowd-unfiltered")
+
+
+@only_on("6.12")
+def test_each_finding_is_shown_in_full(lab):
+    assert re.search(r"(?m)^! .*\.\.$", note(lab, "screen-crowd")) and "f shows each" in note(lab, "screen-crowd")
+    for name in ("crowd-findings", "crowd-next"):
+        page = note(lab, f"screen-{name}")
+        assert "\n  Next: " in page and not re.search(r"(?m)\.\.$", page)
+    assert note(lab, "screen-crowd-quit") == "status 0"
+
+
 def test_a_triple_fault_is_the_last_exit_in_the_flight_ring(scope, lab):
     path = recorded(lab, "flight")
     last = scope.lines("events", path, "--last", "20", "--strict")
@@ -205,6 +231,8 @@ def test_doctor_on_a_real_host(lab):
 @only_on("6.1")
 def test_the_systemd_unit_runs_confined_and_cleans_up(lab):
     assert 'kvmscope_exits_total{vm="unit",reason="io"}' in note(lab, "service.prom")
-    assert note(lab, "service.confinement").split() == ["CapEff:", f"{1 << 19 | 1 << 2:016x}", "Seccomp:", "2"]
+    capabilities = sum(1 << number for number in (2, 19, 21))
+    assert note(lab, "service.confinement").split() == ["CapEff:", f"{capabilities:016x}", "Seccomp:", "2"]
+    assert int(note(lab, "service.links")) > 0, note(lab, "service.stderr")
     recorded(lab, "service")
     assert note(lab, "service.leftovers") == ""

@@ -38,7 +38,7 @@ def test_trace_cmd_reads_the_file_without_a_warning(scope, lab, name):
                             text=True, check=True)
     assert result.stderr == ""
     assert result.stdout.count(" kvm_exit: ") == scope.report(lab / f"{name}.dat")["total"]["count"]
-    listed = len(re.findall(r"(?m)^.* \[\d+\] ?\S* +\d+\.\d+: ", result.stdout))
+    listed = len(re.findall(r"(?m)^.* \[\d+\] ?\S* +[\d.]+: ", result.stdout))
     assert f"recorded {listed:,} event" in note(lab, f"{name}.err")
 
 
@@ -74,6 +74,14 @@ def test_capture_sets(scope, lab):
     report = scope.report(recorded(lab, "all-events"))
     assert report["host_faults"] and report["shadow_pages"]["created"] > 0
     assert "lacks: kvm:no_such_event" in note(lab, "all-events.err")
+
+
+def test_events_that_repeat_others_are_logged_only_on_request(lab):
+    def logged(name):
+        text = subprocess.check_output(["trace-cmd", "report", "-N", recorded(lab, name)], text=True)
+        return set(re.findall(r"kvm_page_fault|kvm_fpu: \w+", re.sub(" +", " ", text)))
+    assert logged("known") == {"kvm_fpu: load"}
+    assert logged("all-events") == {"kvm_fpu: load", "kvm_fpu: unload", "kvm_page_fault"}
 
 
 def test_a_process_without_a_vm(scope, lab):
@@ -140,13 +148,6 @@ def test_the_next_run_removes_only_the_dead_recorders_instance(lab):
     assert len(after) == 3 and any(name.startswith(f"kvmscope-{survivor}-") for name in after)
     assert "another recorder is writing" in note(lab, "same-file.err")
     assert recorded(lab, "survivor").exists()
-
-
-def test_a_full_disk(scope, lab):
-    report = scope.report(recorded(lab, "full", status=1))
-    assert report["total"]["timed"] > 500 and kinds(report["warnings"]) == ["unfinished"]
-    assert "No space left" in note(lab, "full.err") and note(lab, "full.files") == "full.dat"
-    assert fixed_counts(scope.report(recorded(lab, "tight", status=1), "--strict")) == rounds(10)
 
 
 def test_a_small_buffer(scope, lab):

@@ -1,9 +1,13 @@
+import contextlib
 import csv
+import fcntl
 import io
 import os
 import pty
 import re
+import struct
 import subprocess
+import termios
 
 import pytest
 
@@ -88,15 +92,68 @@ def test_names_stay_text(scope):
     assert scope.report(trace)["vms"] == [HOSTILE.decode(errors="replace") + ":10"]
 
 
+def on_a_terminal(columns, *arguments):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    with subprocess.Popen([KVMSCOPE, *arguments], stdout=theirs, env={"NO_COLOR": "1"}) as process:
+        os.close(theirs)
+        output = b""
+        # Linux ends a terminal's output with an error.
+        with contextlib.suppress(OSError):
+            while block := os.read(ours, 65536):
+                output += block
+    os.close(ours)
+    assert process.returncode == 0
+    return output.decode().replace("\r\n", "\n")
+
+
+@pytest.mark.parametrize("columns", [80, 100])
 @pytest.mark.parametrize("by", ["reason", "reason,detail", "vm,vcpu,reason,detail", "rip,page,mmio"])
-def test_the_text_fits_100_columns(scope, recording, by):
-    text = scope.text("report", recording("svm-6.1-two-qemus.dat"), "--by", by, "--histogram")
-    assert max(map(len, text.splitlines())) <= 100
+def test_the_text_fits_the_terminal(recording, by, columns):
+    text = on_a_terminal(columns, "report", recording("svm-6.1-two-qemus.dat"), "--by", by, "--histogram")
+    assert columns - 10 < max(map(len, text.splitlines())) <= columns
+
+
+def test_names_are_cut_only_at_a_terminals_edge(scope):
+    name = "a-device-" + "with-a-long-name-" * 5 + "end"
+    trace = Trace().exit(30).event("kvm_pio", rw=1, port=0x9000).wait(US).entry().wait(US).exit(2)
+    arguments = ["report", scope.save(trace), "--by", "port", "--names", scope.save(f"9000-9007 : {name}\n".encode())]
+    scope.run(*arguments, "-o", "out.txt")
+    piped = scope.text(*arguments)
+    # In each of the two tables, and among the last exits of the finding.
+    assert piped.count(name) == 3 and re.search(rf"(?m)^0x9000:W {name} +1 +100% ", piped)
+    assert piped == (scope.folder / "out.txt").read_text() == on_a_terminal(200, *arguments)
+    assert len(re.findall(r"a-device-\S*\.\.", on_a_terminal(100, *arguments))) == 3
+    assert name in scope.text(*arguments, "--format", "html")
+
+
+@pytest.mark.parametrize("command, ending", [
+    ("report", "html"), ("report", "json"), ("report", "csv"), ("report", "CSV"), ("why", "html"), ("why", "json"),
+    ("events", "json"), ("diff", "html"), ("diff", "json"), ("doctor", "json")])
+def test_the_files_ending_chooses_the_format(scope, command, ending):
+    trace = scope.save(spread())
+    arguments = [command, *{"diff": [trace, trace], "doctor": ["--sysroot", scope.folder]}.get(command, [trace])]
+    path = scope.folder / f"out.{ending}"
+    assert scope.run(*arguments, "-o", path).stderr == ""
+    assert path.read_bytes().decode() == scope.text(*arguments, "--format", ending.lower()) != scope.text(*arguments)
+    for flags in (["-o", path, "--format", "text"], ["--format", "text", "-o", path]):
+        assert scope.run(*arguments, *flags).stderr == "" and path.read_text() == scope.text(*arguments)
+
+
+@pytest.mark.parametrize("arguments, name, warning", [
+    (["why"], "out.csv", "has no csv format"), (["events"], "out.html", "has no html format"),
+    (["report", "-I", "1s"], "out.html", "cannot show the intervals"), (["report"], "json", ""),
+    (["report"], "out.json.txt", "")])
+def test_any_other_file_gets_text_as_it_always_did(scope, arguments, name, warning):
+    trace = scope.save(spread())
+    said = scope.run(*arguments, trace, "-o", name).stderr
+    assert (scope.folder / name).read_text() == scope.text(*arguments, trace)
+    assert warning in said and said.count("\n") == bool(warning)
 
 
 def test_the_drill_down_is_indented(scope, recording):
     text = scope.text("report", recording(KNOWN), "--by", "reason,detail", "--limit", "2")
-    table = text.split("\n\n")[1].splitlines()
+    *table, _ = text.split("\n\n")[1].splitlines()
     assert [re.match(r"( *\S+).*? ([\d,]+) ", line).groups() for line in table[1:]] == [
         ("io", "1,600"), ("  0x510:W", "1,000"), ("  [other]", "600"), ("npf", "1,201"),
         ("  0xd0000010:W", "800"), ("  [other]", "401"), ("[other]", "1,455"), ("total", "4,256")]
@@ -159,7 +216,7 @@ def test_the_manual_lists_everything_that_help_does(scope, command):
     assert rendered.stderr == ""
     wanted = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", " ".join(
         re.findall(r"(?m)^  (-\S+)", help_text)))) - {"-h", "--help"}
-    assert len(wanted) > 4
+    assert len(wanted) > 4 or command == "mark"
     if command == "report":
         keys, columns = help_text.split("Keys:\n")[1].split("Columns:")
         wanted |= set(re.findall(r"(?m)^  (\S+)", keys)) | set(columns.split())

@@ -1,6 +1,4 @@
 """Compressed recordings built by hand, with notes as docs/recording-format.md describes them."""
-import struct
-
 import pytest
 
 from builder import MS, START, US, Trace
@@ -18,9 +16,7 @@ def test_zlib(scope, order):
 
 
 def test_a_marker_in_a_recording_without_its_format(scope):
-    trace = Trace().exit(30).wait(US)
-    trace.records["", 0].append((trace.time, struct.pack("<HHIQ", 5, 0, 10, 0) + b"deploy begins\n\0\0"))
-    trace.wait(US).entry()
+    trace = Trace().exit(30).wait(US).mark("deploy begins").wait(US).entry()
     assert rows(scope.report(trace, "--strict"))["IO_INSTRUCTION"]["time_ns"]["total"] == 2 * US
     assert "deploy begins" in scope.text("events", trace, "--strict")
 

@@ -24,7 +24,17 @@ def test_an_exit_that_never_closes(scope):
     assert only(scope, trace, "hung_exit")["evidence"]["age_ns"] == 5000 * MS
     slowest = scope.lines("events", trace, "--slowest", "1")[0]
     assert (slowest["detail"], slowest["age_ns"], slowest["duration_ns"]) == ("0x3f8:W", 5000 * MS, None)
-    assert scope.why(trace)["vms"][0]["verdict"]["standing"] == "stuck"
+    verdict = scope.why(trace)["vms"][0]["verdict"]
+    assert (verdict["standing"], verdict["slow"], verdict["state"]) == ("stuck", False, None)
+
+
+def test_an_open_exit_without_a_thread_id_gets_no_made_up_one(scope):
+    text = (b"[0] 1.000000: kvm_entry: vcpu 0\n"
+            b"[0] 1.000001: kvm_exit: reason IO_INSTRUCTION rip 0x1 info 0 0\n"
+            b"[0] 1.000002: kvm_userspace_exit: reason KVM_EXIT_IO (2)\n"
+            b"[1] 7.000001: kvm_entry: vcpu 1\n")
+    assert [item["thread"] for item in scope.report(text)["open_exits"]] == [None]
+    assert "/proc/THREAD/stack" in only(scope, text, "hung_exit")["next_step"]
 
 
 def test_a_hung_exit_is_measured_up_to_a_gap_that_never_closes(scope):
@@ -45,6 +55,19 @@ def test_kvm_run_failing_is_a_death(scope):
     trace = Trace().exit(VIOLATION).event("kvm_page_fault", fault_address=0x7000).to_vmm(0, errno=-14)
     finding = only(scope, trace, "fatal_exit")
     assert finding["severity"] == "critical" and "EFAULT on address 0x7000" in finding["message"]
+
+
+@pytest.mark.parametrize("wait, expected", [(20 * MS, []), (5000 * MS, ["fatal_exit"])])
+def test_a_vmm_that_repaired_one_failure_can_still_die_of_the_next(scope, wait, expected):
+    trace = Trace().exit(VIOLATION).to_vmm(0, errno=-14).wait(US).entry().exit(VIOLATION).to_vmm(0, errno=-14)
+    assert kinds(scope.report(trace.on(thread=11).wait(wait).pair(CPUID))["findings"]) == expected
+
+
+def test_a_failed_entry_gets_its_own_architectures_advice(scope):
+    x86 = Trace().exit(CPUID).to_vmm(9)
+    assert "dump_invalid_vmcs" in only(scope, x86, "fatal_exit")["next_step"]
+    arm64 = Trace(layouts=ARM64).event("kvm_exit", ret=2, esr_ec=0x24).to_vmm(9)
+    assert "dump_invalid_vmcs" not in only(scope, arm64, "fatal_exit")["next_step"]
 
 
 @pytest.mark.parametrize("errno", [-4, -11])

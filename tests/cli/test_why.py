@@ -106,6 +106,33 @@ def test_an_idle_guest_is_healthy_whatever_wakes_it(scope, wake, cause):
     assert (vm["verdict"]["slow"], vm["verdict"]["state"], answer["findings"]) == (False, None, [])
 
 
+@pytest.mark.parametrize("wake_up, slow", [(1000 * US, False), (1900 * US, True)])
+def test_a_cpu_that_is_slow_to_leave_its_idle_state_is_no_task(scope, wake_up, slow):
+    trace = story(lambda trace, _: trace.exit(HLT).switch(VCPU, 0, SLEEPING).wait(US).wake(VCPU, HARD_IRQ)
+                  .wait(wake_up).switch(0, VCPU))
+    verdict = scope.why(trace)["vms"][0]["verdict"]
+    assert verdict["slow"] == slow and "many tasks" not in verdict["message"]
+    assert ("C-states" in (verdict["next_step"] or "")) == slow
+
+
+def test_a_second_loss_follows_the_verdict(scope):
+    def step(trace, rip):
+        return CAUSES["a synchronous disk" if rip % 3 else "a task"][0](trace, rip)
+    text = " ".join(scope.text("why", story(step)).split())
+    assert text.count("It was blocked for 40%") == 1
+    assert "backup (pid 99) had th" in text.partition("Findings")[2]
+
+
+@pytest.mark.parametrize("flag", [("--mark-on", "x"), ("-m", "1M"), ("--subbuf-size", "8K"), ("--restart-wait", "1s")])
+def test_a_flag_for_recording_is_refused_with_a_file(scope, flag):
+    assert f"{flag[0]} is for recording" in scope.error("why", story(slow_disk), *flag, status=2)
+
+
+def test_the_answer_cannot_overwrite_the_recording_that_is_to_be_saved(scope):
+    assert "would overwrite" in scope.error("why", "--save", "new.dat", "-o", "./new.dat", "--", "true", status=2)
+    assert not (scope.folder / "new.dat").exists()
+
+
 def test_two_vms_on_one_cpu_name_each_other(scope):
     trace = Host().on(thread=9).event("task_newtask", pid=VCPU).event("task_newtask", pid=20)
     for rip in range(100):
@@ -139,7 +166,7 @@ def test_a_window_accounts_for_its_own_time_alone(scope):
 
 
 def test_a_condition_on_exits_cannot_narrow_an_account(scope):
-    assert "vm, pid, vcpu or thread" in scope.error("why", story(slow_disk), "--where", "reason=HLT", status=2)
+    assert "vm, pid, vcpu, thread or mark" in scope.error("why", story(slow_disk), "--where", "reason=HLT", status=2)
 
 
 def test_a_tasks_name_stays_text_everywhere(scope):

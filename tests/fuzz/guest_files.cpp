@@ -13,9 +13,17 @@ void read_symbols(std::string_view text) {
 }
 
 void read_names(std::string_view text) {
-  GuestDevices devices;
-  devices.add_listing(text, "input");
-  devices.memory.name(0xfe000000);
+  const DeviceListing listing = parse_device_listing(text, "input");
+  DeviceWords words;
+  const DeviceLayout layout({&listing, 1}, words);
+  for (const ListedRange& listed : listing.ranges) {
+    const u64 address = listed.range.last;
+    layout.bar_at(listed.space, address);
+    const DeviceRegion* region = layout.region_at(listed.space, address);
+    if (region == nullptr) continue;
+    if (const auto found = virtio_register(region->registers, address - region->origin, true, 1))
+      register_name(*found);
+  }
 }
 
 void read_flags(std::string_view text) {

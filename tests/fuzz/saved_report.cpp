@@ -16,8 +16,7 @@ int LLVMFuzzerTestOneInput(const kvmscope::u8* data, size_t size) {
     const Comparison comparison = compare(
         *before, after, {before->by, nullptr, 0, Gate{0.1, {"mean", "p99", "rate", "new"}}});
     Output output("/dev/null");
-    write_comparison_text(comparison, output);
-    write_comparison_json(comparison, output);
+    for (const ComparisonFormat& format : kComparisonFormats) format.write(comparison, output);
   } catch (const Error&) {
     // A refusal is a right answer.
   }

@@ -5,7 +5,7 @@ project=$(readlink -f "$here/../..")
 # The root must be of this machine's release, to suit the cross compiler's C and C++ libraries.
 suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 packages=(busybox-static libstdc++6 linux-image-cloud-arm64
-  libcli11-dev libelf-dev libfmt-dev liblzma-dev libncurses-dev libtraceevent-dev
+  libcli11-dev libelf-dev libfmt-dev liblzma-dev libtraceevent-dev
   libutf8proc-dev libzstd-dev libzydis-dev nlohmann-json3-dev zlib1g-dev)
 # The checksums give a new root to a new list of packages, and a build folder to each checkout.
 checksum() { cksum <<<"$1" | cut -d ' ' -f 1; }

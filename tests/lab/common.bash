@@ -126,6 +126,10 @@ expect_counts() {
   for pair in "${@:2}"; do expect "$1" "row(\"${pair%=*}\").count" "${pair#*=}"; done
 }
 
+# For the output of two tops that ran at once, in PATH.tracefs and PATH.bpf.
+# compare_collectors PATH
+compare_collectors() { "$here/compare-collectors" "$1.tracefs" "$1.bpf" || mismatches=$((mismatches + 1)); }
+
 verdict() {
   if ((mismatches > 0)); then
     echo "${0##*/}: FAILED $mismatches of its checks"

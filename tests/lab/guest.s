@@ -151,3 +151,10 @@ flood:
 	jnz 1b
 	hlt
 	jmp flood
+
+# Waits for ever for a port to change.
+	.org 0x700
+poll:
+	mov $0x511, %dx
+1:	in %dx, %al
+	jmp 1b

@@ -14,22 +14,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "x86_vmm.h"
+
 extern const char guest_begin[], guest_end[];
 __asm__(".pushsection .rodata\nguest_begin: .incbin \"guest.bin\"\nguest_end:\n.popsection");
 
 enum { kLoadAddress = 0x1000, kGuestSpacing = 0x100, kMemory = 1 << 20, kMostVcpus = 64 };
 enum { kSlowPort = 0x512, kRoundPort = 0x513, kPopcntLength = 5 };
-enum Guest { kKnown, kHalt, kTriple, kNested, kFlood = 6, kGuestCount };
+enum Guest { kKnown, kHalt, kTriple, kNested, kFlood = 6, kPoll, kGuestCount };
 static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested",
-                                                     "",      "",     "flood"};
+                                                     "",      "",     "flood",  "poll"};
 
 static int kvm, vm, guest, restarts, has_bad_memory;
 static long rounds, slow_us;
-
-static int must(int result, const char* what) {
-  if (result < 0) err(1, "%s", what);
-  return result;
-}
 
 static void offer_all_features(int vcpu) {
   enum { kMostLeaves = 256 };
@@ -40,19 +37,8 @@ static void offer_all_features(int vcpu) {
   free(leaves);
 }
 
-static void enter_flat_mode(int vcpu, int program) {
-  struct kvm_sregs sregs;
-  must(ioctl(vcpu, KVM_GET_SREGS, &sregs), "KVM_GET_SREGS");
-  struct kvm_segment flat = {
-      .limit = ~0U, .selector = 8, .type = 11, .present = 1, .db = 1, .s = 1, .g = 1};
-  sregs.cs = flat;
-  flat.type = 3;
-  flat.selector = 16;
-  sregs.ds = sregs.es = sregs.ss = flat;
-  sregs.cr0 |= 1;
-  must(ioctl(vcpu, KVM_SET_SREGS, &sregs), "KVM_SET_SREGS");
-  struct kvm_regs regs = {.rip = kLoadAddress + program * kGuestSpacing, .rflags = 2};
-  must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
+static void start_program(int vcpu, int program) {
+  enter_flat_mode(vcpu, (struct kvm_regs){.rip = kLoadAddress + program * kGuestSpacing});
 }
 
 static void skip_popcnt(int vcpu) {
@@ -63,7 +49,7 @@ static void skip_popcnt(int vcpu) {
 }
 
 static void run_program(int vcpu, const struct kvm_run* run, int program) {
-  enter_flat_mode(vcpu, program);
+  start_program(vcpu, program);
   for (long done = 0; done < rounds;) {
     must(ioctl(vcpu, KVM_RUN, 0), "KVM_RUN");
     switch (run->exit_reason) {

@@ -61,6 +61,6 @@ record_on_x86() {
   cp "$here/linux-record" "$job/bin/"
   say "booting QEMU"
   # kvm-lab resets PATH inside, so the guest runs under Debian's own QEMU.
-  (cd "$job" && PATH=$lab/emulator:$PATH "$here/kvm-lab" -t "$limit" \
-    "PATH=\$PWD/bin:\$PATH linux-record x86 guest ${scenes[*]}")
+  (cd "$job" && PATH=$lab/emulator:$PATH "$here/kvm-lab" -k "${host_series:-6.1}" -t "$limit" \
+    "COMPARES=$compares PATH=\$PWD/bin:\$PATH linux-record x86 guest ${scenes[*]}")
 }

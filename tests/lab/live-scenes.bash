@@ -116,6 +116,34 @@ scene_screen() {
   end $(jobs -p)
 }
 
+# 50 VMs on 80 by 24. Each sleeps in its VMM most of the time, which is a finding.
+scene_crowd() {
+  local -x LANG=C.UTF-8 TMUX_TMPDIR=/run
+  local name
+  for name in web-{10..58} queue-for-the-nightly-job; do
+    (exec -a firecracker known_guest "--id=$name" -s 900000 1 1000000000 2>/dev/null) &
+  done
+  await has_vm $!
+  tmux -u -f /dev/null new-session -d -x 80 -y 24 'kvmscope top -I 2s -k key; echo status $?; sleep 600'
+  await on_screen '50 VMs'
+  await on_screen 'and [4-9][0-9] more'
+  shoot crowd 'web-10 \[+\]'
+  shoot crowd-expanded '^  io ' Down +
+  sleep 2.5
+  shoot crowd-later '^  io '
+  shoot crowd-all 'of [1-9][0-9][0-9]' - '*'
+  shoot crowd-end '50 of 50' '*' End
+  shoot crowd-typing '/QUEx_' / Q U E x
+  shoot crowd-filtered 'Esc unfilter' BSpace Enter
+  shoot crowd-unfiltered 'of 50' Escape
+  shoot crowd-findings 'findings 1-' f
+  shoot crowd-next 'findings \([2-9]\|[1-9][0-9]\+\)-' Down
+  shoot crowd-quit status q
+  tmux kill-server
+  # shellcheck disable=SC2046 # a list of pids
+  end $(jobs -p)
+}
+
 # Keeps a copy of the file from each stage.
 scene_metrics() {
   local stage=0
@@ -163,7 +191,10 @@ scene_service() {
   await grep -q 'vm="unit"' "$folder/kvmscope.prom"
   dmesg | tail >service.log
   cp "$folder/kvmscope.prom" service.prom
-  grep -E 'CapEff|Seccomp:' "/proc/$(instances | cut -d- -f2)/status" >service.confinement
+  local service
+  service=$(systemctl --user show --property=MainPID --value kvmscope.service)
+  grep -E 'CapEff|Seccomp:' "/proc/$service/status" >service.confinement
+  bpf_links "$service" >service.links
   run service systemctl --user stop kvmscope.service
   { ls "$folder" && instances; } >service.leftovers
   kill -KILL "$manager"

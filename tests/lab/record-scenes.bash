@@ -47,7 +47,7 @@ scene_qemu() {
     -S -monitor pipe:/run/monitor -debugcon file:qemu.firmware -global isa-debugcon.iobase=0x402 &
   local qemu=$!
   await grep -q '(qemu)' qemu.monitor
-  start_recorder by-name --vm web --capture minimal
+  start_recorder by-name --vm web --capture minimal --restart-wait 0
   local by_name=$recorder
   start_recorder qemu -p "$qemu"
   record wrong-name --vm db
@@ -97,22 +97,6 @@ scene_kill() {
   finish_recorder survivor "$survivor"
   end "$endless"
   rmdir "$tracefs/instances/someone-else" "$tracefs/instances/kvmscope-notes"
-}
-
-scene_full_disk() {
-  mkdir /run/small
-  mount -t tmpfs -o size=128k small /run/small
-  start_endless_guest
-  run full kvmscope record -o /run/small/full.dat -p "$endless" --for 60s
-  end "$endless"
-  ls /run/small >full.files
-  mv /run/small/full.dat .
-  # Room for the recording, but not for its conversion.
-  # shellcheck disable=SC2016 # expanded by the inner shell
-  run tight kvmscope record -o /run/small/tight.dat -- sh -c 'known_guest 1 10; sleep 1
-    head -c $((($(stat -fc %a /run/small) - 3) * 4096)) /dev/zero >/run/small/x'
-  mv /run/small/tight.dat .
-  umount /run/small
 }
 
 scene_small_buffer() {

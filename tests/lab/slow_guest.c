@@ -3,7 +3,7 @@
 // The ways are in kWays. With -n it owns a vhost-net worker too. Once the guest runs, it writes its
 // pid to NAME.ready. With -t the vCPU stops for good after that time, and prints the nanoseconds
 // for which the kernel says that the vCPU waited for a CPU.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT: glibc chose the name.
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +19,8 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "x86_vmm.h"
 
 // Each guest runs in flat 32-bit mode, and asks the VMM for its service with a write to port 0x512.
 // They are copied to 0x1000.
@@ -75,11 +77,6 @@ static double seconds;
 static const char* name;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t requests, lock_is_taken;
-
-static int must(int result, const char* what) {
-  if (result < 0) err(1, "%s", what);
-  return result;
-}
 
 static double now(void) {
   struct timespec time;
@@ -159,25 +156,15 @@ static unsigned long long runqueue_time(void) {
   return strtoull(strchr(text, ' '), 0, 10);
 }
 
-static void enter_flat_mode(int vcpu) {
-  struct kvm_sregs sregs;
-  must(ioctl(vcpu, KVM_GET_SREGS, &sregs), "KVM_GET_SREGS");
-  struct kvm_segment flat = {
-      .limit = ~0U, .selector = 8, .type = 11, .present = 1, .db = 1, .s = 1, .g = 1};
-  sregs.cs = flat;
-  flat.type = 3;
-  flat.selector = 16;
-  sregs.ds = sregs.es = sregs.ss = flat;
-  sregs.cr0 |= 1;
-  must(ioctl(vcpu, KVM_SET_SREGS, &sregs), "KVM_SET_SREGS");
-  struct kvm_regs regs = {
-      .rip = kLoadAddress + (way->guest - guests), .rflags = 2, .rdx = kPort, .rbx = memory_size};
-  must(ioctl(vcpu, KVM_SET_REGS, &regs), "KVM_SET_REGS");
+static void start_program(int vcpu) {
+  enter_flat_mode(
+      vcpu, (struct kvm_regs){
+                .rip = kLoadAddress + (way->guest - guests), .rdx = kPort, .rbx = memory_size});
 }
 
 static void say_ready(void) {
   char path[256];
-  snprintf(path, sizeof path, "%s.ready", name);
+  must(snprintf(path, sizeof path, "%s.ready", name), name);
   const int file = must(creat(path, 0600), path);
   dprintf(file, "%d\n", getpid());
   close(file);
@@ -188,7 +175,7 @@ static void* run_vcpu(void* kvm) {
   const size_t size = ioctl(*(int*)kvm, KVM_GET_VCPU_MMAP_SIZE, 0);
   const struct kvm_run* run = mmap(0, size, PROT_READ | PROT_WRITE, MAP_SHARED, vcpu, 0);
   pthread_setname_np(pthread_self(), "CPU 0/KVM");
-  enter_flat_mode(vcpu);
+  start_program(vcpu);
   const double end = now() + seconds;
   unsigned long long waited_before = 0;
   for (int is_first = 1; seconds == 0 || now() < end; is_first = 0) {

@@ -82,12 +82,7 @@ std::string printed(const Aggregate& aggregate, Pipeline& pipeline) {
   summarize(aggregate, {{}, {pipeline.coverage(), kSecond, true}, true}, pipeline.names(), report);
   report.activity =
       aggregate.over_time->summarize(pipeline.start(), pipeline.merge().end(), pipeline.names());
-  const File file = File::temporary("report");
-  Output output(fmt::format("/proc/self/fd/{}", file.descriptor()));
-  write_json(report, true, output);
-  write_html(report, true, output);
-  output.flush();
-  return std::string(as_text(file.read_at(0, file.size())));
+  return written(report, {write_json, write_html});
 }
 
 // Adds each exit to the whole, and to one part chosen at random.

@@ -16,7 +16,7 @@ class ListStream final : public RecordStream {
   u64 read(RecordSink& sink, size_t /*budget*/) override {
     static constexpr std::array<u8, 8> kData{};
     for (size_t left = ++calls_ % 700; left > 0 && next_ < times_.size(); --left) {
-      const Record record{times_[next_++], kData.data(), kData.size(), 1, 1, 0};
+      const Record record{times_[next_++], 1, 0, 1, kData.data(), kData.size()};
       sink.add_records({&record, 1});
     }
     return next_ == times_.size() ? kNever : times_[next_];
@@ -44,7 +44,7 @@ TEST_CASE("the merge sorts any number of streams, in steps, on any number of thr
     std::sort(expected.begin(), expected.end());
 
     const Decoder decoder(source.info);
-    Merge merge(source, decoder, {.jobs = 1 + streams % 4});
+    Merge merge(source, decoder, {.workers = streams % 4});
     std::vector<u64> merged;
     for (const u64 until : {u64{500}, u64{70000}, kNever}) {
       for (auto events = merge.next(until); !events.empty(); events = merge.next(until)) {
@@ -91,7 +91,7 @@ TEST_CASE("no order of events makes the phases exceed their exit") {
       const u64 step = random() % 10;
       if (step == 0) clock.return_to_vmm(now);
       if (step == 1) clock.leave_vmm(now);
-      if (step == 2) clock.unload_fpu(now);
+      if (step == 2) clock.see_fpu(now, false);
       if (step == 3) clock.wake(now, {}, {});
       if (step == 4) clock.end_halt(now, random() % 5000);
       if (step == 5 || step == 6)

@@ -36,6 +36,14 @@ std::vector<Exit> exits_of(Pipeline& pipeline) {
   return collector.exits;
 }
 
+std::string written(const Report& report, std::initializer_list<WriteReport> writers) {
+  const File file = File::temporary("report");
+  Output output(fmt::format("/proc/self/fd/{}", file.descriptor()));
+  for (const WriteReport write : writers) write(report, true, output);
+  output.flush();
+  return std::string(as_text(file.read_at(0, file.size())));
+}
+
 Report report_for(std::string_view story, std::string_view keys, size_t limit, size_t max_groups) {
   Query query;
   for (const std::string_view key : split(keys, ',')) query.shape.by.push_back(&key_named(key));

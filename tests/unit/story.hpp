@@ -4,6 +4,7 @@
 #include <string>
 
 #include "analysis/report_driver.hpp"
+#include "base/output.hpp"
 
 namespace kvmscope {
 
@@ -13,6 +14,10 @@ std::unique_ptr<Pipeline> pipeline_for(std::string_view story);
 
 // The closed exits of the story, in the order in which they closed.
 std::vector<Exit> exits_of(Pipeline& pipeline);
+
+// What these writers make of the report, one after the other.
+using WriteReport = void (*)(const Report& report, bool is_first, Output& output);
+std::string written(const Report& report, std::initializer_list<WriteReport> writers);
 
 // The report of the whole story.
 Report report_for(std::string_view story, std::string_view keys = "reason", size_t limit = 0,

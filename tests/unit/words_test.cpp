@@ -71,6 +71,20 @@ TEST_CASE("capture lists") {
   CHECK(choose_events("all,kvm:gone", kernel).unknown == std::vector<std::string>{"kvm:gone"});
 }
 
+TEST_CASE("redundant events are left out, unless the user names them") {
+  using Names = std::vector<std::string>;
+  const Names kernel{"kvm:kvm_exit", "kvm:kvm_fpu", "kvm:kvm_page_fault"};
+  const RedundantEvents redundant{{"kvm:kvm_page_fault"}, {{"kvm:kvm_fpu", "load != 0"}}};
+  const Capture usual = choose_events("default", kernel, redundant);
+  CHECK(usual.events == Names{"kvm:kvm_exit", "kvm:kvm_fpu"});
+  CHECK(usual.filters == redundant.unless);
+  CHECK(choose_events("minimal", kernel, redundant).filters.empty());
+  for (const char* list : {"all", "kvm_fpu,default,kvm_page_fault"}) {
+    CHECK(choose_events(list, kernel, redundant).events == kernel);
+    CHECK(choose_events(list, kernel, redundant).filters.empty());
+  }
+}
+
 TEST_CASE("default buffers stay reasonable on large and small hosts") {
   constexpr u64 kPlenty = 1024 * kKiB * kMiB;
   CHECK(default_buffer_size(2, kPlenty) == 16 * kMiB);
@@ -81,6 +95,7 @@ TEST_CASE("default buffers stay reasonable on large and small hosts") {
 TEST_CASE("every table is well formed") {
   for (const EmbeddedFile& file : embedded_files()) {
     if (file.name.starts_with("text/") || file.name.starts_with("html/")) continue;
+    if (file.name.starts_with("devices/")) continue;  // test_devices.py reads each of these
     INFO(file.name);
     std::set<std::string_view> numbers;
     const bool is_reasons = file.name.starts_with("exit_reasons/");

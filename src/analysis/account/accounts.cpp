@@ -23,7 +23,7 @@ class RowNamer {
       const ReasonInfo reason = names.describe_reason(Reason::unpack(line.reason));
       row.reason = reason.name;
       row.is_page_fault = line.detail_kind == Detail::page;
-      if (!row.is_page_fault) row.detail = names.describe_detail(line.detail_kind, line.detail);
+      if (!row.is_page_fault) row.detail = names.describe_seen(line.detail_kind, line.detail, vm);
       row.is_hosts_doing = (reason.traits & (trait::kAsync | trait::kHalt)) != 0;
       // Without the scheduler's events, time in an exit may as well have been spent off the CPU.
       if (!context_.coverage.has(EventKind::sched_switch))
@@ -119,7 +119,7 @@ std::vector<VmAccount> summarize_accounts(const VcpuTotals& vcpus,
     const auto& evidence = context.info.host_evidence;
     if (const auto found = evidence.find(account.pid.value_or(0)); found != evidence.end())
       account.host = found->second;
-    judge_account(account, context.coverage);
+    judge_account(account, context.coverage, context.info);
   }
   return accounts;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/account/rows.hpp"
+#include "analysis/suggested_command.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -24,7 +25,7 @@ std::string cause_group(const AccountRow& row) {
   std::string culprit = fmt::format("{} {}", name_of(row.cause), row.name);
   switch (row.state) {
     case State::runqueue:
-      return culprit;
+      return row.cause == WaitCause::none ? "" : culprit;
     case State::sleeping:
       return row.reason.empty()              ? ""
              : row.is_paused                 ? "paused"
@@ -54,8 +55,11 @@ std::string in_exits(const AccountRow& row) {
 
 class Explainer {
  public:
-  Explainer(const VmAccount& account, const AccountRow& row)
-      : account_(account), row_(row), share_(rough_share(row.time, account.observed)) {}
+  Explainer(const VmAccount& account, const AccountRow& row, const TraceInfo& info)
+      : account_(account),
+        row_(row),
+        info_(info),
+        share_(rough_share(row.time, account.observed)) {}
 
   Loss explain() const {
     switch (row_.state) {
@@ -78,7 +82,8 @@ class Explainer {
 
  private:
   Loss loss(const std::string& message, const std::string& next_step) const {
-    return {row_, message + ".", next_step + "."};
+    // A command is pasted, so it gets no full stop.
+    return {row_, message + ".", next_step + (contains(next_step, ": kvmscope ") ? "" : ".")};
   }
   const HostSample* host() const { return account_.host ? &account_.host->end : nullptr; }
 
@@ -88,6 +93,13 @@ class Explainer {
     const auto start = account_.host->start.*counter;
     const auto end = account_.host->end.*counter;
     return start && end && *end >= *start ? std::optional(*end - *start) : std::nullopt;
+  }
+
+  u64 time_behind_nobody() const {
+    u64 time = 0;
+    for (const AccountRow& row : account_.rows)
+      time += row.state == State::runqueue && row.cause == WaitCause::none ? row.time : 0;
+    return time;
   }
 
   std::string in_place() const { return row_.where.empty() ? "" : " in " + row_.where; }
@@ -118,6 +130,11 @@ class Explainer {
     const std::string pinning =
         is_pinned ? fmt::format("{} may run only on CPU {}", account_.vm, host()->allowed_cpus)
                   : "";
+    if (row_.cause == WaitCause::none && 2 * time_behind_nobody() > row_.time) {
+      return loss(
+          waited + ", and for most of that no other task was seen to have one",
+          "idle CPUs may be slow to wake up. Check the host's C-states, or raise halt_poll_ns");
+    }
     if (row_.name.empty()) {
       return loss(waited + ", behind many tasks",
                   "give the host less to run, or raise the VM's cpu.weight" +
@@ -204,13 +221,13 @@ class Explainer {
     }
     return loss(
         message,
-        fmt::format(
-            "see where the guest causes them: kvmscope report --where 'reason={}' --by detail,rip",
-            row_.reason));
+        fmt::format("see where the guest causes them: {} --where 'reason={}' --by detail,rip",
+                    suggested_command("report", info_), row_.reason));
   }
 
   const VmAccount& account_;
   const AccountRow& row_;
+  const TraceInfo& info_;
   std::string share_;
 };
 
@@ -218,7 +235,7 @@ class Explainer {
 
 std::optional<AccountRow> main_holder(const std::vector<AccountRow>& rows) {
   const auto holders = summed_rows(rows, [](const AccountRow& row) {
-    return row.state == State::runqueue && row.cause != WaitCause::none ? cause_group(row) : "";
+    return row.state == State::runqueue ? cause_group(row) : "";
   });
   return holders.empty() ? std::nullopt : std::optional(holders.front());
 }
@@ -248,7 +265,7 @@ void judge_troubled_vms(const std::vector<Finding>& findings, std::vector<VmAcco
   }
 }
 
-void judge_account(VmAccount& account, Coverage coverage) {
+void judge_account(VmAccount& account, Coverage coverage, const TraceInfo& info) {
   const u64 observed = account.observed;
   std::vector<AccountRow> causes = summed_rows(account.rows, cause_group);
   std::erase_if(causes, [observed](const AccountRow& row) { return !is_loss(row, observed); });
@@ -259,10 +276,10 @@ void judge_account(VmAccount& account, Coverage coverage) {
     std::ranges::stable_sort(causes, std::greater(), &AccountRow::time);
   }
   for (const AccountRow& row : causes) {
-    Loss loss = Explainer(account, row).explain();
+    Loss loss = Explainer(account, row, info).explain();
     loss.plain_row = row;
     if (row.state == State::kvm || row.state == State::vmm) loss.plain_row.detail = {};
-    loss.plain_message = Explainer(account, loss.plain_row).explain().message;
+    loss.plain_message = Explainer(account, loss.plain_row, info).explain().message;
     account.losses.push_back(std::move(loss));
   }
   const u64 unknown = time_in(State::unknown, account.rows);

@@ -9,9 +9,10 @@
 namespace kvmscope {
 
 // Given the account's rows, sets its losses, standing, message and next step.
-void judge_account(VmAccount& account, Coverage coverage);
+void judge_account(VmAccount& account, Coverage coverage, const TraceInfo& info);
 
-// A VM that has died or is stuck loses no time to the host, and is not healthy for that.
+// Gives the standing "dead" or "stuck" to the VMs with such findings, which the account alone might
+// call healthy.
 void judge_troubled_vms(const std::vector<Finding>& findings, std::vector<VmAccount>& accounts);
 
 // The largest share of these rows' waits for a CPU. Nothing if there are none.

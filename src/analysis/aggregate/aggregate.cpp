@@ -43,6 +43,7 @@ void Aggregate::merge(const Aggregate& other, size_t most_vms) {
   losses.lost_events = saturating_add(losses.lost_events, other.losses.lost_events);
   losses.gaps += other.losses.gaps;
   losses.damaged += other.losses.damaged;
+  losses.detached += other.losses.detached;
   exits += other.exits;
   for (size_t i = 0; i < untimed.size(); ++i) untimed[i] += other.untimed[i];
   exits_with_symbol += other.exits_with_symbol;

@@ -28,15 +28,19 @@ struct AggregateShape {
 struct Aggregate {
   Aggregate(const AggregateShape& shape, const Names& names);
 
-  // A plain exit is one that `tells_all_time`, as nearly all do. Its own short path here and in the
-  // tracker saves 24% of the plain report's instructions.
   [[gnu::always_inline]] void add(const Exit& exit) {
-    if (!exit.tells_all_time) return add_any(exit);
-    vcpus.add_plain(exit);
-    emulation.add_attempts(exit.emulations);
-    ++exits;
-    if (Tally* tally = table.tally_of(exit)) tally->add_plain(exit);
-    if (has_extras_) add_to_extras(exit);
+    exit.tells_all_time ? add_plain({&exit, 1}) : add_any(exit);
+  }
+  // For exits of one thread that each `tells_all_time`, as nearly all do. Their own short path here
+  // and in the tracker saves 24% of the plain report's instructions.
+  [[gnu::always_inline]] void add_plain(std::span<const Exit> plain) {
+    emulation.add_attempts(vcpus.add_plain(plain));
+    exits += plain.size();
+    for (const Exit& exit : plain) {
+      if (Tally* tally = table.tally_of(exit)) tally->add_plain(exit);
+    }
+    if (!has_extras_) return;
+    for (const Exit& exit : plain) add_to_extras(exit);
   }
   // For an exit that --where leaves out. Its vCPU still spent the time.
   void add_time_only(const Exit& exit) { vcpus.add(exit); }
@@ -46,6 +50,10 @@ struct Aggregate {
     has_extras_ = true;
   }
   void add_failure(const Exit& exit, const EmulationFailure& failure);
+  // These two are for exits that were summed elsewhere, and leave `vcpus` to the caller. Exits
+  // whose keys are not known go into the overflow.
+  void add_sum(const Exit& exit, const ExitSum& sum, bool has_keys);
+  void add_failures(const Exit& exit, const EmulationFailure& failure, u64 times);
   // VMs that would exceed `most_vms` are summed as one.
   void merge(const Aggregate& other, size_t most_vms = ~size_t{0});
   // Drops the figures of the VMs for which `keep` is false.

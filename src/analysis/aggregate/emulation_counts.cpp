@@ -4,12 +4,12 @@
 
 namespace kvmscope {
 
-void EmulationCounts::add_failure(const Exit& exit, const EmulationFailure& failure) {
-  ++failures_;
+void EmulationCounts::add_failure(const Exit& exit, const EmulationFailure& failure, u64 times) {
+  failures_ += times;
   std::optional<u64> address = exit.details.get(Detail::page);
   if (!address && exit.details.has(Detail::mmio))
     address = access_address(exit.details[Detail::mmio]);
-  add_site({failure, exit.time, address, 1, exit.vcpu.vm});
+  add_site({failure, exit.time, address, times, exit.vcpu.vm});
 }
 
 void EmulationCounts::add_site(const Site& site) {

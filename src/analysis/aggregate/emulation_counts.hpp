@@ -20,7 +20,7 @@ class EmulationCounts {
   };
 
   void add_attempts(u64 count) { attempts_ += count; }
-  void add_failure(const Exit& exit, const EmulationFailure& failure);
+  void add_failure(const Exit& exit, const EmulationFailure& failure, u64 times = 1);
   void merge(const EmulationCounts& other);
 
   u64 attempts() const { return attempts_; }

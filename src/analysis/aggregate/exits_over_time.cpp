@@ -15,6 +15,7 @@ void add_column(const Activity::Column& part, Activity::Column& sum) {
   sum.by_reason.resize(std::max(sum.by_reason.size(), part.by_reason.size()));
   for (size_t i = 0; i < part.by_reason.size(); ++i) sum.by_reason[i] += part.by_reason[i];
   for (size_t i = 0; i < part.by_latency.size(); ++i) sum.by_latency[i] += part.by_latency[i];
+  sum.timed_halts += part.timed_halts;
   sum.has_gap = sum.has_gap || part.has_gap;
 }
 
@@ -48,7 +49,9 @@ void ExitsOverTime::add(const Exit& exit) {
   Activity::Column& column = column_at(time);
   if (column.by_reason.size() <= place) column.by_reason.resize(place + 1);
   ++column.by_reason[place];
-  if (exit.is_timed) ++column.by_latency[static_cast<size_t>(std::bit_width(exit.duration))];
+  if (!exit.is_timed) return;
+  ++(exit.is_halt() ? column.timed_halts
+                    : column.by_latency[static_cast<size_t>(std::bit_width(exit.duration))]);
 }
 
 void ExitsOverTime::merge(const ExitsOverTime& other) {

@@ -66,6 +66,7 @@ class Table {
   // What came past max_groups. In a drill-down it is still kept apart by parent, if that fits.
   const Groups& overflow_by_parent() const { return overflow_by_parent_; }
   const Tally& overflow() const { return overflow_; }
+  Tally& overflow() { return overflow_; }
   u64 exits_past_the_limit() const;
 
  private:
@@ -83,12 +84,12 @@ class Table {
   }
   Tally& overflow_for(const u64* key);
 
+  Tally overflow_;
   std::vector<BoundKey> keys_;
   size_t max_groups_;
   std::vector<u64> key_;  // room for the current exit's, so that adding allocates nothing
   Groups groups_;
   Groups overflow_by_parent_;
-  Tally overflow_;
   bool is_by_reason_;
   std::array<RecentReason, 256> recent_reasons_{};
 };

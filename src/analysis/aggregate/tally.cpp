@@ -55,6 +55,7 @@ void Tally::merge(const Tally& other) {
   idle_ += other.idle_;
   for (const Phase phase : kPhases) phases_[phase] += other.phases_[phase];
   histogram_.merge(other.histogram_);
+  if (!other.halts_.empty()) halts().merge(other.halts_[0]);
 }
 
 TimeStats Tally::time_stats(const std::vector<Histogram::Step>& steps) const {
@@ -100,9 +101,17 @@ TimeStats Tally::time_stats(const std::vector<Histogram::Step>& steps) const {
 }
 
 Stats Tally::stats(const StatsContext& context) const {
+  if (halts_.empty()) return stats_without_halts(context);
+  Tally whole = *this;
+  whole.halts_.clear();
+  whole.merge(halts_[0]);
+  return whole.stats(context);
+}
+
+Stats Tally::stats_without_halts(const StatsContext& context) const {
   const Coverage& coverage = context.coverage;
   Stats stats;
-  stats.count = count();
+  stats.count = timed_ + untimed_;
   if (stands_for_ > 0) stats.estimated = stands_for_;
   stats.timed = timed_;
   stats.idle = idle_;
@@ -110,7 +119,8 @@ Stats Tally::stats(const StatsContext& context) const {
     stats.reflected = reflected_;
   }
   if (context.duration.value_or(0) > 0) {
-    stats.per_second = static_cast<double>(count()) * 1e9 / static_cast<double>(*context.duration);
+    stats.per_second =
+        static_cast<double>(stats.count) * 1e9 / static_cast<double>(*context.duration);
   }
   if (timed_ == 0) return stats;
 

@@ -1,5 +1,8 @@
 // The count, sums and latency histogram of some exits. Every row, group and total is one of these.
 // All of it is integers, so two merge exactly, in any order.
+//
+// Halts are counted apart, because a halt's length says only how long the guest had nothing to do.
+// Each exit is still added once, and the two parts are summed when the figures are asked for.
 #pragma once
 
 #include <algorithm>
@@ -45,6 +48,17 @@ class Histogram {
   std::array<u8, 64 - kBits + 1> blocks_{};  // where each octave is in counts_, from 1
 };
 
+// For exits that were summed elsewhere. It goes with an Exit that has what they share, and whose
+// times are the sums of theirs.
+struct ExitSum {
+  u64 count = 0;
+  u64 emulations = 0;
+  u64 min = 0;  // the rest only if they are timed
+  u64 max = 0;
+  u128 squares = 0;
+  std::span<const Histogram::Step> steps{};
+};
+
 // What the trace can show, and so which figures are not null.
 struct StatsContext {
   Coverage coverage;
@@ -52,19 +66,10 @@ struct StatsContext {
   bool with_histogram = false;
 };
 
-class Tally {
+// Its alignment rounds its size to a power of two, so that an exit finds its own with one shift.
+class alignas(64) Tally {
  public:
-  void add(const Exit& exit) {
-    if (exit.is_timed) {
-      idle_ += exit.idle;
-      for (const Phase phase : {Phase::halted, Phase::runqueue})
-        phases_[phase] += exit.phases[phase];
-      return add_plain(exit);
-    }
-    reflected_ += exit.was_reflected ? 1 : 0;
-    ++untimed_;
-    stands_for_ += exit.stands_for;  // no exit of a sampled trace is timed
-  }
+  void add(const Exit& exit) { (exit.is_halt() ? halts() : *this).add_here(exit); }
   // For a timed exit that never left its CPU, and is no halt.
   [[gnu::always_inline]] void add_plain(const Exit& exit) {
     const u64 duration = exit.duration;
@@ -77,12 +82,26 @@ class Tally {
     phases_[Phase::user] += exit.phases[Phase::user];
     histogram_.add(duration);
   }
+  void add_sum(const Exit& exit, const ExitSum& sum);
   void merge(const Tally& other);
 
-  u64 count() const { return timed_ + untimed_; }
+  u64 count() const { return timed_ + untimed_ + (halts_.empty() ? 0 : halts_[0].count()); }
   Stats stats(const StatsContext& context) const;
+  Stats stats_without_halts(const StatsContext& context) const;
 
  private:
+  Tally& halts() { return halts_.empty() ? halts_.emplace_back() : halts_[0]; }
+  void add_here(const Exit& exit) {
+    if (exit.is_timed) {
+      idle_ += exit.idle;
+      for (const Phase phase : {Phase::halted, Phase::runqueue})
+        phases_[phase] += exit.phases[phase];
+      return add_plain(exit);
+    }
+    reflected_ += exit.was_reflected ? 1 : 0;
+    ++untimed_;
+    stands_for_ += exit.stands_for;  // no exit of a sampled trace is timed
+  }
   TimeStats time_stats(const std::vector<Histogram::Step>& steps) const;
 
   u128 squares_ = 0;
@@ -95,6 +114,7 @@ class Tally {
   u64 idle_ = 0;
   ByPhase<u64> phases_;
   Histogram histogram_;
+  std::vector<Tally> halts_;  // at most one; the members above are of the other exits
 };
 
 }  // namespace kvmscope

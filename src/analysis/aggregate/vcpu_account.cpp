@@ -25,6 +25,7 @@ VcpuAccount::OnCpu& VcpuAccount::find_place(const Exit& exit, bool with_detail) 
 }
 
 void VcpuAccount::flush(const OnCpu& on_cpu) {
+  if (on_cpu.kvm == 0 && on_cpu.vmm == 0) return;
   add({State::kvm, on_cpu.reason.packed(), on_cpu.detail_kind, on_cpu.detail}, {on_cpu.kvm});
   add({State::vmm, on_cpu.reason.packed(), on_cpu.detail_kind, on_cpu.detail}, {on_cpu.vmm});
 }

@@ -32,15 +32,20 @@ class VcpuAccount {
     u64 waker_runqueue = 0;
   };
 
-  // For an exit that `tells_all_time`. Without `with_detail`, time on a CPU goes only by the
-  // reason.
-  void add(const Exit& exit, bool with_detail) {
-    guest_ += exit.guest_time;
+  // These two are for an exit that `tells_all_time`. Without `with_detail`, time on a CPU goes only
+  // by the reason.
+  void add_guest(u64 time) { guest_ += time; }
+  void add_on_cpu(const Exit& exit, bool with_detail) {
     OnCpu& on_cpu = on_cpu_for(exit, with_detail);
     on_cpu.kvm += exit.phases[Phase::kernel];
     on_cpu.vmm += exit.phases[Phase::user];
   }
   void add(const TimeSpent& spent, bool with_detail);
+  // These two are for time that was summed elsewhere.
+  void add_time(const Line& line, u64 time) { add(line, {time}); }
+  void see_runqueue(u64 in_one_exit) {
+    longest_runqueue_ = std::max(longest_runqueue_, in_one_exit);
+  }
   void merge(const VcpuAccount& other);
 
   std::map<Line, Amount> lines() const;

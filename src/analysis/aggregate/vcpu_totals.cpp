@@ -37,6 +37,14 @@ void VcpuTotals::merge(const VcpuTotals& other, size_t most_vms) {
   }
 }
 
+void VcpuTotals::adopt(VcpuTotals other) {
+  for (Entry& theirs : other.entries_) {
+    Entry& ours = find_or_add(theirs.vcpu);
+    theirs.failures += ours.failures;
+    ours = std::move(theirs);
+  }
+}
+
 void VcpuTotals::keep_vms(const std::function<bool(u32 vm)>& keep) {
   for (const Entry& entry : std::exchange(*this, VcpuTotals(with_details_)).entries_) {
     if (entry.vcpu.vm == kOtherVms || keep(entry.vcpu.vm)) find_or_add(entry.vcpu) = entry;

@@ -33,20 +33,35 @@ class VcpuTotals {
   explicit VcpuTotals(bool with_details) : with_details_(with_details) {}
 
   void add(const TimeSpent& spent) { entry_for(spent.exit.vcpu).account.add(spent, with_details_); }
-  // For an exit that `tells_all_time`.
-  [[gnu::always_inline]] void add_plain(const Exit& exit) {
-    Entry& entry = entry_for(exit.vcpu);
+  // For exits of one thread that each `tells_all_time`. Returns how many emulations they had.
+  [[gnu::always_inline]] u64 add_plain(std::span<const Exit> exits) {
+    Entry& entry = entry_for(exits.front().vcpu);
+    u64 emulations = 0;
+    u64 guest = 0;
+    u64 duration = 0;
+    u64 user = 0;
+    for (const Exit& exit : exits) {
+      emulations += exit.emulations;
+      guest += exit.guest_time;
+      duration += exit.duration;
+      user += exit.phases[Phase::user];
+      entry.account.add_on_cpu(exit, with_details_);
+    }
     entry.has_run = true;
-    entry.vcpu.number = exit.vcpu.number;
-    ++entry.exits;
-    entry.emulations += exit.emulations;
-    entry.time.guest += exit.guest_time;
-    entry.time.exits += exit.duration;
-    entry.user += exit.phases[Phase::user];
-    entry.account.add(exit, with_details_);
+    entry.vcpu.number = exits.back().vcpu.number;
+    entry.exits += exits.size();
+    entry.emulations += emulations;
+    entry.time.guest += guest;
+    entry.time.exits += duration;
+    entry.user += user;
+    entry.account.add_guest(guest);
+    return emulations;
   }
   void add(const Exit& exit) {
-    if (exit.tells_all_time) return add_plain(exit);
+    if (exit.tells_all_time) {
+      add_plain({&exit, 1});
+      return;
+    }
     Entry& entry = entry_for(exit.vcpu);
     entry.has_run = true;
     // A vCPU's number may be learnt late, and on POWER one thread can run several.
@@ -63,9 +78,14 @@ class VcpuTotals {
     // The VMM's part of a halt is idle time.
     if (!exit.has_trait(trait::kHalt)) entry.user += exit.phases[Phase::user];
   }
-  void add_failure(const Exit& exit) { ++entry_for(exit.vcpu).failures; }
+  void add_failure(const Exit& exit, u64 times = 1) { entry_for(exit.vcpu).failures += times; }
+  // These two are for what was summed elsewhere. The exit's times are those of all `count`.
+  void add_sum(const Exit& exit, u64 count, u64 emulations);
+  VcpuAccount& account_of(const VcpuThread& vcpu) { return entry_for(vcpu).account; }
   // VMs that would exceed `most_vms` go into kOtherVms.
   void merge(const VcpuTotals& other, size_t most_vms = ~size_t{0});
+  // The same for threads that have no account here yet. They keep theirs just as it is.
+  void adopt(VcpuTotals other);
   void keep_vms(const std::function<bool(u32 vm)>& keep);
 
   // By VM, and then by thread.
@@ -75,9 +95,12 @@ class VcpuTotals {
   using Order = std::tuple<u32, u32, u32>;  // the VM, the thread and its serial number
 
   Entry& entry_for(const VcpuThread& vcpu) {
-    if (vcpu.index < recent_.size() && recent_[vcpu.index].serial == vcpu.serial)
-      return entries_[recent_[vcpu.index].position];
-    return find_or_add(vcpu);
+    if (latest_.serial != vcpu.serial) {
+      if (vcpu.index >= recent_.size() || recent_[vcpu.index].serial != vcpu.serial)
+        find_or_add(vcpu);
+      latest_ = recent_[vcpu.index];
+    }
+    return entries_[latest_.position];
   }
   [[gnu::cold]] Entry& find_or_add(const VcpuThread& vcpu);
 
@@ -91,6 +114,7 @@ class VcpuTotals {
   // By VcpuThread::index. Sparing each exit the search saves 12% of the plain report's
   // instructions.
   std::vector<Recent> recent_;
+  Recent latest_{~u32{0}, 0};  // Findings has the gain
 };
 
 }  // namespace kvmscope

@@ -95,13 +95,19 @@ class Comparer {
     if (before.time && after.time && std::ranges::any_of(row.phases.values, is_one_sided))
       row.phases[Phase::kernel] = {};
     if (row.rate.difference())
-      row.rate.is_significant = rate_differs(before.count, seconds_[0], after.count, seconds_[1]);
+      row.rate.is_significant =
+          rate_differs(before.count, seconds_for(before, 0), after.count, seconds_for(after, 1));
     if (!row.mean.difference()) return;
     row.mean.is_significant = mean_differs(before, after);
     row.p99.is_significant = p99_differs(before, after);
   }
 
  private:
+  // The rate of a mark's row is over that mark's own time.
+  double seconds_for(const Stats& stats, size_t side) const {
+    const double rate = stats.estimated ? 0 : stats.per_second.value_or(0);
+    return rate > 0 ? static_cast<double>(stats.count) / rate : seconds_.at(side);
+  }
   static double seconds_of(const Report& report) {
     return static_cast<double>(report.trace.duration.value_or(0)) / 1e9;
   }
@@ -169,14 +175,29 @@ void apply_gate(const Gate& gate, Comparison& comparison) {
   }
 }
 
-void warn(const Report& before, const Report& after, std::vector<Warning>& warnings) {
+std::set<std::string> conditions_except(const std::vector<std::string>& all,
+                                        const std::vector<std::string>& some) {
+  std::set<std::string> rest(all.begin(), all.end());
+  for (const std::string& condition : some) rest.erase(condition);
+  return rest;
+}
+
+// Two parts of one trace have most of their warnings in common.
+void drop_repeats(std::vector<Warning>& warnings) {
+  std::set<std::string> seen;
+  std::erase_if(warnings, [&seen](const Warning& one) { return !seen.insert(one.message).second; });
+}
+
+void warn(const Report& before, const Report& after, const DiffQuery& query,
+          std::vector<Warning>& warnings) {
   if (before.trace.arch != after.trace.arch) {
     warnings.push_back(
         {"different_arch",
          fmt::format("the architectures differ, {} and {}, so hardly any row will match",
                      before.trace.arch, after.trace.arch)});
   }
-  if (before.where != after.where) {
+  if (conditions_except(before.where, query.own_where[0]) !=
+      conditions_except(after.where, query.own_where[1])) {
     warnings.push_back(
         {"different_where", fmt::format("the sides were filtered differently: by '{}', and by '{}'",
                                         join(before.where, " and "), join(after.where, " and "))});
@@ -194,6 +215,7 @@ void warn(const Report& before, const Report& after, std::vector<Warning>& warni
       warnings.push_back({"cut_rows", name + ": the rows in its [other] cannot be compared. Save "
                                              "it without --limit, or raise --max-groups"});
   }
+  drop_repeats(warnings);
 }
 
 }  // namespace
@@ -213,10 +235,19 @@ Comparison compare(Report before, Report after, const DiffQuery& query) {
   const Comparer comparer(before, after);
   for (ComparedRow& row : comparison.rows) comparer.fill(row);
   comparer.fill(comparison.total);
+  if (before.total_without_halts && after.total_without_halts) {
+    ComparedRow& total = comparison.total_without_halts.emplace();
+    total.before = before.total_without_halts;
+    total.after = after.total_without_halts;
+    comparer.fill(total);
+  }
   sort_rows(comparison.rows, query.sort);
-  warn(before, after, comparison.warnings);
+  warn(before, after, query, comparison.warnings);
   const auto is_shared = [](const ComparedRow& row) { return row.presence == Presence::both; };
-  if (before.trace.arch == after.trace.arch && !before.rows.empty() && !after.rows.empty() &&
+  // Parts that the user has told apart may well have nothing in common.
+  const bool are_parts = query.own_where[0] != query.own_where[1];
+  if (!are_parts && before.trace.arch == after.trace.arch && !before.rows.empty() &&
+      !after.rows.empty() &&
       std::none_of(comparison.rows.begin(), comparison.rows.end(), is_shared)) {
     comparison.warnings.push_back({"no_match",
                                    "the sides have no row in common. Intel and AMD name their "

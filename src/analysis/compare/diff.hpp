@@ -1,5 +1,6 @@
 // Matches the rows of two reports, and judges their changes. It sees only finished reports, so a
-// trace and a report that was saved as JSON compare alike.
+// trace and a report that was saved as JSON compare alike. A side's rates are over its own
+// `trace.duration`.
 #pragma once
 
 #include "analysis/summary/sort_column.hpp"
@@ -12,6 +13,8 @@ struct DiffQuery {
   const SortColumn* sort = nullptr;  // null: by the change in time per second
   size_t limit = 0;
   std::optional<Gate> gate;
+  // The conditions that the user gave for only the one or the other side.
+  std::array<std::vector<std::string>, 2> own_where{};
 };
 
 Comparison compare(Report before, Report after, const DiffQuery& query);

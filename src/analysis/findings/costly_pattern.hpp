@@ -22,12 +22,16 @@ class PatternWatch {
     Use& use = uses_[static_cast<size_t>(pattern - architecture_.costly_patterns.data())];
     ++use.count;
     use.time += exit.is_timed ? exit.duration : 0;
-    if (exit.time - use.second_start >= kSecond) {
+    // The exits of different vCPUs come only roughly in order of time.
+    if (exit.time >= use.second_start + kSecond) {
       use.second_start = exit.time;
       use.in_this_second = 0;
     }
     use.peak_rate = std::max(use.peak_rate, ++use.in_this_second);
   }
+
+  // As Findings::see_sum(). A sum shows no peak, so the mean rate counts.
+  void see_sum(const Exit& exit, u64 count, u64 length);
 
   void report(u32 vm, const FindingContext& context, std::vector<Finding>& findings) const;
 

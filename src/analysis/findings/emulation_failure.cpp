@@ -19,7 +19,8 @@ constexpr auto kOutcomes = std::to_array<OutcomeWords>({
     {"left_to_vmm", "KVM left it to the VMM."},
 });
 
-Finding finding_for(const FailedInstruction& failed, const Names& names) {
+Finding finding_for(const FailedInstruction& failed, const FindingContext& context) {
+  const Names& names = context.names;
   std::string access;
   if (failed.address) {
     const std::string device =
@@ -53,8 +54,8 @@ Finding finding_for(const FailedInstruction& failed, const Names& names) {
           fmt::format("KVM failed {} to {} at {}{}{}. {}", count_of(failed.count, "time"), what,
                       names.describe_rip(failed.rip), failed.vm.empty() ? "" : " in " + failed.vm,
                       access, outcome->sentence),
-          fmt::format("{}. For the events: kvmscope events --where rip={:#x} --last 1", advice,
-                      failed.rip),
+          fmt::format("{}. For the events: {} --where rip={:#x} --last 1", advice,
+                      suggested_command("events", context.info), failed.rip),
           {{"vm", text_or_null(failed.vm)},
            {"count", failed.count},
            {"rip", hex(failed.rip)},
@@ -70,7 +71,7 @@ Finding finding_for(const FailedInstruction& failed, const Names& names) {
 void report_emulation_failures(const EmulationSummary& emulation, const FindingContext& context,
                                std::vector<Finding>& findings) {
   for (const FailedInstruction& failed : emulation.failed)
-    findings.push_back(finding_for(failed, context.names));
+    findings.push_back(finding_for(failed, context));
 }
 
 }  // namespace kvmscope

@@ -15,14 +15,6 @@ struct Manner {
   std::string_view advice;
 };
 
-constexpr Manner kTripleFault{
-    "triple_fault", "triple-faulted",
-    "The guest could not deliver an exception, or reset itself on purpose. Look for the first "
-    "exception, and check the guest's IDT, stack and page tables"};
-constexpr Manner kFailedEntry{
-    "failed_entry", "could not be entered",
-    "The processor refused the guest's state. Check what the VMM last set, and read dmesg with "
-    "dump_invalid_vmcs=1 (kvm_intel) or dump_invalid_vmcb=1 (kvm_amd)"};
 constexpr Manner kInternalError{"internal_error", "stopped on a KVM internal error",
                                 "The VMM's log has the suberror and the registers"};
 
@@ -32,12 +24,14 @@ constexpr Manner kRunError{
     "check what backs it, such as a full hugetlbfs or tmpfs, a file that was cut short, or a "
     "passed-through device that is switched off"};
 
-const Manner& manner_of(const Exit& exit) {
-  if (exit.last_return.reason == vmm_reason::kShutdown) return kTripleFault;
-  if (exit.last_return.reason == vmm_reason::kFailEntry) return kFailedEntry;
+Manner manner_of(const Exit& exit, const Architecture::Advice& advice) {
+  const Manner triple_fault{"triple_fault", "triple-faulted", advice.shutdown};
+  const Manner failed_entry{"failed_entry", "could not be entered", advice.failed_entry};
+  if (exit.last_return.reason == vmm_reason::kShutdown) return triple_fault;
+  if (exit.last_return.reason == vmm_reason::kFailEntry) return failed_entry;
   if (exit.last_return.reason == vmm_reason::kInternalError) return kInternalError;
   if (exit.last_return.reason == vmm_reason::kFailedCall) return kRunError;
-  return exit.has_trait(trait::kShutdown) ? kTripleFault : kFailedEntry;
+  return exit.has_trait(trait::kShutdown) ? triple_fault : failed_entry;
 }
 
 std::string errno_name(u32 error) {
@@ -56,11 +50,11 @@ std::optional<u64> accessed_address(const Exit& exit) {
 bool FatalWatch::is_death(const Exit& exit, const FindingContext& context) {
   if (vmm_reason::is_deadly(exit.last_return.reason)) return true;
   if (exit.failed_in_vmm()) {
-    // Some VMMs repair these at once. With such a one, the trace has merely ended before the next
-    // entry.
-    const bool is_prompt = exit.guest_ran_again && (!exit.is_timed || exit.duration < kLongOpen);
-    vmm_repairs_errors_ = vmm_repairs_errors_ || is_prompt;
-    return !vmm_repairs_errors_;
+    // Some VMMs repair these at once. With such a one, a short wait only means that the trace has
+    // ended before the next entry.
+    const bool is_brief = (exit.is_timed ? exit.duration : exit.open_for) < kLongOpen;
+    vmm_repairs_errors_ = vmm_repairs_errors_ || (is_brief && exit.guest_ran_again);
+    return !is_brief || !vmm_repairs_errors_;
   }
   if (!exit.was_logged || !exit.has_trait(trait::kFatal) || exit.level == Level::l2) return false;
   // A nested guest's death is its own hypervisor's business, and does not always carry KVM's mark.
@@ -69,8 +63,8 @@ bool FatalWatch::is_death(const Exit& exit, const FindingContext& context) {
   return !exit.guest_ran_again || !(would_show_vmm || runs_nested_guests_);
 }
 
-void FatalWatch::note(std::optional<Incident>& incident, const Exit& exit,
-                      const History& history) const {
+void FatalWatch::note(std::optional<Incident>& incident, const Exit& exit, const History& history,
+                      u64 times) const {
   if (!incident) {
     incident = Incident{exit};
     for (u64 steps = std::min(history.count(), kExitsShown); steps-- > 0;)
@@ -80,18 +74,19 @@ void FatalWatch::note(std::optional<Incident>& incident, const Exit& exit,
         incident->exceptions.push_back(injection.exception);
     }
   }
-  ++incident->count;
+  incident->count += times;
 }
 
-void FatalWatch::see(const Exit& exit, const History& history, const FindingContext& context) {
+void FatalWatch::see(const Exit& exit, const History& history, const FindingContext& context,
+                     u64 times) {
   runs_nested_guests_ = runs_nested_guests_ || exit.has_trait(trait::kEntersNested);
   if (exit.has_sign(sign::kException)) {
     if (injections_.size() == kExitsShown) injections_.pop_front();
     injections_.push_back({history.count(), exit.injected_exception});
   }
   if (exit.has_sign(sign::kDoubleFault) && exit.level != Level::l2)
-    note(double_fault_, exit, history);
-  if (is_death(exit, context)) note(death_, exit, history);
+    note(double_fault_, exit, history, times);
+  if (is_death(exit, context)) note(death_, exit, history, times);
 }
 
 Finding FatalWatch::describe(std::string_view kind, std::string_view what, std::string_view advice,
@@ -113,8 +108,7 @@ Finding FatalWatch::describe(std::string_view kind, std::string_view what, std::
           exit.was_logged ? fmt::format(": {} at {}", reason, names.describe_rip(exit.rip)) : "",
           incident.count > 1 ? fmt::format(" (the first of {})", format_count(incident.count)) : "",
           exceptions.empty() ? "" : " KVM had injected " + join(exceptions, ", then ") + "."),
-      fmt::format("{}. For the events: {} --last 20", advice,
-                  FindingContext::events_command(exit.vcpu)),
+      fmt::format("{}. For the events: {} --last 20", advice, context.events_command(exit.vcpu)),
       context.identify(exit.vcpu)};
   finding.evidence.insert(finding.evidence.end(),
                           {{"reason", text_or_null(reason)},
@@ -134,7 +128,7 @@ Finding FatalWatch::describe(std::string_view kind, std::string_view what, std::
 
 void FatalWatch::report(const FindingContext& context, std::vector<Finding>& findings) {
   if (const auto death = std::exchange(death_, std::nullopt)) {
-    const Manner& manner = manner_of(death->exit);
+    const Manner manner = manner_of(death->exit, context.names.architecture().advice);
     const u32 error = death->exit.last_return.error;
     const auto address = error != 0 ? accessed_address(death->exit) : std::nullopt;
     const std::string what =

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "analysis/names.hpp"
+#include "analysis/suggested_command.hpp"
 
 namespace kvmscope {
 
@@ -19,6 +20,7 @@ inline std::string as_sentence(std::string text) {
 
 struct FindingContext {
   const Names& names;
+  const TraceInfo& info;
   u64 trace_start;
   bool clock_is_time;
   const Coverage& coverage;  // so far
@@ -33,9 +35,11 @@ struct FindingContext {
   }
 
   // The start of a command that lists this vCPU's exits.
-  static std::string events_command(const VcpuThread& vcpu) {
-    if (vcpu.thread >= kFirstUnknownThread) return "kvmscope events";
-    return fmt::format("kvmscope events --where thread={}", vcpu.thread);
+  std::string events_command(const VcpuThread& vcpu) const {
+    std::string command = suggested_command("events", info);
+    if (vcpu.thread < kFirstUnknownThread)
+      command += fmt::format(" --where thread={}", vcpu.thread);
+    return command;
   }
 };
 

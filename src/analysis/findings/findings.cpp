@@ -7,25 +7,26 @@
 
 namespace kvmscope {
 
-void Findings::admit(const Exit& exit) {
-  while (exit.vcpu.index >= vcpus_.size()) vcpus_.push_back(std::make_unique<Vcpu>());
-  Vcpu& vcpu = *vcpus_[exit.vcpu.index];
-  if (vcpu.who.serial != exit.vcpu.serial) {
+void Findings::admit(const VcpuThread& who) {
+  while (who.index >= vcpus_.size()) vcpus_.push_back(std::make_unique<Vcpu>());
+  Vcpu& vcpu = *vcpus_[who.index];
+  if (vcpu.who.serial != who.serial) {
     learn_habits(vcpu);
     conclude(vcpu);
     vcpu = {};
   }
-  vcpu.who = exit.vcpu;
-  vcpu.active_serial = exit.vcpu.serial;
-  vcpu.vm = &vms_.try_emplace(exit.vcpu.vm, Vm{PatternWatch(context_.names.architecture())})
-                 .first->second;
+  vcpu.who = who;
+  vcpu.active_serial = who.serial;
+  active_.insert(who.index);
+  vcpu.vm =
+      &vms_.try_emplace(who.vm, Vm{PatternWatch(context_.names.architecture())}).first->second;
 }
 
-void Findings::see_trouble(Vcpu& vcpu, const Exit& exit) {
+void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, const FindingContext& context) {
   if (exit.has_sign(sign::kRefused)) vcpu.vm->refusals.see(exit);
   if (exit.has_trait(trait::kFatal) || exit.has_sign(sign::kDoubleFault))
     vcpu.vm->refusals.see_death(exit);
-  vcpu.fatal.see(exit, vcpu.history, context_);
+  vcpu.fatal.see(exit, vcpu.history, context);
 }
 
 void Findings::learn_habits(const Vcpu& vcpu) {
@@ -38,7 +39,8 @@ void Findings::learn_habits(const Vcpu& vcpu) {
 void Findings::conclude(Vcpu& vcpu) {
   if (std::exchange(vcpu.active_serial, 0) == 0) return;
   vcpu.fatal.report(context_, found_);
-  report_loop(vcpu.loop, vcpu.history.count(), vcpu.who, habits_[vcpu.who.vm], context_, found_);
+  const u64 exits = std::max(vcpu.history.count(), vcpu.summed_exits);
+  report_loop(vcpu.loop, exits, vcpu.who, habits_[vcpu.who.vm], context_, found_);
 }
 
 void Findings::keep_vms(const std::set<u32>& running) {
@@ -46,8 +48,9 @@ void Findings::keep_vms(const std::set<u32>& running) {
 }
 
 void Findings::summarize(const std::vector<StillOpen>& open_exits, Report& report) {
-  for (const auto& vcpu : vcpus_) learn_habits(*vcpu);
-  for (const auto& vcpu : vcpus_) conclude(*vcpu);
+  latest_serial_ = 0;
+  for (const u32 index : active_) learn_habits(*vcpus_[index]);
+  for (const u32 index : std::exchange(active_, {})) conclude(*vcpus_[index]);
   for (const auto& [number, vm] : std::exchange(vms_, {})) {
     vm.patterns.report(number, context_, found_);
     vm.refusals.report(context_, found_);

@@ -29,7 +29,7 @@ void report_hung_exits(const std::vector<StillOpen>& open_exits, const FindingCo
                        std::vector<Finding>& findings) {
   for (const StillOpen& open : open_exits) {
     const Exit& exit = open.exit;
-    // A death has its own finding, and so ends a vCPU that its VMM stopped for good.
+    // A death has its own finding. A thread that ends after a signal was stopped on purpose.
     if (exit.failed_in_vmm() || exit.has_trait(trait::kFatal) ||
         (open.thread_has_ended && exit.last_return.reason == vmm_reason::kSignal))
       continue;
@@ -59,8 +59,9 @@ void report_hung_exits(const std::vector<StillOpen>& open_exits, const FindingCo
                      format_duration(exit.open_for), open.in_vmm ? ", in the VMM" : "", doing,
                      excuse.empty() ? "" : " ", excuse),
          fmt::format("See where it waits: cat /proc/{}/stack{}. For the events: {} --last 1",
-                     exit.vcpu.thread, open.in_vmm ? ", and the VMM's own backtrace" : "",
-                     FindingContext::events_command(exit.vcpu)),
+                     known_thread(exit.vcpu) ? std::to_string(exit.vcpu.thread) : "THREAD",
+                     open.in_vmm ? ", and the VMM's own backtrace" : "",
+                     context.events_command(exit.vcpu)),
          std::move(evidence)});
   }
 }

@@ -11,7 +11,8 @@ namespace {
 constexpr u64 kLeastLostTime = 100 * kMillisecond;
 constexpr u64 kLeastWaitPercent = 20;
 
-std::optional<Finding> runqueue_wait(const VmAccount& account, const VcpuAccountRows& vcpu) {
+std::optional<Finding> runqueue_wait(const VmAccount& account, const VcpuAccountRows& vcpu,
+                                     const FindingContext& context) {
   const u64 waited = time_in(State::runqueue, vcpu.rows);
   const u64 observed = vcpu.observed - time_in(State::unknown, vcpu.rows);
   if (waited < kLeastLostTime || u128{waited} * 100 < u128{observed} * kLeastWaitPercent)
@@ -19,7 +20,8 @@ std::optional<Finding> runqueue_wait(const VmAccount& account, const VcpuAccount
   const AccountRow holder = main_holder(vcpu.rows).value_or(AccountRow{});
   const std::string culprit = holder_in_words(holder);
   std::string who = vcpu.vcpu ? fmt::format("vCPU {}", *vcpu.vcpu) : "A vCPU";
-  if (vcpu.thread) who += fmt::format(" of {} (thread {})", account.vm, *vcpu.thread);
+  who += " of " + account.vm;
+  if (vcpu.thread) who += fmt::format(" (thread {})", *vcpu.thread);
   const auto same_cause = std::ranges::find_if(account.losses, [&](const Loss& loss) {
     return loss.row.state == State::runqueue && loss.row.cause == holder.cause &&
            loss.row.name == holder.name;
@@ -39,7 +41,8 @@ std::optional<Finding> runqueue_wait(const VmAccount& account, const VcpuAccount
                             culprit)),
       same_cause != account.losses.end() ? as_sentence(same_cause->next_step)
                                          : "Check the thread's pinning, its cgroup's CPU limit and "
-                                           "what else runs there. kvmscope why lists them.",
+                                           "what else runs there. This lists them: " +
+                                               suggested_command("why", context.info),
       {{"vm", account.vm},
        {"vcpu", vcpu.vcpu ? Value{u64{*vcpu.vcpu}} : Value{}},
        {"thread", vcpu.thread ? Value{u64{*vcpu.thread}} : Value{}},
@@ -78,8 +81,8 @@ void report_lost_time(const VmAccount& account, const FindingContext& context,
                       std::vector<Finding>& findings) {
   bool has_named_the_wait = false;
   for (const VcpuAccountRows& vcpu : account.vcpus) {
-    auto finding =
-        context.coverage.shows(Phase::runqueue) ? runqueue_wait(account, vcpu) : std::nullopt;
+    auto finding = context.coverage.shows(Phase::runqueue) ? runqueue_wait(account, vcpu, context)
+                                                           : std::nullopt;
     has_named_the_wait = has_named_the_wait || finding;
     if (finding) findings.push_back(std::move(*finding));
   }

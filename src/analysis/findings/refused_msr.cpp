@@ -13,11 +13,11 @@ constexpr u64 kJustBeforeDeath = 10 * kMillisecond;
 
 }  // namespace
 
-void RefusalWatch::see(const Exit& exit) {
+void RefusalWatch::see(const Exit& exit, u64 times) {
   const std::pair key(exit.details.cause(), exit.details.cause_value());
   if (refusals_.size() == kMostRefusedRegisters && !refusals_.contains(key)) return;
   Refusal& refusal = refusals_[key];
-  refusal = {exit.vcpu, exit.time, exit.rip, refusal.count + 1, !exit.guest_ran_again};
+  refusal = {exit.vcpu, exit.time, exit.rip, refusal.count + times, !exit.guest_ran_again};
 }
 
 void RefusalWatch::see_death(const Exit& exit) {
@@ -47,9 +47,7 @@ void RefusalWatch::report(const FindingContext& context, std::vector<Finding>& f
                      count_of(refusal.count, "time"), context.names.describe_vcpu(refusal.vcpu),
                      context.names.describe_rip(refusal.rip),
                      refusal.was_last_act ? "stopped there" : "went on"),
-         is_grave ? "Give the guest the CPU feature or the Hyper-V enlightenment that this MSR "
-                    "belongs to, or hide the "
-                    "feature that makes it try. kvm.ignore_msrs=1 is the last resort."
+         is_grave ? fmt::format("{}.", context.names.architecture().advice.refused_register)
                   : "Nothing, unless the guest misbehaves: guests probe for MSRs as they boot.",
          std::move(evidence)});
   }

@@ -12,7 +12,7 @@ namespace kvmscope {
 class RefusalWatch {
  public:
   // For an exit that has sign::kRefused.
-  void see(const Exit& exit);
+  void see(const Exit& exit, u64 times = 1);
   // For the exit that killed a vCPU. A refusal just before it may be the cause.
   void see_death(const Exit& exit);
   void report(const FindingContext& context, std::vector<Finding>& findings) const;

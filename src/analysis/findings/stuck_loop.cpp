@@ -83,15 +83,14 @@ class Loop {
 
   Finding as_stuck(bool goes_on, const VcpuThread& vcpu) const {
     const u64 rip = places_.front().first.rip;
-    return {
-        "stuck_loop", Severity::warning,
-        fmt::format("{} {} stuck{}: {}, and {}.", context_.names.describe_vcpu(vcpu),
-                    goes_on ? "is" : "was", when(), where(),
-                    is_only_interrupted() ? "it neither halts nor makes an exit of its own"
-                                          : "only host interrupts elsewhere"),
-        fmt::format("See what it does there: {}{} --last 3", FindingContext::events_command(vcpu),
-                    rip == 0 ? "" : " --where rip=" + hex(rip)),
-        evidence(vcpu)};
+    return {"stuck_loop", Severity::warning,
+            fmt::format("{} {} stuck{}: {}, and {}.", context_.names.describe_vcpu(vcpu),
+                        goes_on ? "is" : "was", when(), where(),
+                        is_only_interrupted() ? "it neither halts nor makes an exit of its own"
+                                              : "only host interrupts elsewhere"),
+            fmt::format("See what it does there: {}{} --last 3", context_.events_command(vcpu),
+                        rip == 0 ? "" : " --where rip=" + hex(rip)),
+            evidence(vcpu)};
   }
 
   Finding as_doubt(const VcpuThread& vcpu, std::string_view why) const {

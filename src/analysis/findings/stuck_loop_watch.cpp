@@ -40,7 +40,8 @@ LoopPlace* LoopWatch::add(const BriefExit& exit, const FindingContext& context) 
   const bool is_full = now_.places.size() == Streak::kMostPlaces;
   if (is_async &&
       (is_full || !has_place || (!now_.places.empty() && !now_.places.back().is_async))) {
-    // The host's interrupts land anywhere in a loop. As many as there are hits are a timer tick.
+    // The host's interrupts land anywhere in a loop. But once they outnumber two thirds of the
+    // hits, the place was only a busy guest's timer tick.
     now_.guest_time += exit.guest_time;
     if (++now_.strays * 3 <= now_.hits * 2) return nullptr;
     restart();

@@ -1,6 +1,7 @@
-// Finds the symbol at a guest's rip, and the mnemonic of an emulated instruction. A guest exits at
-// the same few places again and again, so the latest answers are remembered. That saves two thirds
-// of the instructions of `--by insn` on a guest that is much emulated.
+// Finds what an exit does not carry: its mark, the symbol at its rip, and the mnemonic of an
+// emulated instruction. A guest exits at the same few places again and again, so the latest symbols
+// and mnemonics are remembered. That saves two thirds of the instructions of `--by insn` on a guest
+// that is much emulated.
 #pragma once
 
 #include "analysis/names.hpp"
@@ -11,12 +12,13 @@ namespace kvmscope {
 class CodeLookup {
  public:
   explicit CodeLookup(const Names& names)
-      : symbols_(&names.symbols()), architecture_(&names.architecture()) {}
+      : symbols_(&names.symbols()), architecture_(&names.architecture()), marks_(&names.marks()) {}
 
   // An index for Symbols::name().
   std::optional<u32> symbol_at(u64 rip);
   // A number for Architecture::mnemonic_name.
   u32 mnemonic_of(const Instruction& instruction);
+  u64 mark_before(u64 time) const { return marks_->last_before(time); }
 
  private:
   struct KnownRip {
@@ -26,6 +28,7 @@ class CodeLookup {
 
   const Symbols* symbols_;
   const Architecture* architecture_;
+  const MarkLog* marks_;
   std::vector<KnownRip> rips_;
   FlatIndex instructions_{3};
   std::vector<u32> mnemonics_;  // by the number in instructions_

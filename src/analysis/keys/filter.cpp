@@ -7,63 +7,46 @@ namespace {
 
 constexpr size_t kMostVerdicts = 65536;
 
-struct Directed {
-  std::string what;
-  char direction;  // 'R', 'W' or 0
-};
-
-// perf writes a port's direction as PIN or POUT. Numbers are brought to one spelling.
-Directed split_direction(std::string_view text) {
-  char direction = 0;
-  if (const size_t colon = text.rfind(':'); colon != std::string_view::npos) {
-    const std::string_view suffix = text.substr(colon + 1);
-    if (equal_ignoring_case(suffix, "R") || equal_ignoring_case(suffix, "PIN")) direction = 'R';
-    if (equal_ignoring_case(suffix, "W") || equal_ignoring_case(suffix, "POUT")) direction = 'W';
-    if (direction != 0) text = text.substr(0, colon);
-  }
-  const auto number = parse_number(text);
-  return {number ? hex(*number) : std::string(text), direction};
+bool is_in_range(std::string_view spelling, const NumberRange& range) {
+  if (!equal_ignoring_case(spelling.substr(0, range.prefix.size()), range.prefix)) return false;
+  const auto number = parse_number(spelling.substr(range.prefix.size()));
+  return number && range.has(*number);
 }
 
 }  // namespace
-
-Condition::Condition(std::string_view given) : text(given) {
-  const size_t equals = given.find('=');
-  if (equals == std::string_view::npos)
-    fail_usage("--where needs KEY=VALUE, such as reason=HLT, and got '{}'", given);
-  key = &key_named(trim(given.substr(0, equals)));
-  for (const std::string_view part : split(given.substr(equals + 1), ',')) {
-    const std::string_view value = trim(part);
-    if (value.empty()) fail_usage("--where {} has an empty value", given);
-    if ((key->flags & Key::kPlainNumber) == 0) {
-      words.emplace_back(value);
-    } else if (const auto number = parse_number(value)) {
-      numbers.push_back(*number);
-    } else {
-      fail_usage("{} needs a number (hex with 0x), and got '{}'", key->name, value);
-    }
-  }
-}
 
 Filter::Filter(const std::vector<Condition>& conditions, const Names& names) : names_(names) {
   for (const Condition& condition : conditions) {
     auto& tests = (condition.key->flags & Key::kOfThread) != 0 ? of_thread_ : of_exit_;
     tests.push_back({condition, BoundKey(*condition.key, names)});
-    for (u64& number : tests.back().condition.numbers) number = tests.back().key.masked(number);
+    if ((condition.key->flags & Key::kPlainNumber) == 0) continue;
+    for (NumberRange& range : tests.back().condition.ranges)
+      range = {tests.back().key.masked(range.low), tests.back().key.masked(range.high)};
   }
 }
 
-bool Filter::matches_a_word(const Test& test, u64 value) const {
+bool Filter::matches_label(const Test& test, u64 value) const {
   const std::vector<std::string>& words = test.condition.words;
   const Label label = test.key.describe(value, names_);
   std::vector<std::string> spellings = test.key.aliases(value, names_);
   if ((test.condition.key->flags & Key::kExactCase) != 0) {
     spellings.push_back(label.value);
-    return std::find_first_of(words.begin(), words.end(), spellings.begin(), spellings.end()) !=
-           words.end();
+    const bool has_wildcards = (test.condition.key->flags & Key::kWildcards) != 0;
+    const auto is_meant = [&](const std::string& word, const std::string& spelling) {
+      return has_wildcards ? !spelling.empty() && matches_name(word, spelling) : word == spelling;
+    };
+    return std::ranges::find_first_of(words, spellings, is_meant) != words.end();
   }
   const Directed have = split_direction(label.value);
   spellings.push_back(have.what);
+  // Before the name joins the spellings, since a chip's name can be a number too.
+  for (const NumberRange& range : test.condition.ranges) {
+    const auto is_inside = [&](const std::string& one) { return is_in_range(one, range); };
+    if ((range.direction == 0 || range.direction == have.direction) &&
+        std::any_of(spellings.begin(), spellings.end(), is_inside)) {
+      return true;
+    }
+  }
   spellings.push_back(label.name);
   return std::any_of(words.begin(), words.end(), [&](const std::string& word) {
     const Directed want = split_direction(word);
@@ -75,11 +58,26 @@ bool Filter::matches_a_word(const Test& test, u64 value) const {
   });
 }
 
-bool Filter::holds(Test& test, const Exit& exit) const {
+bool Filter::matches(Test& test, const Exit& exit) const {
   u64 value = 0;
-  if (!test.key.read(exit, value)) return false;
-  if (const std::vector<u64>& numbers = test.condition.numbers; !numbers.empty())
-    return std::find(numbers.begin(), numbers.end(), value) != numbers.end();
+  return test.key.read(exit, value) && matches_value(test, value);
+}
+
+bool Filter::selects_marks() const {
+  return std::ranges::any_of(of_exit_, [](const Test& test) { return test.is_of_marks(); });
+}
+
+bool Filter::passes_mark(u64 mark) {
+  return std::ranges::all_of(of_exit_, [&](Test& test) {
+    return !test.is_of_marks() || matches_value(test, mark) != test.condition.is_negated;
+  });
+}
+
+bool Filter::matches_value(Test& test, u64 value) const {
+  if ((test.condition.key->flags & Key::kPlainNumber) != 0) {
+    return std::ranges::any_of(test.condition.ranges,
+                               [value](const NumberRange& range) { return range.has(value); });
+  }
   if (const u32 number = test.judged.find(&value); number != FlatIndex::kAbsent)
     return test.verdicts[number];
   if (test.judged.size() == kMostVerdicts) {
@@ -87,7 +85,7 @@ bool Filter::holds(Test& test, const Exit& exit) const {
     test.verdicts.clear();
   }
   test.judged.add(&value);
-  test.verdicts.push_back(matches_a_word(test, value));
+  test.verdicts.push_back(matches_label(test, value));
   return test.verdicts.back();
 }
 

@@ -61,8 +61,9 @@ bool read_cause(const Exit& exit, CodeLookup& /*code*/, u64& value) {
   value = u64{static_cast<u8>(kind)} << kCauseKindShift | (rest & kCauseValueMask);
   return kind != Detail::none;
 }
+Detail kind_of_cause(u64 value) { return static_cast<Detail>(value >> kCauseKindShift); }
 Label as_cause(u64 value, const Names& names) {
-  const auto kind = static_cast<Detail>(value >> kCauseKindShift);
+  const Detail kind = kind_of_cause(value);
   const u64 rest = value & kCauseValueMask;
   Label label = names.describe_detail(kind, kind == Detail::page ? rest << 12 : rest);
   if (kind == Detail::page) label.name = label.name.empty() ? "page" : "page of " + label.name;
@@ -93,12 +94,21 @@ bool read_reflected(const Exit& exit, CodeLookup& /*code*/, u64& value) {
 }
 Label as_yes_or_no(u64 value, const Names& /*names*/) { return {value != 0 ? "yes" : "no"}; }
 
+// An exit before the first mark has a row too, so that the parts add up to the whole.
+bool read_mark(const Exit& exit, CodeLookup& code, u64& value) {
+  value = code.mark_before(exit.time);
+  return true;
+}
+Label as_mark(u64 value, const Names& names) {
+  return {names.mark_text(value), value == MarkLog::kNoMark ? "before the first mark" : ""};
+}
+
 constexpr u8 kThreadNumber = Key::kOfThread | Key::kPlainNumber;
 
 constexpr auto kExitKeys = std::to_array<Key>({
     {"reason", "the exit reason", 0, read_reason, as_reason, reason_aliases},
-    {"detail", "whichever key below explains the exit", 0, read_cause, as_cause},
-    {"vm", "the guest's name, else comm:pid", Key::kOfThread | Key::kExactCase,
+    {"detail", "whichever key below explains the exit", Key::kShowsAddresses, read_cause, as_cause},
+    {"vm", "the guest's name, else comm:pid", Key::kOfThread | Key::kExactCase | Key::kWildcards,
      read_vcpu<&VcpuThread::vm>, as_vm, vm_aliases},
     {"pid", "the VMM's process", kThreadNumber, read_vcpu<&VcpuThread::pid, 0>, as_thread},
     {"vcpu", "the vCPU's number in its VM", kThreadNumber, read_vcpu<&VcpuThread::number, kNoVcpu>,
@@ -106,6 +116,8 @@ constexpr auto kExitKeys = std::to_array<Key>({
     {"thread", "the vCPU's host thread", kThreadNumber, read_thread, as_thread},
     {"cpu", "the host CPU on which the exit happened", kThreadNumber, read_exit<&Exit::cpu, kNoCpu>,
      as_number},
+    {"mark", "the last mark before the exit", Key::kExactCase | Key::kWildcards, read_mark,
+     as_mark},
     {"rip", "the guest's instruction pointer", Key::kPlainNumber, read_exit<&Exit::rip>, as_rip},
     {"symbol", "the guest function at rip; needs --symbols", Key::kExactCase, read_symbol,
      as_symbol},
@@ -114,16 +126,34 @@ constexpr auto kExitKeys = std::to_array<Key>({
     {"reflected", "whether an L2 exit was passed on to L1", 0, read_reflected, as_yes_or_no},
 });
 
+struct DeviceKey {
+  Detail kind;
+  std::string_view name;
+  std::string_view help;
+};
+
+constexpr auto kDeviceKeys = std::to_array<DeviceKey>({
+    {Detail::device, "device", "the device that a port or MMIO access reached"},
+    {Detail::device_register, "register", "its virtio queue or register, or PCI register"},
+    {Detail::pci_function, "pci", "the PCI function that the access reached or configured"},
+});
+
+u8 flags_of(const DetailKey& detail, const Architecture& architecture) {
+  if (detail.kind == Detail::page) return Key::kPlainNumber;
+  const bool is_address = detail.kind == Detail::mmio || detail.kind == architecture.port_detail;
+  return is_address ? Key::kShowsAddresses : 0;
+}
+
 std::vector<Key> list_keys() {
   std::vector<Key> keys(kExitKeys.begin(), kExitKeys.end());
   for (const Architecture* architecture : all_architectures()) {
     for (const DetailKey* detail : architecture->all_keys()) {
       const auto is_it = [detail](const Key& key) { return key.name == detail->name; };
       if (std::any_of(keys.begin(), keys.end(), is_it)) continue;
-      keys.push_back({detail->name, detail->help,
-                      detail->kind == Detail::page ? u8{Key::kPlainNumber} : u8{0}});
+      keys.push_back({detail->name, detail->help, flags_of(*detail, *architecture)});
     }
   }
+  for (const DeviceKey& key : kDeviceKeys) keys.push_back({key.name, key.help, Key::kOfDevice});
   return keys;
 }
 
@@ -149,11 +179,21 @@ BoundKey::BoundKey(const Key& key, const Names& names) : key_(&key), code_(names
     kind_ = detail->kind;
     mask_ = detail->mask;
   }
+  for (const DeviceKey& device : kDeviceKeys) {
+    if (device.name == key.name) kind_ = device.kind;
+  }
 }
 
 Label BoundKey::describe(u64 value, const Names& names) const {
   return key_->describe != nullptr ? key_->describe(value, names)
                                    : names.describe_detail(kind_, value);
+}
+
+Label BoundKey::describe_row(u64 value, const Names& names, std::optional<u32> vm) const {
+  if (key_->describe == nullptr) return names.describe_seen(kind_, value, vm);
+  if (key_->describe == as_cause && names.devices().is_access(kind_of_cause(value)))
+    return names.describe_seen(kind_of_cause(value), value & kCauseValueMask, vm);
+  return key_->describe(value, names);
 }
 
 std::vector<std::string> BoundKey::aliases(u64 value, const Names& names) const {

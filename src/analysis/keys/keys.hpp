@@ -17,6 +17,9 @@ struct Key {
     kOfThread = 1,     // says where an exit happened, not why
     kPlainNumber = 2,  // has no names, so --where compares the integer
     kExactCase = 4,
+    kOfDevice = 8,         // only the DeviceFinder can give its values
+    kShowsAddresses = 16,  // the DeviceFinder may have names for its values
+    kWildcards = 32,
   };
 
   std::string_view name;
@@ -48,6 +51,9 @@ class BoundKey {
   // What read() would make of a number that the user gave.
   u64 masked(u64 number) const { return number & mask_; }
   Label describe(u64 value, const Names& names) const;
+  // For a row, which may be of one VM. Its name can depend on the exits so far, so --where, which
+  // judges a value only once, must not use it.
+  Label describe_row(u64 value, const Names& names, std::optional<u32> vm) const;
   std::vector<std::string> aliases(u64 value, const Names& names) const;
 
  private:

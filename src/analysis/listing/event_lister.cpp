@@ -4,6 +4,8 @@
 
 #include "analysis/aggregate/tally.hpp"
 #include "base/text.hpp"
+#include "decoders/common/interrupt_delivery.hpp"
+#include "decoders/printing/task_state.hpp"
 
 namespace kvmscope {
 namespace {
@@ -56,7 +58,16 @@ EventLister::EventLister(Source source, PipelineOptions options, ListQuery query
       writer_(std::move(writer)),
       pipeline_(std::move(source), with_raw(std::move(options))),
       printer_(pipeline_.info()),
-      by_exit_(query_.pick != ListQuery::Pick::stream || pipeline_.filter().selects_exits()) {}
+      by_exit_(query_.pick != ListQuery::Pick::stream || pipeline_.filter().selects_exits()) {
+  pipeline_.prepare_for(key_named("device"));
+  if (query_.shows_time_of_day)
+    calendar_ = needed_calendar(pipeline_.info(), pipeline_.start(), "times of day were asked for");
+}
+
+std::string EventLister::time_of_day(u64 time) const {
+  if (!calendar_) return "";
+  return format_time_of_day(calendar_->start + pipeline_.since_start(time), calendar_->zone, 9);
+}
 
 bool EventLister::is_wanted(const EventFormat& format) {
   const auto [entry, is_new] = wanted_.try_emplace(&format);
@@ -64,13 +75,14 @@ bool EventLister::is_wanted(const EventFormat& format) {
   if (format.system == kSampleSystem) return false;
   const auto matches = [&](std::string_view glob) {
     const std::string name = contains(glob, ":") ? format.system + ":" + format.name : format.name;
-    return fnmatch(std::string(glob).c_str(), name.c_str(), 0) == 0;
+    const bool is_mark = format.system == "ftrace" && format.name == "print";
+    return fnmatch(std::string(glob).c_str(), name.c_str(), 0) == 0 || (is_mark && glob == "mark");
   };
-  const auto& lists = query_.event_names;
-  return entry->second = std::all_of(lists.begin(), lists.end(), [&](const std::string& list) {
-           const auto globs = split(list, ',');
-           return std::any_of(globs.begin(), globs.end(), matches);
-         });
+  const auto is_listed = [&](const std::string& list) {
+    return std::ranges::any_of(split(list, ','), matches);
+  };
+  return entry->second = std::ranges::all_of(query_.event_names, is_listed) &&
+                         std::ranges::none_of(query_.unwanted_names, is_listed);
 }
 
 ListedEvent EventLister::place(const Event& event) {
@@ -78,6 +90,7 @@ ListedEvent EventLister::place(const Event& event) {
   listed.time = pipeline_.since_start(event.time);
   listed.timestamp = std::max(event.time, pipeline_.start());
   listed.clock_is_time = pipeline_.info().clock_is_time;
+  listed.time_of_day = time_of_day(event.time);
   if (event.cpu != kNoCpu) listed.cpu = event.cpu;
   return listed;
 }
@@ -93,6 +106,7 @@ ListedEvent EventLister::describe(const Event& raw, Bytes record) {
   const Vocabulary words{names.architecture(), names.reasons(),
                          pipeline_.decoder().context().assumed_table, names.symbols()};
   listed.text = event_in_words(view, words, printer_);
+  name_task_state(view, names.surroundings().least_kernel, listed.text, listed.fields);
   has_listed_ = true;
   return listed;
 }
@@ -105,12 +119,15 @@ ListedExit EventLister::describe(const Picked& picked) {
   const Stats stats = tally.stats({pipeline_.coverage(), {}});
   ListedExit listed;
   listed.summary = names.summarize(exit);
+  listed.reached = names.summarize_device(exit);
   if (pipeline_.info().clock_is_time) listed.summary.time = pipeline_.since_start(exit.time);
   if (exit.is_timed) listed.summary.duration = exit.duration;
 
   if (exit.open_for > 0) listed.age = exit.open_for;
   if (!exit.is_timed) listed.untimed = kUntimedNames[static_cast<size_t>(exit.untimed)];
   listed.code = exit.code;
+  listed.mark = names.mark_text(names.marks().last_before(exit.time));
+  listed.time_of_day = time_of_day(exit.time);
   listed.vm = names.threads().vm_label(exit.vcpu.vm);
   listed.vcpu = known_number(exit.vcpu);
   listed.thread = known_thread(exit.vcpu);
@@ -183,6 +200,15 @@ void EventLister::attach_pending(u32 thread) {
   }
 }
 
+void EventLister::name(const Event::Clue& detail, ListedEvent& listed) const {
+  const Names& names = pipeline_.names();
+  const DevicePlace place =
+      names.devices().is_access(detail.kind) ? names.devices().latest() : DevicePlace{};
+  const Label label = names.describe_access(detail.kind, detail.value, place.at_address);
+  if (!label.name.empty() && label.name != "injected") listed.text += "  (" + label.name + ")";
+  listed.reached = names.summarize(place);
+}
+
 // A scheduler event concerns the threads that it names, whoever logged it.
 void EventLister::settle_pending(const Event* decoded) {
   if (pending_.events.empty()) return;
@@ -191,19 +217,23 @@ void EventLister::settle_pending(const Event* decoded) {
   if (decoded != nullptr && decoded->kind == EventKind::sched_switch)
     subject = decoded->sched_switch.to;
   if (decoded != nullptr && decoded->kind == EventKind::sched_wake) subject = decoded->wake.thread;
-  if (by_exit_) {
+  if (decoded != nullptr && decoded->kind == EventKind::mark &&
+      query_.pick == ListQuery::Pick::stream) {
+    // A mark concerns every VM, whoever wrote it.
+    if (in_window_ && is_wanted(*raw.raw.format) &&
+        pipeline_.filter().passes_mark(decoded->value)) {
+      ListedEvent listed = describe(raw, pending_.records);
+      listed.mark = pipeline_.names().mark_text(decoded->value);
+      writer_.event(listed);
+    }
+  } else if (by_exit_) {
     attach_pending(subject);
     if (subject != raw.thread && decoded->kind == EventKind::sched_switch)
       attach_pending(raw.thread);
   } else if (in_window_ && is_wanted(*raw.raw.format)) {
     if (pipeline_.selects(raw.thread, raw.cpu) || pipeline_.selects(subject, raw.cpu)) {
       ListedEvent listed = describe(raw, pending_.records);
-      if (decoded != nullptr && decoded->kind == EventKind::detail) {
-        const Label label =
-            pipeline_.names().describe_detail(decoded->detail.kind, decoded->detail.value);
-        if (!label.name.empty() && label.name != "injected")
-          listed.text += "  (" + label.name + ")";
-      }
+      if (decoded != nullptr && decoded->kind == EventKind::detail) name(decoded->detail, listed);
       writer_.event(listed);
     }
   }
@@ -217,12 +247,13 @@ void EventLister::take(const Event& event) {
     return;
   }
   // An exit's record opens a new excerpt, after the tracker has closed the one before. In the
-  // stream, the tracker goes first so that an entry's vCPU is known.
+  // stream, the tracker goes first so that an entry's vCPU and an access's device are known.
   const bool tracker_first =
-      event.kind == EventKind::exit || (!by_exit_ && event.kind == EventKind::entry);
+      event.kind == EventKind::exit ||
+      (!by_exit_ && (event.kind == EventKind::entry || event.kind == EventKind::detail));
   if (!tracker_first) settle_pending(&event);
   const Event* const pointer = &event;
-  pipeline_.tracker().consume({&pointer, 1}, *this);
+  pipeline_.consume({&pointer, 1}, *this);
   if (by_exit_ && event.kind == EventKind::exit) open_[event.thread].is_open = true;
   if (tracker_first) settle_pending(&event);
   if (event.kind == EventKind::thread_end) open_.erase(event.task.thread);
@@ -245,6 +276,12 @@ std::vector<Warning> EventLister::run() {
 
   std::vector<Warning> warnings;
   pipeline_.take_summary({}, warnings);
+  const auto is_delivery = [](const EventFormat& format) {
+    return logs_interrupt_delivery(format.name);
+  };
+  if (pipeline_.info().has_chosen_threads &&
+      std::ranges::any_of(pipeline_.info().formats, is_delivery))
+    warnings.push_back({"unseen_interrupts", std::string(kUnseenInterrupts)});
   if (!has_listed_) warnings.push_back({"no_match", "nothing in the trace matches"});
   return warnings;
 }

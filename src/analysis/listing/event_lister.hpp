@@ -15,7 +15,9 @@ struct ListQuery {
 
   Pick pick = Pick::stream;
   size_t count = 0;
-  std::vector<std::string> event_names;  // each is a list of globs, one of which must match
+  std::vector<std::string> event_names;       // each is a list of globs, one of which must match
+  std::vector<std::string> unwanted_names{};  // likewise, but none may match
+  bool shows_time_of_day = false;
 };
 
 struct ListWriter {
@@ -55,10 +57,12 @@ class EventLister final : private ExitSink {
   void on_other(const Event& event) override;
 
   void take(const Event& event);
+  void name(const Event::Clue& detail, ListedEvent& listed) const;
   void settle_pending(const Event* decoded);
   void attach_pending(u32 thread);
   void pick(const Exit& exit, Excerpt& excerpt);
   bool is_wanted(const EventFormat& format);
+  std::string time_of_day(u64 time) const;
   ListedEvent place(const Event& event);
   ListedEvent describe(const Event& raw, Bytes record);
   ListedExit describe(const Picked& picked);
@@ -67,7 +71,9 @@ class EventLister final : private ExitSink {
   ListWriter writer_;
   Pipeline pipeline_;
   KernelPrinter printer_;
-  bool by_exit_;  // events wait until their exit has closed
+  bool by_exit_;
+  std::optional<Calendar>
+      calendar_;  // only if times of day are shown  // events wait until their exit has closed
   bool in_window_ = false;
   bool has_listed_ = false;
   Excerpt pending_;                        // the latest record, whose interpretation may follow

@@ -19,6 +19,7 @@ Timeline::Timeline(Source source, PipelineOptions options, TimelineWriter& write
   if (!pipeline_.info().clock_is_time)
     fail("there can be no timeline: the {} clock is not time", pipeline_.info().clock);
   pipeline_.tracker().keep_spans();
+  pipeline_.prepare_for(key_named("detail"));
 }
 
 bool Timeline::is_wanted(const Exit& exit) { return in_window_ && pipeline_.filter().passes(exit); }
@@ -94,6 +95,13 @@ void Timeline::on_failure(const Exit& exit, const EmulationFailure& failure) {
 }
 
 void Timeline::on_other(const Event& event) {
+  if (event.kind == EventKind::mark && in_window_) {
+    writer_.add(Marker{"mark",
+                       pipeline_.names().mark_text(event.value),
+                       pipeline_.since_start(event.time),
+                       {},
+                       {}});
+  }
   if (event.kind != EventKind::gap || !pipeline_.shows_gap(event)) return;
   writer_.add(Marker{"gap",
                      "gap",

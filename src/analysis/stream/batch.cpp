@@ -16,6 +16,7 @@ void Batch::fill(RecordStream& stream, const Options& options) {
   do {
     horizon_ = stream.read(*this, options.budget);
   } while (horizon_ != kNever && !stream.is_live && records_ * kLargeRecord < options.budget);
+  if (options.finds_runs) found_.find(events(), options.decoder->architecture());
   if (!options.keep_raw) return;
   for (Event& event : std::span(events_.data(), size_)) {
     if (event.kind == EventKind::raw) event.raw.data = raw_.data() + event.raw.offset;
@@ -44,24 +45,30 @@ void Batch::mark_damaged(const Record& record, Event& event) {
         {"damaged", fmt::format("CPU {}: an event is too short or has no format", record.cpu)});
 }
 
-void Batch::add_records(std::span<const Record> records) {
-  if (records.empty()) return;
+// Returns the end of the events that it wrote at `out`.
+template <bool KeepsRaw>
+Event* Batch::decode(std::span<const Record> records, Event* out) {
   const Decoder& decoder = *options_.decoder;
-  const bool keeps_raw = options_.keep_raw;
-  Event* out = room_for(records.size() * (keeps_raw ? 2 : 1));
   const auto start = [instance = instance_](Event& event, const Record& record) -> Event& {
-    event.time = record.time;
-    event.thread = record.thread;
-    event.cpu = record.cpu;
+    static_assert(offsetof(Record, thread) == offsetof(Event, thread) &&
+                  offsetof(Record, cpu) == offsetof(Event, cpu));
+    std::memcpy(&event, &record, offsetof(Event, value));
     event.instance = instance;
     return event;
   };
   for (const Record& record : records) {
-    if (keeps_raw && decoder.format_of(record) != nullptr) keep_raw(record, start(*out++, record));
+    if (KeepsRaw && decoder.format_of(record) != nullptr) keep_raw(record, start(*out++, record));
     const Decoder::Result result = decoder.decode(record, start(*out, record));
     if (result == Decoder::Result::damaged) mark_damaged(record, *out);
     if (result != Decoder::Result::nothing) ++out;
   }
+  return out;
+}
+
+void Batch::add_records(std::span<const Record> records) {
+  if (records.empty()) return;
+  const Event* out = options_.keep_raw ? decode<true>(records, room_for(2 * records.size()))
+                                       : decode<false>(records, room_for(records.size()));
   size_ = static_cast<size_t>(out - events_.data());
   records_ += records.size();
   first_time_ = std::min(first_time_, records.front().time);

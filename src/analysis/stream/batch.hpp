@@ -2,6 +2,7 @@
 // events at once keeps the threads' locking out of the work for each event.
 #pragma once
 
+#include "analysis/stream/run_finder.hpp"
 #include "base/units.hpp"
 #include "decoders/decoder.hpp"
 #include "sources/source.hpp"
@@ -14,11 +15,13 @@ class Batch final : private RecordSink {
     const Decoder* decoder;
     size_t budget;  // bytes of records
     bool keep_raw;
+    bool finds_runs = false;
   };
 
   void fill(RecordStream& stream, const Options& options);
 
   std::span<const Event> events() const { return {events_.data(), size_}; }
+  const FoundRuns& found() const { return found_; }
   // No later event of this stream is earlier than this.
   u64 horizon() const { return horizon_; }
   // Of all records, decoded or not.
@@ -31,6 +34,8 @@ class Batch final : private RecordSink {
   void add_gap(u64 start, u16 cpu, const Gap& gap) override;
   void add_warning(Warning warning) override;
   void add_birth(u64 time, u32 thread) override;
+  template <bool KeepsRaw>
+  Event* decode(std::span<const Record> records, Event* out);
   Event* room_for(size_t count);
   void mark_damaged(const Record& record, Event& event);
   void keep_raw(const Record& record, Event& event);
@@ -39,6 +44,7 @@ class Batch final : private RecordSink {
   u8 instance_ = 0;
   std::vector<Event> events_;  // never shrinks, so that refilling clears nothing
   size_t size_ = 0;
+  FoundRuns found_;
   size_t records_ = 0;
   Buffer raw_;
   u64 horizon_ = 0;

@@ -4,12 +4,15 @@ namespace kvmscope {
 
 BatchPool::BatchPool(std::span<const std::unique_ptr<RecordStream>> streams,
                      const Batch::Options& options, unsigned workers)
-    : options_(options), lanes_(streams.size()) {
-  const size_t depth = workers == 0 ? 1 : streams.size() <= 4 ? 8 : streams.size() <= 16 ? 4 : 2;
+    : options_(options),
+      most_ahead_(workers == 0           ? 0
+                  : streams.size() <= 4  ? 7
+                  : streams.size() <= 16 ? 3
+                                         : 1),
+      feeds_(streams.size()) {
   for (size_t i = 0; i < streams.size(); ++i) {
-    lanes_[i].stream = streams[i].get();
-    lanes_[i].batches.resize(depth);
-    enqueue(lanes_[i]);
+    feeds_[i].stream = streams[i].get();
+    enqueue(feeds_[i]);
   }
   try {
     while (workers_.size() < workers) workers_.emplace_back([this] { work(); });
@@ -27,38 +30,41 @@ BatchPool::~BatchPool() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void BatchPool::enqueue(Lane& lane) {
-  if (lane.is_queued || !lane.can_fill()) return;
-  lane.is_queued = true;
-  queue_.push_back(&lane);
-  work_arrived_.notify_one();
+void BatchPool::enqueue(Feed& feed) {
+  if (feed.is_queued || !can_fill(feed)) return;
+  feed.is_queued = true;
+  queue_.push_back(&feed);
+  // With many streams there is no hurry. Waking a worker for each took a third of the merge's time.
+  if (queue_.size() > feeds_.size() / 16) work_arrived_.notify_one();
 }
 
-void BatchPool::fill(Lane& lane, std::unique_lock<std::mutex>& lock) {
-  Batch& batch = lane.batches[lane.filled % lane.batches.size()];
-  lane.is_filling = true;
+void BatchPool::fill(Feed& feed, std::unique_lock<std::mutex>& lock) {
+  if (spare_.empty()) spare_.push_back(std::make_unique<Batch>());
+  std::unique_ptr<Batch> batch = std::move(spare_.back());
+  spare_.pop_back();
+  feed.is_filling = true;
   lock.unlock();
   std::exception_ptr error;
   try {
-    batch.fill(*lane.stream, options_);
+    batch->fill(*feed.stream, options_);
   } catch (...) {
     error = std::current_exception();
   }
   lock.lock();
-  lane.is_filling = false;
-  lane.error = error;
-  lane.is_finished = error || batch.horizon() == kNever;
-  if (!error) ++lane.filled;
-  enqueue(lane);
-  batch_filled_.notify_one();
+  feed.is_filling = false;
+  feed.error = error;
+  feed.is_finished = error || batch->horizon() == kNever;
+  if (!error) feed.filled.push_back(std::move(batch));
+  enqueue(feed);
+  if (awaited_ == &feed) batch_filled_.notify_one();
 }
 
 bool BatchPool::fill_any(std::unique_lock<std::mutex>& lock) {
   if (queue_.empty()) return false;
-  Lane& lane = *queue_.front();
+  Feed& feed = *queue_.front();
   queue_.pop_front();
-  lane.is_queued = false;
-  if (lane.can_fill()) fill(lane, lock);
+  feed.is_queued = false;
+  if (can_fill(feed)) fill(feed, lock);
   return true;
 }
 
@@ -69,21 +75,43 @@ void BatchPool::work() {
   }
 }
 
-const Batch& BatchPool::take(size_t stream) {
-  Lane& lane = lanes_[stream];
-  std::unique_lock lock(mutex_);
-  while (lane.taken == lane.filled) {
-    if (lane.error) std::rethrow_exception(lane.error);
-    if (!lane.is_filling) {
-      fill(lane, lock);
-    } else if (!fill_any(lock)) {
+// With several workers this thread only waits, so that it stays free for what no other can do.
+void BatchPool::await_batch(Feed& feed, std::unique_lock<std::mutex>& lock) {
+  const bool helps = workers_.size() < 2;
+  while (feed.filled.empty()) {
+    if (feed.error) std::rethrow_exception(feed.error);
+    if (!feed.is_filling && (helps || !feed.is_queued)) {
+      fill(feed, lock);
+    } else if (!helps || !fill_any(lock)) {
+      work_arrived_.notify_all();
+      awaited_ = &feed;
       batch_filled_.wait(lock);
+      awaited_ = nullptr;
     }
   }
-  const Batch& batch = lane.batches[lane.taken++ % lane.batches.size()];
+}
+
+const Batch& BatchPool::peek(size_t stream) {
+  std::unique_lock lock(mutex_);
+  await_batch(feeds_[stream], lock);
+  return *feeds_[stream].filled.front();
+}
+
+BatchPool::Loan BatchPool::take(size_t stream) {
+  Feed& feed = feeds_[stream];
+  std::unique_lock lock(mutex_);
+  await_batch(feed, lock);
+  Loan batch(feed.filled.front().release(), {this});
+  feed.filled.pop_front();
   // Waking a worker is costly, above all inside a VM, so it gets several batches to fill.
-  if (lane.filled - lane.taken <= lane.batches.size() / 2) enqueue(lane);
+  if (feed.filled.size() <= (most_ahead_ + 1) / 2) enqueue(feed);
   return batch;
+}
+
+void BatchPool::GiveBack::operator()(Batch* batch) const {
+  std::unique_ptr<Batch> returned(batch);
+  const std::lock_guard lock(pool->mutex_);
+  pool->spare_.push_back(std::move(returned));
 }
 
 }  // namespace kvmscope

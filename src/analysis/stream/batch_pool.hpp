@@ -20,37 +20,46 @@ class BatchPool {
   BatchPool& operator=(const BatchPool&) = delete;
   ~BatchPool();
 
-  // The stream's next batch, valid until the next call for that stream.
-  const Batch& take(size_t stream);
+  // A batch goes back to the pool when this lets go of it, which must be before the pool goes.
+  struct GiveBack {
+    BatchPool* pool;
+    void operator()(Batch* batch) const;
+  };
+  using Loan = std::unique_ptr<Batch, GiveBack>;
+
+  // The stream's next batch.
+  Loan take(size_t stream);
+  // The same, but take() will still return it.
+  const Batch& peek(size_t stream);
 
  private:
-  struct Lane {
+  struct Feed {
     RecordStream* stream = nullptr;
-    std::vector<Batch> batches;  // a ring
-    size_t filled = 0;
-    size_t taken = 0;
+    std::deque<std::unique_ptr<Batch>> filled;
     bool is_queued = false;
     bool is_filling = false;
     bool is_finished = false;
     std::exception_ptr error;
-
-    // The batch that was taken last is still in use.
-    bool can_fill() const {
-      return !is_filling && !is_finished && filled - taken + 1 < batches.size();
-    }
   };
 
+  bool can_fill(const Feed& feed) const {
+    return !feed.is_filling && !feed.is_finished && feed.filled.size() < most_ahead_;
+  }
+  void await_batch(Feed& feed, std::unique_lock<std::mutex>& lock);
   void work();
-  void fill(Lane& lane, std::unique_lock<std::mutex>& lock);
+  void fill(Feed& feed, std::unique_lock<std::mutex>& lock);
   bool fill_any(std::unique_lock<std::mutex>& lock);
-  void enqueue(Lane& lane);
+  void enqueue(Feed& feed);
 
   Batch::Options options_;
-  std::vector<Lane> lanes_;
+  size_t most_ahead_;
+  std::vector<Feed> feeds_;
+  std::vector<std::unique_ptr<Batch>> spare_;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable batch_filled_;
-  std::deque<Lane*> queue_;
+  std::deque<Feed*> queue_;
+  const Feed* awaited_ = nullptr;
   bool stopping_ = false;
   std::vector<std::thread> workers_;
 };

@@ -20,7 +20,8 @@ class GapLedger {
 
   void add(const Gap& gap, u16 cpu) {
     using enum Gap::Cause;
-    const bool breaks_pairs = gap.cause == lost || gap.cause == damaged || gap.cause == possible;
+    const bool breaks_pairs =
+        gap.cause != unreadable && gap.cause != unlocated && gap.cause != recount;
     if (breaks_pairs) {
       end_ = std::max(end_, gap.end);
       end_by_cpu_[cpu] = std::max(end_by_cpu_[cpu], gap.end);
@@ -32,6 +33,7 @@ class GapLedger {
     losses_.lost_events = saturating_add(losses_.lost_events, gap.lost_events);
     if (gap.cause != recount) ++losses_.gaps;
     if (gap.is_damage()) ++losses_.damaged;
+    if (gap.cause == detached) ++losses_.detached;
   }
 
   // The latest end of the gaps that have begun.

@@ -28,6 +28,19 @@ size_t position_of(const std::vector<std::string>& keys, const std::string& key)
   return static_cast<size_t>(std::find(keys.begin(), keys.end(), key) - keys.begin());
 }
 
+bool names_key(const BreakdownQuery& query, const std::string& key) {
+  return position_of(query.by, key) < query.by.size() ||
+         std::ranges::any_of(query.where, [&key](const auto& one) { return one.first == key; });
+}
+
+void leave_out_halts(const Stats& without_halts, Row& row) {
+  if (without_halts.timed == row.stats.timed) return;
+  const u64 total = row.stats.time->total;
+  row.stats.time = without_halts.time.value_or(TimeStats());
+  row.stats.time->total = total;
+  row.leaves_out_halts = true;
+}
+
 bool LabelledTable::can_answer(const BreakdownQuery& query) const {
   const auto has = [this](const std::string& key) { return position_of(keys, key) < keys.size(); };
   return std::all_of(query.by.begin(), query.by.end(), has) &&
@@ -54,8 +67,11 @@ std::vector<Row> LabelledTable::sum(const BreakdownQuery& query) const {
   }
   std::vector<Row> rows;
   rows.reserve(groups.size());
-  for (const auto& [values, group] : groups)
-    rows.push_back({group.key, group.tally.stats(context)});
+  const bool mixes_reasons = !names_key(query, "reason") && !names_key(query, "detail");
+  for (const auto& [values, group] : groups) {
+    Row& row = rows.emplace_back(Row{group.key, group.tally.stats(context)});
+    if (mixes_reasons) leave_out_halts(group.tally.stats_without_halts(context), row);
+  }
   const SortColumn& column = sort_column_named(query.sort);
   std::stable_sort(rows.begin(), rows.end(), [&](const Row& left, const Row& right) {
     return column.puts_before(left, right);

@@ -65,8 +65,12 @@ void add_drill_down(const Table& table, const std::vector<NamedGroup>& named, co
 
 std::vector<Label> labels_of(const Table& table, std::span<const u64> key, const Names& names) {
   std::vector<Label> labels(table.keys().size());
+  std::optional<u32> vm;
   for (size_t i = 0; i < labels.size(); ++i) {
-    if ((key.back() >> i & 1) != 0) labels[i] = table.keys()[i].describe(key[i], names);
+    if (table.keys()[i].key().name == "vm") vm = static_cast<u32>(key[i]);
+  }
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if ((key.back() >> i & 1) != 0) labels[i] = table.keys()[i].describe_row(key[i], names, vm);
   }
   return labels;
 }
@@ -93,6 +97,7 @@ void summarize_table(const Table& table, const RowOrder& order, const Names& nam
   if (other.count() > 0)
     report.rows.push_back({std::vector<Label>(report.by.size()), other.stats(context), true});
   report.total = total.stats(context);
+  report.total_without_halts = total.stats_without_halts(context);
 }
 
 }  // namespace kvmscope

@@ -5,13 +5,23 @@
 namespace kvmscope {
 namespace {
 
+bool has_condition(const Report& report, std::string_view start) {
+  return std::any_of(report.where.begin(), report.where.end(),
+                     [start](const std::string& one) { return one.starts_with(start); });
+}
+
 bool asks_for_pid(const Report& report) {
-  return report.by == std::vector<std::string>{"pid"} ||
-         std::any_of(report.where.begin(), report.where.end(),
-                     [](const std::string& condition) { return condition.starts_with("pid="); });
+  return report.by == std::vector<std::string>{"pid"} || has_condition(report, "pid=");
 }
 
 }  // namespace
+
+Warning too_many_groups(const Table& table, u64 exits) {
+  return {"too_many_groups",
+          fmt::format("after the first {}, {} went into [other]. Totals are exact. Raise "
+                      "--max-groups, or narrow the report with --where",
+                      count_of(table.groups().size(), "group"), count_of(exits, "exit"))};
+}
 
 void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
                         const Pipeline& pipeline, Report& report) {
@@ -19,13 +29,8 @@ void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
     report.warnings.push_back({kind, std::move(message)});
   };
   const Table& table = aggregate.table;
-  if (table.exits_past_the_limit() > 0) {
-    warn("too_many_groups",
-         fmt::format("after the first {}, {} went into [other]. Totals are exact. Raise "
-                     "--max-groups, or narrow the report with --where",
-                     count_of(table.groups().size(), "group"),
-                     count_of(table.exits_past_the_limit(), "exit")));
-  }
+  if (const u64 count = table.exits_past_the_limit())
+    report.warnings.push_back(too_many_groups(table, count));
   const Symbols& symbols = pipeline.names().symbols();
   if (symbols.were_given() && symbols.warnings().empty() &&
       aggregate.exits_with_symbol * 20 < aggregate.exits) {
@@ -53,6 +58,8 @@ void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
             count_of(count, "exit")));
   }
   if (report.interval) return;  // a quiet interval is nothing to explain
+  if (!pipeline.coverage().has(EventKind::mark) && std::ranges::count(report.by, "mark") > 0)
+    warn("no_marks", "there are no marks. Make them with kvmscope mark, or record --mark-on");
   const u64 all_exits = aggregate.exits + left_out.exits;
   const bool has_pids = left_out.has_pids ||
                         std::ranges::any_of(aggregate.vcpus.entries(),
@@ -65,6 +72,9 @@ void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
   } else if (report.total.count == 0 && !has_pids && asks_for_pid(report)) {
     warn("no_match",
          "this trace has no process ids, only thread ids. Use --by thread or --where thread=N");
+  } else if (!has_pids && has_condition(report, "pid!=")) {
+    warn("no_match",
+         "this trace has no process ids, so pid!= left nothing out. Use --where thread!=N");
   } else if (aggregate.exits == 0) {
     warn("no_match", fmt::format("none of the {} matches {}. --by KEY lists a key's values",
                                  count_of(all_exits, "exit"), join(report.where, " and ")));

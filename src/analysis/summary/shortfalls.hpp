@@ -12,6 +12,9 @@ struct LeftOut {
   bool has_pids = false;
 };
 
+// For the exits that found the table full.
+Warning too_many_groups(const Table& table, u64 exits);
+
 void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
                         const Pipeline& pipeline, Report& report);
 

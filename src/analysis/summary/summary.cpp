@@ -27,8 +27,10 @@ void summarize_vcpus(const VcpuTotals& totals, bool lists_vcpus, const Names& na
     }
     if (!entry.has_run || vcpu.vm == VcpuTotals::kOtherVms) continue;
     ++report.vcpu_threads;
-    if (std::exchange(latest_vm, vcpu.vm) != vcpu.vm)
-      report.vms.push_back(names.threads().vm_label(vcpu.vm));
+    if (std::exchange(latest_vm, vcpu.vm) == vcpu.vm) continue;
+    report.vms.push_back(names.threads().vm_label(vcpu.vm));
+    if (const VmFacts& facts = names.threads().vm_facts(vcpu.vm); facts != VmFacts())
+      report.machines.push_back({report.vms.back(), facts});
   }
   if (time.all() > 0) report.vcpu_time = time;
   for (const auto& [key, entry] : by_thread) {
@@ -123,6 +125,19 @@ void summarize(const Aggregate& aggregate, const SummaryOptions& options, const 
   if (coverage.has(EventKind::emulation)) summarize_emulation(aggregate.emulation, names, report);
   if (coverage.has(EventKind::shadow_page)) report.shadow_pages = aggregate.memory.shadow_pages();
   if (coverage.has(EventKind::host_fault)) summarize_host_faults(aggregate.memory, names, report);
+}
+
+OpenExit summarize_open_exit(const StillOpen& open, const Names& names, u64 start) {
+  const Exit& exit = open.exit;
+  ExitSummary summary = names.summarize(exit);
+  summary.time = exit.time - std::min(exit.time, start);
+  summary.duration = exit.open_for;
+  return {names.threads().vm_label(exit.vcpu.vm),
+          known_number(exit.vcpu),
+          known_thread(exit.vcpu),
+          std::move(summary),
+          open.in_vmm,
+          open.thread_has_ended};
 }
 
 }  // namespace kvmscope

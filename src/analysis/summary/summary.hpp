@@ -17,4 +17,7 @@ struct SummaryOptions {
 void summarize(const Aggregate& aggregate, const SummaryOptions& options, const Names& names,
                Report& report);
 
+// `start` is the trace's.
+OpenExit summarize_open_exit(const StillOpen& open, const Names& names, u64 start);
+
 }  // namespace kvmscope

@@ -6,7 +6,7 @@
 //      5  sched_switch, out     switch_out     user
 //     20  sched_wakeup          wake           user, and a wait: sleeping
 //     24  sched_switch, in      switch_in      runqueue, and a wait
-//     26  kvm_fpu, load         leave_vmm      user
+//     26  kvm_fpu, load         see_fpu        user
 //     27  kvm_entry             finish         kernel
 //
 // gives kernel 3, user 20 and runqueue 4. Where phases overlap, the first of these wins: waiting
@@ -46,7 +46,8 @@ class PhaseClock {
   }
   // Some ioctls other than KVM_RUN also load and unload the guest's FPU. After those the VMM goes
   // on, with no kvm_userspace_exit.
-  void unload_fpu(u64 time) {
+  void see_fpu(u64 time, bool is_loaded) {
+    if (is_loaded) return leave_vmm(time);
     if (was_in_vmm_) enter_vmm(time, true);
   }
   // KVM unloads the FPU just before it logs this. The time between the two is still the kernel's.

@@ -5,8 +5,6 @@
 namespace kvmscope {
 namespace {
 
-// An idle CPU takes a moment to wake up, and that is no throttling.
-constexpr u64 kLongestWakeUp = 2 * kMillisecond;
 constexpr u64 kLongestHousekeeping = kMillisecond;
 constexpr size_t kMostTasks = 65536;
 

@@ -54,6 +54,7 @@ void ThreadDirectory::meet_vcpu_thread(u32 thread) {
   if (pid(thread) != 0) vm_processes_.insert(pid(thread));
   const u32 number = vm(thread);
   Vm& machine = vms_.at(number);
+  machine.facts = facts_of(machine.id);
   if (machine.repeat != 0) return;
   machine.name = guest_name(machine.id);
   machine.repeat = ++repeats_[{machine.id, machine.any_name()}];
@@ -71,6 +72,8 @@ void ThreadDirectory::adopt(u32 thread, const ThreadLife& life) {
   known_.threads[thread] = {life.pid, life.comm, life.born_by};
   known_.vcpus.erase(thread);
   known_.vm_names.erase(thread);
+  known_.vm_facts.erase(thread);
+  if (life.vm_facts != VmFacts()) known_.vm_facts[thread] = life.vm_facts;
   if (life.vcpu) known_.vcpus[thread] = *life.vcpu;
   if (!life.vm_name.empty()) known_.vm_names[thread] = life.vm_name;
 }
@@ -124,8 +127,9 @@ void ThreadDirectory::forget_ended(const std::set<u32>& busy) {
   });
   std::erase_if(vm_by_id_, [this](const auto& entry) { return !vms_.contains(entry.second); });
   std::erase_if(vm_processes_, [this](u32 process) { return !vm_by_id_.contains(process); });
-  std::erase_if(known_.vm_names,
-                [this](const auto& entry) { return !vm_by_id_.contains(entry.first); });
+  const auto is_forgotten = [this](const auto& entry) { return !vm_by_id_.contains(entry.first); };
+  std::erase_if(known_.vm_names, is_forgotten);
+  std::erase_if(known_.vm_facts, is_forgotten);
   std::erase_if(ended_, [this](u32 thread) {
     if (vm_by_id_.contains(thread)) return false;
     known_.threads.erase(thread);
@@ -166,7 +170,7 @@ u32 ThreadDirectory::vm(u32 thread) {
   const auto [entry, is_new] = vm_by_id_.try_emplace(id, next_vm_);
   if (is_new) {
     const std::string name = comm(id).empty() ? comm(thread) : comm(id);
-    vms_[next_vm_++] = {id, name.empty() ? "unknown" : name, guest_name(id)};
+    vms_[next_vm_++] = {id, name.empty() ? "unknown" : name, guest_name(id), facts_of(id)};
   }
   return entry->second;
 }
@@ -174,6 +178,11 @@ u32 ThreadDirectory::vm(u32 thread) {
 std::string ThreadDirectory::guest_name(u32 pid) const {
   const auto found = known_.vm_names.find(pid);
   return found == known_.vm_names.end() ? "" : found->second;
+}
+
+VmFacts ThreadDirectory::facts_of(u32 pid) const {
+  const auto found = known_.vm_facts.find(pid);
+  return found == known_.vm_facts.end() ? VmFacts() : found->second;
 }
 
 std::string ThreadDirectory::vm_label(u32 vm) const {
@@ -188,7 +197,10 @@ std::string ThreadDirectory::vm_label(u32 vm) const {
 
 std::vector<std::string> ThreadDirectory::vm_aliases(u32 vm) const {
   const Vm& machine = vms_.at(vm);
-  return {machine.any_name(), fmt::format("{}:{}", machine.any_name(), machine.id)};
+  std::vector<std::string> aliases{machine.any_name(),
+                                   fmt::format("{}:{}", machine.any_name(), machine.id)};
+  if (!machine.facts.uuid.empty()) aliases.push_back(machine.facts.uuid);
+  return aliases;
 }
 
 }  // namespace kvmscope

@@ -26,6 +26,11 @@ class ThreadDirectory {
   u32 pid(u32 thread) const;
   u32 vcpu(u32 thread) const;
   std::string comm(u32 thread) const;
+  // 0 if it is not known.
+  u64 born_by(u32 thread) const {
+    const auto found = known_.threads.find(thread);
+    return found == known_.threads.end() ? 0 : found->second.born_by;
+  }
 
   bool knows_a_vm_process() const { return !vm_processes_.empty(); }
   bool is_vm(u32 pid) const { return vm_processes_.contains(pid); }
@@ -44,6 +49,7 @@ class ThreadDirectory {
   // The guest's name, else "comm:pid", else "comm:thread". If an earlier VM had the same name and
   // the same pid, "#2" follows.
   std::string vm_label(u32 vm) const;
+  const VmFacts& vm_facts(u32 vm) const { return vms_.at(vm).facts; }
   // What else a user may call it.
   std::vector<std::string> vm_aliases(u32 vm) const;
 
@@ -57,7 +63,8 @@ class ThreadDirectory {
     u32 id;  // the pid, or the thread where that is unknown
     std::string comm;
     std::string name{};  // the guest's
-    u32 repeat = 0;      // 1 for the first VM with this id and name; 0 until a vCPU of it is met
+    VmFacts facts{};
+    u32 repeat = 0;  // 1 for the first VM with this id and name; 0 until a vCPU of it is met
     bool has_ended = false;
 
     const std::string& any_name() const { return name.empty() ? comm : name; }
@@ -68,6 +75,7 @@ class ThreadDirectory {
   void adopt(u32 thread, const ThreadLife& life);
   bool knows_lives_of(u32 thread) const;
   std::string guest_name(u32 pid) const;
+  VmFacts facts_of(u32 pid) const;
   void count_names();
 
   Identities known_;  // as of the latest event

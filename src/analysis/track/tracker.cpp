@@ -1,13 +1,16 @@
 #include "analysis/track/tracker.hpp"
 
+#include "analysis/track/tracker_details.hpp"
+
 namespace kvmscope {
 
 Tracker::Tracker(const Decoder& decoder, ThreadDirectory& directory, GapLedger& gaps,
-                 bool clock_is_time)
+                 MarkLog& marks, bool clock_is_time)
     : architecture_(decoder.architecture()),
       reasons_(decoder.reasons()),
       directory_(directory),
       gaps_(gaps),
+      marks_(marks),
       coverage_(decoder.declared()),
       clock_is_time_(clock_is_time) {
   cause_rank_.fill(0xff);
@@ -21,13 +24,6 @@ Tracker::Tracker(const Decoder& decoder, ThreadDirectory& directory, GapLedger& 
 Tracker::Thread* Tracker::find_owner(const Event& event, u32 id) {
   Thread* thread = find(id);
   return thread != nullptr && belongs_to_exit(event, *thread) ? thread : nullptr;
-}
-
-inline void Tracker::add_detail(Exit& exit, Detail kind, u64 value) const {
-  exit.details.set(kind, value);
-  if (cause_rank_[static_cast<size_t>(kind)] <
-      cause_rank_[static_cast<size_t>(exit.details.cause())])
-    exit.details.set_cause(kind);
 }
 
 // For a thread that is new, or was not plainly running its guest.
@@ -44,24 +40,11 @@ inline void Tracker::add_detail(Exit& exit, Detail kind, u64 value) const {
     found = &prepare_for_exit(event);
   Thread& thread = *found;
   Exit& exit = thread.exit;
-  const Event::Exit& fields = event.exit;
   const bool saw_entry = thread.entered_at >= gaps_.end() && thread.entered_at <= event.time;
   exit.guest_time = saw_entry ? event.time - thread.entered_at : 0;
   thread.entered_at = kNever;
-  exit.was_logged = true;
-  exit.time = event.time;
-  exit.cpu = event.cpu;
-  exit.rip = fields.rip;
-  exit.reason = {fields.table, fields.reason};
-  exit.code = fields.code;
-  exit.traits = fields.traits;
-  exit.fault = fields.fault;
-  if (fields.vcpu != exit.vcpu.number) learn_vcpu_number(exit, fields.vcpu);
-  if (fields.hint_kind != Detail::none) {
-    add_detail(exit, fields.hint_kind, fields.hint);
-    if (fields.hint_kind == Detail::mmio)
-      add_detail(exit, Detail::page, access_address(fields.hint));
-  }
+  open(exit, event);
+  if (names_another_vcpu(event, exit.vcpu)) learn_vcpu_number(exit, event.exit.vcpu);
   if (thread.early_count != 0) adopt_early_details(thread);
   thread.hinted = exit.details.present();
   thread.clock.start(event.time);
@@ -144,41 +127,9 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
   const DetailSet wanted = early_details != nullptr ? early_details(thread.exit.reason) : 0;
   thread.hinted = 0;
   for (const Event::Clue& detail : std::span(thread.early_details).first(thread.early_count)) {
-    if ((wanted & set_of(detail.kind)) != 0) apply(thread, detail);
+    if ((wanted & set_of(detail.kind)) != 0) apply(thread.exit, thread.hinted, detail);
   }
   thread.early_count = 0;
-}
-
-void Tracker::apply_signs(Thread& thread, const Event::Clue& detail) {
-  Exit& exit = thread.exit;
-  exit.signs |= detail.signs;
-  // Only an error before the emulator's record can be that of fetching the instruction.
-  if (exit.emulations > 0 && (detail.signs & sign::kWalkFailed) != 0)
-    exit.signs &= ~sign::kWalkFailed & 0xff;
-  if ((detail.signs & sign::kException) != 0) exit.injected_exception = detail.value;
-  if ((detail.signs & sign::kHalts) != 0) exit.traits |= trait::kHalt | trait::kSilentHalt;
-}
-
-// An exit keeps the first detail of each kind.
-[[gnu::always_inline]] inline void Tracker::apply(Thread& thread, const Event::Clue& detail) {
-  Exit& exit = thread.exit;
-  const DetailSet kind = set_of(detail.kind);
-  if ((detail.signs & (sign::kInjected | sign::kWalkFailed)) != 0) {
-    apply_signs(thread, detail);
-    if (detail.kind != Detail::none && !exit.details.has(detail.kind))
-      exit.details.set(detail.kind, detail.value);
-  } else if ((kind & reasons_.possible_details(exit.reason)) != 0) {
-    exit.data += detail.data;
-    exit.fault |= detail.fault;
-    if (detail.signs != 0) apply_signs(thread, detail);
-    if ((kind & (thread.hinted | ~exit.details.present())) == 0) return;
-    thread.hinted &= static_cast<DetailSet>(~kind);
-    add_detail(exit, detail.kind, detail.value);
-  } else if ((kind & architecture_.stray_details) == 0 && exit.emulations == 0) {
-    // It must belong to a later exit, which the trace lacks. Only the emulator can run on by
-    // itself.
-    exit.untimed = Untimed::missing_events;
-  }
 }
 
 [[gnu::always_inline]] inline void Tracker::on_detail(const Event& event) {
@@ -191,7 +142,7 @@ void Tracker::apply_signs(Thread& thread, const Event::Clue& detail) {
   }
   if (belongs_to_exit(event, *thread)) {
     thread->clock.leave_vmm(event.time);
-    apply(*thread, detail);
+    apply(thread->exit, thread->hinted, detail);
   } else if (!thread->exit.was_logged && thread->early_count < thread->early_details.size()) {
     thread->early_details[thread->early_count++] = detail;
   }
@@ -221,84 +172,113 @@ void Tracker::on_refinement(const Event& event) {
 
 inline void Tracker::on_fpu(const Event& event) {
   Thread* thread = find_in_unbroken_exit(event.thread);
-  if (thread == nullptr) return;
-  if (event.value != 0) {
-    thread->clock.leave_vmm(event.time);
+  if (thread != nullptr) thread->clock.see_fpu(event.time, event.value != 0);
+}
+
+[[gnu::always_inline]] inline void Tracker::on_rarer_event(const Event& event) {
+  coverage_.add(event.kind);
+  switch (event.kind) {
+    case EventKind::refinement:
+      on_refinement(event);
+      break;
+    case EventKind::fpu:
+      on_fpu(event);
+      break;
+    case EventKind::to_vmm:
+      on_return_to_vmm(event);
+      break;
+    case EventKind::emulation:
+      on_emulation(event);
+      break;
+    case EventKind::sched_switch:
+      on_switch(event);
+      break;
+    case EventKind::sched_wake:
+      on_wake(event);
+      break;
+    case EventKind::stack:
+      on_stack(event);
+      break;
+    case EventKind::sample:
+      if (Thread* thread = find(event.thread); thread != nullptr && thread->exit.was_logged &&
+                                               thread->exit.time == event.time &&
+                                               thread->exit.stands_for == 0)
+        thread->exit.stands_for = static_cast<u32>(std::min<u64>(event.value, ~u32{0}));
+      break;
+    case EventKind::halt_end:
+      if (Thread* thread = find_owner(event, event.thread))
+        thread->clock.end_halt(event.time, event.value);
+      break;
+    case EventKind::nested_exit:
+      if (Thread* thread = find_owner(event, event.thread)) thread->exit.level = Level::l2;
+      break;
+    case EventKind::nested_reflect:
+      on_reflection(event);
+      break;
+    case EventKind::thread_start:  // an earlier thread with this id has ended unseen
+      end_thread(event.task.thread, event.time);
+      directory_.apply(event);
+      break;
+    case EventKind::thread_end:
+      begin_thread_exit(event.task.thread, event.time);
+      [[fallthrough]];
+    case EventKind::thread_rename:
+      directory_.apply(event);
+      break;
+    case EventKind::mark:
+      marks_.add(event.time, event.value);
+      sink_->on_other(event);
+      break;
+    case EventKind::gap:
+      if (event.gap.end == kNever && gaps_.end() != kNever) settle_before_last_gap(event.time);
+      gaps_.add(event.gap, event.cpu);
+      host_threads_.distrust_until(gaps_.end());
+      [[fallthrough]];
+    default:
+      sink_->on_other(event);
+  }
+}
+
+// Testing for the common kinds before the switch saves a tenth of the tracker's time.
+[[gnu::always_inline]] inline void Tracker::take(const Event& event) {
+  if (event.kind == EventKind::exit) {
+    coverage_.add(EventKind::exit);
+    on_exit(event);
+  } else if (event.kind == EventKind::entry) {
+    coverage_.add(EventKind::entry);
+    on_entry(event);
+  } else if (event.kind == EventKind::detail) {
+    coverage_.add(EventKind::detail);
+    on_detail(event);
   } else {
-    thread->clock.unload_fpu(event.time);
+    on_rarer_event(event);
   }
 }
 
 void Tracker::consume(std::span<const Event* const> events, ExitSink& sink) {
   sink_ = &sink;
-  for (const Event* const pointer : events) {
-    const Event& event = *pointer;
-    coverage_.add(event.kind);
-    switch (event.kind) {
-      case EventKind::exit:
-        on_exit(event);
-        break;
-      case EventKind::entry:
-        on_entry(event);
-        break;
-      case EventKind::detail:
-        on_detail(event);
-        break;
-      case EventKind::refinement:
-        on_refinement(event);
-        break;
-      case EventKind::fpu:
-        on_fpu(event);
-        break;
-      case EventKind::to_vmm:
-        on_return_to_vmm(event);
-        break;
-      case EventKind::emulation:
-        on_emulation(event);
-        break;
-      case EventKind::sched_switch:
-        on_switch(event);
-        break;
-      case EventKind::sched_wake:
-        on_wake(event);
-        break;
-      case EventKind::stack:
-        on_stack(event);
-        break;
-      case EventKind::sample:
-        if (Thread* thread = find(event.thread); thread != nullptr && thread->exit.was_logged &&
-                                                 thread->exit.time == event.time &&
-                                                 thread->exit.stands_for == 0)
-          thread->exit.stands_for = static_cast<u32>(std::min<u64>(event.value, ~u32{0}));
-        break;
-      case EventKind::halt_end:
-        if (Thread* thread = find_owner(event, event.thread))
-          thread->clock.end_halt(event.time, event.value);
-        break;
-      case EventKind::nested_exit:
-        if (Thread* thread = find_owner(event, event.thread)) thread->exit.level = Level::l2;
-        break;
-      case EventKind::nested_reflect:
-        on_reflection(event);
-        break;
-      case EventKind::thread_start:  // an earlier thread with this id has ended unseen
-        end_thread(event.task.thread, event.time);
-        directory_.apply(event);
-        break;
-      case EventKind::thread_end:
-        begin_thread_exit(event.task.thread, event.time);
-        [[fallthrough]];
-      case EventKind::thread_rename:
-        directory_.apply(event);
-        break;
-      case EventKind::gap:
-        if (event.gap.end == kNever && gaps_.end() != kNever) settle_before_last_gap(event.time);
-        gaps_.add(event.gap, event.cpu);
-        host_threads_.distrust_until(gaps_.end());
-        [[fallthrough]];
-      default:
-        sink.on_other(event);
+  for (const Event* const event : events) {
+    if (event->kind == EventKind::run) {
+      on_run(*event->run);
+    } else if (event->kind == EventKind::streak) {
+      take_in_order({event->streak.first, event->streak.end});
+    } else {
+      take(*event);
     }
+  }
+}
+
+[[gnu::noinline]] void Tracker::take_in_order(std::span<const Event> events) {
+  const Event* const end = events.data() + events.size();
+  const bool may_be_plain = clock_is_time_ && !keeps_spans_ && coverage_.has(EventKind::exit);
+  for (const Event* next = events.data(); next != end; ++next) {
+    Thread* thread = next->kind == EventKind::exit && may_be_plain ? find(next->thread) : nullptr;
+    if (thread != nullptr && is_plainly_in_guest(*thread, next->time) &&
+        thread->accounted_until == thread->entered_at) {
+      next = take_plain_exits(*thread, next, end);
+      if (next == end) return;
+    }
+    take(*next);
   }
 }
 

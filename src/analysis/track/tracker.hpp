@@ -20,8 +20,10 @@
 
 #include <unordered_map>
 
+#include "analysis/stream/batch_pool.hpp"
 #include "analysis/stream/gap_ledger.hpp"
 #include "analysis/track/host_threads.hpp"
+#include "analysis/track/mark_log.hpp"
 #include "analysis/track/run_queues.hpp"
 #include "base/units.hpp"
 #include "decoders/decoder.hpp"
@@ -33,20 +35,35 @@ class ExitSink {
   virtual ~ExitSink() = default;
   // Also gets stand-ins (`was_logged` is false) for what happens outside any exit.
   virtual void on_exit(const Exit& exit) = 0;
+  // The same for several in a row, which are of one thread and each `tells_all_time`.
+  virtual void on_plain_exits(std::span<const Exit> exits) {
+    for (const Exit& exit : exits) on_exit(exit);
+  }
   // For all of a vCPU's time that no exit with `tells_all_time` covers.
   virtual void on_time(const TimeSpent& /*spent*/) {}
   // Comes before the on_exit of the exit that it belongs to.
   virtual void on_failure(const Exit& exit, const EmulationFailure& failure) = 0;
-  // Gaps, shadow pages, host faults and raw records.
+  // A sink that returns true has the run analysed elsewhere, by Tracker::replay().
+  virtual bool takes_run(const Run& /*run*/, const VcpuThread& /*vcpu*/, RunStart /*start*/) {
+    return false;
+  }
+  // It may keep these for as long as it needs the runs that it has taken so far.
+  virtual void keep(std::vector<BatchPool::Loan>& /*batches*/) {}
+  // Gaps, marks, shadow pages, host faults and raw records.
   virtual void on_other(const Event& event) = 0;
 };
 
 class Tracker {
  public:
-  Tracker(const Decoder& decoder, ThreadDirectory& directory, GapLedger& gaps, bool clock_is_time);
+  Tracker(const Decoder& decoder, ThreadDirectory& directory, GapLedger& gaps, MarkLog& marks,
+          bool clock_is_time);
 
   // The events must come in time order.
   void consume(std::span<const Event* const> events, ExitSink& sink);
+  // Passes a run's exits to the sink. It uses no state of this tracker but coverage(), so another
+  // tracker can do it.
+  void replay(const Run& run, const VcpuThread& vcpu, RunStart start, ExitSink& sink);
+  void set_coverage(Coverage coverage) { coverage_ = coverage; }
   // Closes the exits that have no entry, in the order in which they began.
   void finish(u64 time, ExitSink& sink);
   // Closes the exits that killed their vCPU, so that they count in the interval where they
@@ -54,6 +71,12 @@ class Tracker {
   void close_fatal_exits(u64 time, ExitSink& sink);
   // Passes on each vCPU's time up to here, so that none of it falls into a later interval.
   void account_until(u64 time, ExitSink& sink);
+
+  // An interval costs some work for each thread. So in a trace with more threads than this, one
+  // that logs nothing in an interval is left out of the next ones, until it logs something again.
+  static constexpr size_t kMostAwake = 4096;
+  void let_silent_threads_rest(Span interval);
+  bool has_dormant_threads() const { return !dormant_.empty(); }
 
   // The exits other than halts that have been open for kLongOpen, oldest first. One whose thread
   // has ended is returned once.
@@ -64,6 +87,11 @@ class Tracker {
   void keep_spans() { keeps_spans_ = true; }
   std::span<const PhaseSpan> spans_of(u32 thread) const {
     return threads_.at(thread).clock.spans();
+  }
+  // Null if the thread is in no exit. The caller may add the details that no event has.
+  Exit* open_exit(u32 id) {
+    Thread* thread = find(id);
+    return thread != nullptr && thread->exit.was_logged ? &thread->exit : nullptr;
   }
   const Coverage& coverage() const { return coverage_; }
 
@@ -108,6 +136,12 @@ class Tracker {
     return is_in_unbroken_exit(thread) ||
            (exit.was_logged && event.cpu == exit.cpu && exit.time >= gaps_.end_on(exit.cpu));
   }
+  // Whether nothing is pending for the thread, which has been in its guest since before `time`.
+  bool is_plainly_in_guest(const Thread& thread, u64 time) const {
+    return !thread.exit.was_logged && !thread.has_failure && !thread.waits_outside_exit &&
+           !thread.is_exiting && thread.early_count == 0 && thread.clock.is_on_cpu() &&
+           thread.entered_at >= gaps_.end() && thread.entered_at <= time;
+  }
   // Null unless the event belongs to that thread's open exit.
   Thread* find_owner(const Event& event, u32 id);
 
@@ -115,21 +149,34 @@ class Tracker {
   void on_exit(const Event& event);
   void on_entry(const Event& event);
   void on_detail(const Event& event);
+  void take(const Event& event);
+  void take_in_order(std::span<const Event> events);
+  void on_rarer_event(const Event& event);
   void on_refinement(const Event& event);
   void on_fpu(const Event& event);
   void on_reflection(const Event& event);
-  void apply(Thread& thread, const Event::Clue& detail);
-  void apply_signs(Thread& thread, const Event::Clue& detail);
   void adopt_early_details(Thread& thread);
   void finish_unusual_exit(Thread& thread, const Event& entry);
   void close_without_entry(Thread& thread, u64 time, bool guest_ran_again);
-  void add_detail(Exit& exit, Detail kind, u64 value) const;
   void close(Thread& thread);
   static void reset(Exit& exit);
+
+  // tracker_details.hpp
+  void open(Exit& exit, const Event& event);
+  void add_detail(Exit& exit, Detail kind, u64 value) const;
+  void apply(Exit& exit, DetailSet& hinted, const Event::Clue& detail) const;
+  static void apply_signs(Exit& exit, const Event::Clue& detail);
+
+  // tracker_runs.cpp
+  const Event* gather(Thread& thread, Exit& exit, const Event* next, const Event* end);
+  const Event* take_plain_exits(Thread& thread, const Event* next, const Event* end);
+  void on_run(const Run& run);
+  bool can_begin_run(const Thread& thread, const Run& run) const;
 
   // tracker_threads.cpp
   Thread* search(u32 id);
   Thread& add(u32 id, u64 time);
+  void wake_all();
   void learn_vcpu_number(Exit& exit, u32 number);
   void end_vcpu(Thread& thread, u64 time);
   void begin_thread_exit(u32 id, u64 time);
@@ -138,6 +185,7 @@ class Tracker {
 
   // tracker_emulation.cpp
   void on_emulation(const Event& event);
+  static void count_attempt(Thread& thread, Exit& exit, const Event::Emulation& emulation);
   void on_return_to_vmm(const Event& event);
   void begin_failure(Thread& thread, const Event::Emulation& emulation);
   void deliver_failure(Thread& thread);
@@ -162,13 +210,21 @@ class Tracker {
   const Reasons& reasons_;
   ThreadDirectory& directory_;
   GapLedger& gaps_;
+  MarkLog& marks_;
   ExitSink* sink_ = nullptr;  // of the current call
   Coverage coverage_;
   bool clock_is_time_;
   bool keeps_spans_ = false;
   ByDetail<u8> cause_rank_{};  // of two details, the one with the lower rank explains the exit
   std::unordered_map<u32, Thread> threads_;
+  std::unordered_map<u32, Thread> dormant_;
+  Thread replayed_;
+  std::array<Exit, 32> plain_exits_;
+  u64 interval_start_ = 0;
   std::array<RecentThread, kRecentThreads> recent_{};
+  // A thread's events come in runs, so the processor can fetch its state before it has the event.
+  // That saves a tenth of the time in consume().
+  RecentThread latest_;
   u32 latest_serial_ = 0;
   std::vector<u32> free_indexes_;
   RunQueues queues_{directory_};
@@ -184,9 +240,16 @@ inline void Tracker::reset(Exit& exit) {
   exit.details.clear();
 }
 
+inline void Tracker::count_attempt(Thread& thread, Exit& exit, const Event::Emulation& emulation) {
+  thread.latest_attempt = emulation;
+  if (exit.emulations++ == 0) exit.instruction = emulation.instruction;
+}
+
 inline Tracker::Thread* Tracker::find(u32 id) {
+  if (latest_.id == id) return latest_.thread;
   RecentThread& recent = recent_[id % kRecentThreads];
   if (recent.id != id) recent = {id, search(id)};
+  latest_ = recent;
   return recent.thread;
 }
 

@@ -75,6 +75,7 @@ void Tracker::account_until(u64 time, ExitSink& sink) {
 // A flight snapshot, and the file of a recorder that was killed, end in a gap that never closes. Up
 // to its start, the vCPUs' time and the age of a hung exit are still known.
 void Tracker::settle_before_last_gap(u64 time) {
+  wake_all();
   for (const u32 id : threads_by_exit_time()) {
     Thread& thread = threads_.at(id);
     if (thread.is_exiting) continue;

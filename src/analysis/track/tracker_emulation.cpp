@@ -43,8 +43,7 @@ void Tracker::on_emulation(const Event& event) {
     exit.rip = emulation.rip;
   }
   if (emulation.failed) return begin_failure(thread, emulation);
-  thread.latest_attempt = emulation;
-  if (exit.emulations++ == 0) exit.instruction = emulation.instruction;
+  count_attempt(thread, exit, emulation);
   if (exit.was_logged) return;
   sink_->on_exit(exit);
   reset(exit);

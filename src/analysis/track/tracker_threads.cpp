@@ -4,19 +4,54 @@
 #include "base/limits.hpp"
 
 namespace kvmscope {
+namespace {
+
+// Takes the time that a dormant thread spent in intervals which have been reported.
+struct PastIntervals final : ExitSink {
+  void on_exit(const Exit& /*exit*/) override {}
+  void on_failure(const Exit& /*exit*/, const EmulationFailure& /*failure*/) override {}
+  void on_other(const Event& /*event*/) override {}
+};
+
+}  // namespace
 
 [[gnu::cold]] Tracker::Thread* Tracker::search(u32 id) {
-  const auto found = threads_.find(id);
-  return found == threads_.end() ? nullptr : &found->second;
+  if (const auto found = threads_.find(id); found != threads_.end()) return &found->second;
+  auto dormant = dormant_.extract(id);
+  if (!dormant) return nullptr;
+  // Its node moves whole, so the run queues' pointers to it stay good.
+  Thread& thread = threads_.insert(std::move(dormant)).position->second;
+  PastIntervals past;
+  ExitSink* const sink = std::exchange(sink_, &past);
+  account(thread, interval_start_);
+  sink_ = sink;
+  return &thread;
+}
+
+void Tracker::let_silent_threads_rest(Span interval) {
+  interval_start_ = interval.end;
+  if (threads_.size() + dormant_.size() <= kMostAwake) return;
+  for (const u32 id : threads_by_exit_time()) {
+    const Thread& thread = threads_.at(id);
+    const u64 latest = thread.entered_at != kNever ? thread.entered_at : thread.exit.time;
+    if (latest >= interval.start || thread.exit.failed_in_vmm()) continue;
+    latest_ = recent_[id % kRecentThreads] = {};
+    dormant_.insert(threads_.extract(id));
+  }
+}
+
+void Tracker::wake_all() {
+  while (!dormant_.empty()) search(dormant_.begin()->first);
 }
 
 [[gnu::cold]] Tracker::Thread& Tracker::add(u32 id, u64 time) {
   end_thread(id, time);  // which the trace may have known as another's helper, or as exiting
-  if (threads_.size() == limits::kVcpuThreads) {
+  const size_t known = threads_.size() + dormant_.size();
+  if (known == limits::kVcpuThreads) {
     fail("the trace has more than {} live vCPU threads; it is probably damaged",
          limits::kVcpuThreads);
   }
-  if (free_indexes_.empty()) free_indexes_.push_back(static_cast<u32>(threads_.size()));
+  if (free_indexes_.empty()) free_indexes_.push_back(static_cast<u32>(known));
   Thread& thread = threads_[id];
   if (keeps_spans_) thread.clock.keep_spans();
   thread.accounted_until = time;
@@ -25,7 +60,7 @@ namespace kvmscope {
   thread.exit.vcpu.serial = ++latest_serial_;
   thread.exit.vcpu.index = free_indexes_.back();
   free_indexes_.pop_back();
-  recent_[id % kRecentThreads] = {id, &thread};
+  latest_ = recent_[id % kRecentThreads] = {id, &thread};
   return thread;
 }
 
@@ -67,7 +102,7 @@ void Tracker::end_thread(u32 id, u64 time) {
   if (!thread->is_exiting) end_vcpu(*thread, time);
   queues_.forget(thread->clock);
   free_indexes_.push_back(thread->exit.vcpu.index);
-  recent_[id % kRecentThreads] = {};
+  latest_ = recent_[id % kRecentThreads] = {};
   threads_.erase(id);
 }
 
@@ -86,11 +121,13 @@ void Tracker::close_fatal_exits(u64 time, ExitSink& sink) {
   sink_ = &sink;
   for (const u32 id : threads_by_exit_time()) {
     Thread& thread = threads_.at(id);
-    const Exit& exit = thread.exit;
-    // After other failures, the VMM gets some time to repair things.
-    if (vmm_reason::is_deadly(exit.last_return.reason) ||
-        (exit.failed_in_vmm() && exit.time + kLongOpen <= time))
-      close_without_entry(thread, std::max(exit.time, time), false);
+    Exit& exit = thread.exit;
+    if (!vmm_reason::is_deadly(exit.last_return.reason)) {
+      // After other failures, the VMM gets some time to repair things.
+      if (!exit.failed_in_vmm() || exit.time + kLongOpen > time) continue;
+      exit.open_for = time - exit.time;
+    }
+    close_without_entry(thread, std::max(exit.time, time), false);
   }
 }
 
@@ -103,6 +140,7 @@ std::set<u32> Tracker::vms_with_a_vcpu_thread() const {
 void Tracker::finish(u64 time, ExitSink& sink) {
   sink_ = &sink;
   is_finishing_ = true;
+  wake_all();
   for (const u32 id : threads_by_exit_time()) end_thread(id, time);
 }
 

@@ -1,7 +1,7 @@
-// A guest's own devices, from its /proc/iomem or /proc/ioports, or QEMU's `info mtree -f`.
+// The names that label the ports, addresses and pages of every VM in a trace.
 #pragma once
 
-#include "decoders/names/name_table.hpp"
+#include "decoders/devices/listing.hpp"
 
 namespace kvmscope {
 
@@ -9,8 +9,9 @@ struct GuestDevices {
   NameTable ports;
   NameTable memory;
 
-  // `name` is for errors.
-  void add_listing(std::string_view text, const std::string& name);
+  void add(Space space, const NamedRange& range) {
+    (space == Space::ports ? ports : memory).add(range);
+  }
 };
 
 }  // namespace kvmscope

@@ -7,6 +7,7 @@
 
 #include "base/data_table.hpp"
 #include "base/text.hpp"
+#include "decoders/text/summaries.hpp"
 #include "decoders/text/text_names.hpp"
 
 namespace kvmscope {
@@ -84,6 +85,9 @@ class KvmGrammar final : public TextGrammar {
 
   bool is_own_event(std::string_view word) const override { return word.starts_with("kvm_"); }
   bool is_body_word(std::string_view word) const override { return body_words_.contains(word); }
+  void refuse_if_summary(const NextLine& next_line) const override {
+    refuse_kvm_summary(next_line);
+  }
   size_t vcpus_seen() const override { return vcpus_.size(); }
 
   bool marks_exit_or_entry(std::string_view event) const override {
@@ -91,6 +95,7 @@ class KvmGrammar final : public TextGrammar {
   }
 
   bool survey(std::string_view event, std::string_view text, std::string_view flags) override {
+    if (is_written_marker(event)) return has_marks_ = true;
     KnownEvent& known = find_or_add(event);
     const Body body = without_complaints(text);
     note_radix(event, known, body);
@@ -138,10 +143,19 @@ class KvmGrammar final : public TextGrammar {
         if (keep_text) format.append(kOriginalText, 0).shape = FieldFormat::Shape::array;
       }
     }
+    if (!has_marks_) return;
+    mark_format_ = static_cast<u16>(info.formats.size());
+    FieldFormat& text =
+        info.formats.emplace_back(EventFormat{"ftrace", "print", mark_format_, {}, ""})
+            .append("buf", 0);
+    text.shape = FieldFormat::Shape::array;
+    text.element_size = 1;
+    text.is_text = true;
   }
 
   std::optional<Parsed> parse(std::string_view event, std::string_view text, std::string_view flags,
                               Buffer& records) const override {
+    if (is_written_marker(event)) return parse_mark(event, text, records);
     const auto known = events_.find(event);
     if (known == events_.end()) return std::nullopt;
     const Body body = without_complaints(text);
@@ -163,6 +177,14 @@ class KvmGrammar final : public TextGrammar {
   }
 
  private:
+  // trace-cmd prints "print: tracing_mark_write: TEXT", with an address where it lacks the symbol.
+  Parsed parse_mark(std::string_view event, std::string_view text, Buffer& records) const {
+    if (event == "print") text.remove_prefix(std::min(text.find(':') + 1, text.size()));
+    text = trim(text);
+    records.insert(records.end(), text.begin(), text.end());
+    return {mark_format_, {}};
+  }
+
   void refuse_without_other_exits() const {
     const auto& dialects = events_.find("kvm_exit")->second.dialects;
     if (std::any_of(dialects.begin(), dialects.end(),
@@ -244,6 +266,8 @@ class KvmGrammar final : public TextGrammar {
   bool raw_is_hex_ = true;
   bool keep_text_ = false;
   bool has_old_arm_exits_ = false;
+  bool has_marks_ = false;
+  u16 mark_format_ = 0;
 };
 
 }  // namespace

@@ -157,6 +157,43 @@ void interpret_pvm(Event::Exit& exit) {
   if (exit.code == kPageFault) exit.traits |= trait::kNeedsDetail;
 }
 
+template <Vendor Of>
+[[gnu::noinline]] bool decode_exit_of(Fields fields, const DecodeContext& context,
+                                      Event& __restrict event) {
+  const u32 code = fields.word(kCode);
+  const u32 reason = reason_in(Of, code);
+  Event::Exit& exit = event.exit;
+  exit = {.rip = fields[kRip],
+          .hint = 0,
+          .reason = reason,
+          .code = code,
+          .vcpu = fields.has(kVcpu) ? fields.word(kVcpu) : kNoVcpu,
+          .table = Of,
+          .hint_kind = Detail::none,
+          .traits = context.reasons.traits({Of, reason}),
+          .fault = 0};
+  if (Of == kSvm) {
+    interpret_svm(fields, context.mmio_was_recorded, exit);
+  } else if (Of == kVmx) {
+    interpret_vmx(fields, exit);
+    // TDX hides the rip, and its info1 is no qualification.
+    if (exit.rip == 0 && !fields.has(kRipLeftOut)) {
+      exit.hint_kind = Detail::none;
+      exit.fault = 0;
+    }
+    // A paste may lack the fields that come before intr_info.
+    if (fields.has(kRipLeftOut) && exit.hint_kind != kIrq && exit.hint_kind != kException)
+      exit.hint_kind = Detail::none;
+  } else if (Of == kPvm) {
+    interpret_pvm(exit);
+  }
+  if (!fields.has(kInfo1)) {
+    exit.hint_kind = Detail::none;
+    exit.fault = 0;
+  }
+  return true;
+}
+
 // What the emulator can reach from an access to memory.
 constexpr DetailSet kMemoryDetails = set_of(Detail::mmio) | set_of(Detail::page) | set_of(kApic);
 constexpr DetailSet kMsrDetails = set_of(kMsr) | set_of(kApic);
@@ -225,39 +262,11 @@ u8 fault_of_ept(u64 qualification) {
 u32 reason_in(Vendor vendor, u32 code) { return vendor == kVmx ? code & 0xffff : code; }
 
 bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
-  const u32 code = fields.word(kCode);
   const Vendor vendor = vendor_of(fields.has(kIsa) ? fields[kIsa] : context.assumed_table);
-  const u32 reason = reason_in(vendor, code);
-  Event::Exit exit{.rip = fields[kRip],
-                   .hint = 0,
-                   .reason = reason,
-                   .code = code,
-                   .vcpu = fields.has(kVcpu) ? fields.word(kVcpu) : kNoVcpu,
-                   .table = vendor,
-                   .hint_kind = Detail::none,
-                   .traits = context.reasons.traits({vendor, reason}),
-                   .fault = 0};
-  if (vendor == kSvm) {
-    interpret_svm(fields, context.mmio_was_recorded, exit);
-  } else if (vendor == kVmx) {
-    interpret_vmx(fields, exit);
-    // TDX hides the rip, and its info1 is no qualification.
-    if (exit.rip == 0 && !fields.has(kRipLeftOut)) {
-      exit.hint_kind = Detail::none;
-      exit.fault = 0;
-    }
-    // A paste may lack the fields that come before intr_info.
-    if (fields.has(kRipLeftOut) && exit.hint_kind != kIrq && exit.hint_kind != kException)
-      exit.hint_kind = Detail::none;
-  } else if (vendor == kPvm) {
-    interpret_pvm(exit);
-  }
-  if (!fields.has(kInfo1)) {
-    exit.hint_kind = Detail::none;
-    exit.fault = 0;
-  }
-  event.exit = exit;
-  return true;
+  if (vendor == kSvm) return decode_exit_of<kSvm>(fields, context, event);
+  if (vendor == kVmx) return decode_exit_of<kVmx>(fields, context, event);
+  if (vendor == kPvm) return decode_exit_of<kPvm>(fields, context, event);
+  return decode_exit_of<kUnknownVendor>(fields, context, event);
 }
 
 // An SEV-ES guest asks for everything through one exit, and this event says for what.

@@ -17,6 +17,7 @@ constexpr Detail kApic = own_detail(3);       // an access to a register's offse
 constexpr Detail kCr = own_detail(4);         // an access to a control register
 constexpr Detail kException = own_detail(5);  // the vector, perhaps with kInjected
 constexpr Detail kIrq = own_detail(6);        // the vector, perhaps with kInjected
+static_assert(kIrq < Detail::none);
 
 // Marks a vector that KVM gave to the guest, as against one that caused the exit.
 constexpr u64 kInjected = 0x100;

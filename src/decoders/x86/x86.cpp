@@ -15,6 +15,17 @@ constexpr auto kReasonTables = std::to_array<ReasonTable>({
 
 }  // namespace
 
+constexpr Architecture::Advice kAdvice{
+    .shutdown =
+        "The guest could not deliver an exception, or reset itself on purpose. Look for the first "
+        "exception, and check the guest's IDT, stack and page tables",
+    .failed_entry =
+        "The processor refused the guest's state. Check what the VMM last set, and read dmesg with "
+        "dump_invalid_vmcs=1 (kvm_intel) or dump_invalid_vmcb=1 (kvm_amd)",
+    .refused_register =
+        "Give the guest the CPU feature or the Hyper-V enlightenment that this MSR belongs to, or "
+        "hide the feature that makes it try. kvm.ignore_msrs=1 is the last resort"};
+
 const Architecture kArchitecture{
     .name = "x86_64",
     .other_names = "x86 amd64 i386 i686",
@@ -29,6 +40,10 @@ const Architecture kArchitecture{
     .early_details = early_details,
     .learn_reasons = learn_reasons,
     .name_of_32_bit_kernel = "i386",
+    .port_detail = kPort,
+    .port_event = "kvm_pio",
+    .fixed_devices = "x86",
+    .advice = kAdvice,
     .exception_detail = kException,
     .interrupt_detail = kIrq,
     .sends_an_ipi = sends_an_ipi,

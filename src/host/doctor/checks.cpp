@@ -30,6 +30,7 @@ Diagnosis diagnose(const std::string& root) {
   Diagnosis diagnosis;
   check_tracing(root, diagnosis.checks);
   check_kvm(root, diagnosis.checks);
+  diagnosis.checks.push_back(check_ebpf(root));
   diagnosis.checks.push_back(check_intel_pt(root));
   std::vector<u32> pids = search_for_vms(root);
   std::sort(pids.begin(), pids.end());

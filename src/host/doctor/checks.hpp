@@ -11,6 +11,8 @@ Diagnosis diagnose(const std::string& root);
 
 void check_tracing(const std::string& root, std::vector<Check>& checks);
 void check_kvm(const std::string& root, std::vector<Check>& checks);
+// Whether `top --collector bpf` can run. That does not bear on recording, so it is never a problem.
+Check check_ebpf(const std::string& root);
 Check check_intel_pt(const std::string& root);
 
 // A one-line file without its line end.

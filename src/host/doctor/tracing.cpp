@@ -142,6 +142,12 @@ Check check_instances(const std::string& root, const std::string& tracefs) {
     return {"stale_instances", unknown, "their owners cannot be seen from this PID namespace"};
   const std::vector<std::string> stale = stale_instances(tracefs, root);
   const NamedValues facts{{"count", u64{stale.size()}}};
+  if (const auto kept = kept_instances(tracefs, root); !kept.empty()) {
+    return {"stale_instances", warning, "unsaved flight recordings: " + join(kept, ", "),
+            fmt::format("Save each with kvmscope record --recover {}, or discard it with rmdir.",
+                        kept.front()),
+            facts};
+  }
   if (stale.empty()) return {"stale_instances", ok, "none", "", facts};
   return {"stale_instances", warning, "left by dead recorders: " + join(stale, ", "),
           "The next record or top removes them, and so does rmdir.", facts};

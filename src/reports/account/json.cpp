@@ -33,7 +33,7 @@ Json account_row_json(const AccountRow& row) {
 }
 
 Json verdict_json(const VmAccount& account) {
-  const bool is_slow = !account.losses.empty();
+  const bool is_slow = account.standing == "slow";
   Json json{{"slow", is_slow}, {"standing", account.standing}};
   const Json cause = cause_json(is_slow ? account.losses.front().row : AccountRow{});
   for (const auto& [name, value] : cause.items()) json[name] = is_slow ? value : Json();
@@ -86,7 +86,10 @@ Json account_json(const VmAccount& account) {
 }  // namespace
 
 void write_accounts_json(const Report& report, bool /*is_first*/, Output& output) {
-  const Json head{{"schema", kJsonSchema}, {"type", "why"}, {"trace", trace_json(report.trace)}};
+  const Json head{{"schema", kJsonSchema},
+                  {"type", "why"},
+                  {"trace", trace_json(report.trace)},
+                  {"machines", list(report.machines, machine_json)}};
   const Json tail{{"findings", list(report.findings, finding_json)},
                   {"warnings", list(report.warnings, warning_json)}};
   write_with_rows(head, report.accounts, account_json, tail, output, "vms");

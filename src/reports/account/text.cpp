@@ -1,10 +1,11 @@
 // The accounts for people. Scripts use the JSON, so this layout may change.
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "base/units.hpp"
 #include "reports/account/writers.hpp"
 #include "reports/common/findings_text.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
 
 namespace kvmscope {
@@ -12,6 +13,25 @@ namespace {
 
 // With more VMs than this, a healthy one gets only its verdict.
 constexpr size_t kFewVms = 3;
+
+bool is_stated_by(const VmAccount& account, const Finding& finding) {
+  if (account.standing != "slow") return finding.message == account.message;
+  const Loss& loss = account.losses.front();
+  return finding.kind == "runqueue_wait" ? loss.row.state == State::runqueue
+                                         : finding.message.ends_with(loss.plain_message);
+}
+
+std::vector<Finding> findings_beyond_verdicts(const Report& report) {
+  std::map<Value, const VmAccount*> accounts;
+  for (const VmAccount& account : report.accounts) accounts.emplace(account.vm, &account);
+  std::vector<Finding> findings = report.findings;
+  std::erase_if(findings, [&accounts](const Finding& finding) {
+    const auto vm = std::ranges::find(finding.evidence, "vm", &NamedValues::value_type::first);
+    const auto found = vm == finding.evidence.end() ? accounts.end() : accounts.find(vm->second);
+    return found != accounts.end() && is_stated_by(*found->second, finding);
+  });
+  return findings;
+}
 
 }  // namespace
 
@@ -21,7 +41,7 @@ void write_accounts_text(const Report& report, bool /*is_first*/, Output& output
   if (accounts.empty()) page.line("No vCPU ran in this trace, so there is no time to account for.");
   bool needs_space = false;
   for (const VmAccount* account : accounts) {
-    const std::vector<std::string> lines = account_lines(*account, kPageWidth);
+    const std::vector<std::string> lines = account_lines(*account, page.text_width());
     const bool is_brief = account->standing == "healthy" && accounts.size() > kFewVms;
     if (std::exchange(needs_space, !is_brief)) page.line();
     const auto rows = std::ranges::find(lines, "");
@@ -33,15 +53,13 @@ void write_accounts_text(const Report& report, bool /*is_first*/, Output& output
     page.line();
     page.paragraph("Missing: ", warning.message);
   }
-  // The accounts have said what these would.
-  std::set<std::string_view> verdicts;
-  for (const VmAccount* account : accounts) verdicts.insert(account->message);
-  std::vector<Finding> others = report.findings;
-  std::erase_if(others, [&verdicts](const Finding& finding) {
-    return finding.kind == "slow_vm" || finding.kind == "runqueue_wait" ||
-           verdicts.contains(finding.message);
-  });
-  print_findings(others, page);
+  print_findings(findings_beyond_verdicts(report), page);
+  if (const std::string period = describe_period(report.trace); !period.empty()) {
+    const std::string& host = report.trace.host.name;
+    page.line();
+    page.paragraph("",
+                   fmt::format("Recorded {}{}.", host.empty() ? "" : "on " + host + ", ", period));
+  }
 }
 
 }  // namespace kvmscope

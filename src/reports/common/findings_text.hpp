@@ -6,6 +6,8 @@
 
 namespace kvmscope {
 
+// One of a finding's exits, as a printable line.
+std::string describe_last_exit(const ExitSummary& exit);
 void print_findings(const std::vector<Finding>& findings, Page& page);
 
 }  // namespace kvmscope

@@ -5,13 +5,12 @@
 
 #include "base/output.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "model/report.hpp"
 
 namespace kvmscope {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int kJsonSchema = 1;
 
 template <typename T>
 Json or_null(const std::optional<T>& value) {
@@ -60,7 +59,23 @@ inline Json trace_json(const TraceSummary& trace) {
           {"lost_events", trace.losses.lost_events},
           {"gaps", trace.losses.gaps},
           {"damaged", trace.losses.damaged},
-          {"complete_from_ns", or_null(trace.complete_from)}};
+          {"complete_from_ns", or_null(trace.complete_from)},
+          {"start_time",
+           maybe(trace.calendar,
+                 [](const Calendar& calendar) { return Json(format_date(calendar.start)); })},
+          {"host", or_null(trace.host.name)},
+          {"processor", or_null(trace.host.processor)},
+          {"kvm_parameters",
+           trace.host.kvm_parameters.empty() ? Json() : Json(trace.host.kvm_parameters)}};
+}
+
+inline Json machine_json(const VmSummary& machine) {
+  const VmFacts& facts = machine.facts;
+  return {{"vm", machine.vm},
+          {"uuid", or_null(facts.uuid)},
+          {"vmm", or_null(facts.vmm)},
+          {"vmm_version", or_null(facts.vmm_version)},
+          {"vcpus", facts.vcpus > 0 ? Json(facts.vcpus) : Json()}};
 }
 
 inline Json key_json(const std::vector<Label>& labels, const std::vector<std::string>& by) {

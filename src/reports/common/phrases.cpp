@@ -9,10 +9,38 @@
 #include "reports/common/text_layout.hpp"
 
 namespace kvmscope {
+namespace {
+
+// Cuts a command at the spaces that are not between single quotes.
+std::vector<std::string> shell_words(std::string_view command) {
+  std::vector<std::string> words(1);
+  bool is_quoted = false;
+  for (const char letter : command) {
+    const bool is_escaped = !is_quoted && words.back().ends_with('\\');
+    if (letter == '\'' && !is_escaped) is_quoted = !is_quoted;
+    if (letter == ' ' && !is_quoted) {
+      words.emplace_back();
+    } else {
+      words.back() += letter;
+    }
+  }
+  return words;
+}
+
+}  // namespace
 
 std::string describe_trace(const TraceSummary& trace) {
   return fmt::format("{} ({}{})", trace.name, trace.arch,
                      trace.kernel.empty() ? "" : ", Linux " + trace.kernel);
+}
+
+std::string list_vms(std::vector<std::string> vms) {
+  constexpr size_t kMostVms = 6;
+  if (const size_t all = vms.size(); all > kMostVms) {
+    vms.resize(kMostVms);
+    vms.push_back(fmt::format("and {} more", all - kMostVms));
+  }
+  return join(vms, ", ");
 }
 
 std::string join_values(const std::vector<Label>& key) {
@@ -31,12 +59,13 @@ std::string describe_vcpu_time(const VcpuTime& time) {
 
 std::string describe_open_exit(const OpenExit& open) {
   const ExitSummary& exit = open.summary;
-  return fmt::format(
-      "{} {} {} in one {} exit{} for {}{}", open.vm,
-      open.vcpu ? fmt::format("vCPU {}", *open.vcpu) : fmt::format("thread {}", open.thread),
-      open.thread_has_ended ? "was" : "has been", exit.reason,
-      exit.detail.value.empty() ? "" : " (" + exit.detail.value + ")",
-      format_duration(exit.duration.value_or(0)), open.in_vmm ? ", in the VMM" : "");
+  return fmt::format("{} {} {} in one {} exit{} for {}{}", open.vm,
+                     open.vcpu     ? fmt::format("vCPU {}", *open.vcpu)
+                     : open.thread ? fmt::format("thread {}", *open.thread)
+                                   : "vCPU",
+                     open.thread_has_ended ? "was" : "has been", exit.reason,
+                     exit.detail.value.empty() ? "" : " (" + exit.detail.value + ")",
+                     format_duration(exit.duration.value_or(0)), open.in_vmm ? ", in the VMM" : "");
 }
 
 std::string_view describe_untimed(std::string_view cause) {
@@ -72,11 +101,32 @@ std::vector<const VmAccount*> slowest_first(const std::vector<VmAccount>& accoun
   for (const VmAccount& account : accounts) sorted.push_back(&account);
   std::ranges::stable_sort(sorted, std::greater(), [](const VmAccount* account) {
     if (account->standing == "healthy") return -1.0;
-    if (account->losses.empty()) return account->standing == "unknown" ? 0.0 : 1.0;
+    if (account->standing != "slow") return account->standing == "unknown" ? 0.0 : 1.0;
     return static_cast<double>(account->losses.front().row.time) /
            static_cast<double>(account->observed);
   });
   return sorted;
+}
+
+std::vector<std::string> next_step_lines(std::string_view step, size_t width) {
+  constexpr std::string_view kLead = "  Next: ";
+  const size_t colon = step.find(": kvmscope ");
+  if (colon == std::string_view::npos) return wrap(kLead, step, width);
+  std::vector<std::string> lines = wrap(kLead, step.substr(0, colon + 1), width);
+  const std::string indent(kLead.size(), ' ');
+  constexpr std::string_view kGoesOn = " \\";
+  lines.push_back(indent);
+  for (const std::string& word : shell_words(printable(step.substr(colon + 2)))) {
+    if (lines.back() == indent) {
+      lines.back() += word;
+    } else if (display_width(lines.back()) + 1 + display_width(word) + kGoesOn.size() <= width) {
+      lines.back() += " " + word;
+    } else {
+      lines.back() += kGoesOn;
+      lines.push_back(indent + word);
+    }
+  }
+  return lines;
 }
 
 std::vector<std::string> account_lines(const VmAccount& account, size_t width) {
@@ -101,7 +151,7 @@ std::vector<std::string> account_lines(const VmAccount& account, size_t width) {
     lines.push_back(fmt::format("  {:>5}  the rest", format_share(rest, account.observed)));
   if (account.next_step.empty()) return lines;
   lines.emplace_back();
-  add("  Next: ", account.next_step);
+  std::ranges::move(next_step_lines(account.next_step, width), std::back_inserter(lines));
   return lines;
 }
 
@@ -110,8 +160,21 @@ std::string busy_share(const Stats& stats, const Stats& total) {
   return stats.busy() == 0 && stats.idle > 0 ? "idle" : format_share(stats.busy(), total.busy());
 }
 
+const Stats& headline_latencies(const Report& report) {
+  return report.total_without_halts ? *report.total_without_halts : report.total;
+}
+
+std::string describe_left_out_halts(const Report& report) {
+  const u64 halts = report.total.timed - headline_latencies(report).timed;
+  if (halts == 0) return "";
+  return fmt::format("The total's latencies leave out {}, in which the guest was idle.",
+                     count_of(halts, "halt"));
+}
+
+std::string clock_reading(u64 time) { return format_date(time).substr(11, 8) + "Z"; }
+
 std::string upper_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::toupper(letter));
+  for (char& letter : text) letter = static_cast<char>(std::toupper(static_cast<u8>(letter)));
   return text;
 }
 

@@ -6,11 +6,13 @@
 namespace kvmscope {
 
 std::string describe_trace(const TraceSummary& trace);
+// The first few, and "and 3 more".
+std::string list_vms(std::vector<std::string> vms);
 // The values that apply, with spaces between.
 std::string join_values(const std::vector<Label>& key);
 std::string describe_vcpu_time(const VcpuTime& time);
 std::string describe_open_exit(const OpenExit& open);
-// "since the guest did not run again", for one of kUntimedNames.
+// "with no entry", for one of kUntimedNames.
 std::string_view describe_untimed(std::string_view cause);
 // "61.0% guest, 2.1% steal, 30.2% halted".
 std::string describe_vm_time(const VmAccount& account, bool shows_steal);
@@ -22,6 +24,15 @@ std::vector<const VmAccount*> slowest_first(const std::vector<VmAccount>& accoun
 std::vector<std::string> account_lines(const VmAccount& account, size_t width);
 // A row's share of the time that was not idle.
 std::string busy_share(const Stats& stats, const Stats& total);
+// The figures from which the total's line takes its latencies.
+const Stats& headline_latencies(const Report& report);
+// Says that those leave out the halts. Empty if none is timed.
+std::string describe_left_out_halts(const Report& report);
+// "10:42:07Z", from nanoseconds since 1970.
+std::string clock_reading(u64 time);
 std::string upper_case(std::string text);
+// A command that ends the step gets lines of its own, joined by backslashes, so that it can be
+// pasted.
+std::vector<std::string> next_step_lines(std::string_view step, size_t width);
 
 }  // namespace kvmscope

@@ -8,7 +8,11 @@ namespace kvmscope {
 namespace {
 
 constexpr size_t kGap = 2;
+constexpr size_t kNarrowGap = 1;
 constexpr size_t kShortestNote = 8;
+constexpr size_t kWidestText = 100;
+// One enormous name should not push the figures of all other lines out of sight.
+constexpr size_t kWidestAlignedLabel = 160;
 
 }  // namespace
 
@@ -16,16 +20,21 @@ std::string pad_right(std::string text, size_t width) {
   return text.append(width - std::min(width, display_width(text)), ' ');
 }
 
+size_t bytes_that_fit(std::string_view text, size_t width) {
+  size_t end = 0;
+  for (size_t used = 0; end < text.size();) {
+    size_t next = end + 1;
+    while (next < text.size() && (text[next] & 0xc0) == 0x80) ++next;
+    used += display_width(text.substr(end, next - end));
+    if (used > width) break;
+    end = next;
+  }
+  return end;
+}
+
 std::string shorten(const std::string& text, size_t width) {
   if (display_width(text) <= width) return text;
-  if (width < kShortestNote) return "";
-  size_t end = 0;
-  for (size_t used = 0, next = 0; used <= width - 2;
-       used += display_width(std::string_view(text).substr(end, next - end))) {
-    end = next++;
-    while ((text[next] & 0xc0) == 0x80) ++next;
-  }
-  return text.substr(0, end) + "..";
+  return width < kShortestNote ? "" : text.substr(0, bytes_that_fit(text, width - 2)) + "..";
 }
 
 std::vector<std::string> wrap(std::string_view lead, std::string_view text, size_t width) {
@@ -44,6 +53,12 @@ std::vector<std::string> wrap(std::string_view lead, std::string_view text, size
   return lines;
 }
 
+size_t Page::text_width() const { return std::min(kWidestText, room_after(0)); }
+
+size_t Page::room_after(size_t used) const {
+  return columns_ ? *columns_ - std::min(*columns_, used) : std::string::npos;
+}
+
 void Page::line(std::string_view text) {
   output_.write(printable(text.substr(0, text.find_last_not_of(' ') + 1)));
   output_.write("\n");
@@ -55,7 +70,7 @@ void Page::heading(std::string_view text) {
 }
 
 void Page::paragraph(std::string_view lead, std::string_view text) {
-  for (const std::string& part : wrap(lead, text, kPageWidth)) line(part);
+  for (const std::string& part : wrap(lead, text, text_width())) line(part);
 }
 
 void TextTable::add(Line line) {
@@ -68,18 +83,22 @@ void TextTable::add(Line line) {
   lines_.push_back(std::move(line));
 }
 
-size_t TextTable::label_room() const {
+size_t TextTable::label_room(const Page& page) const {
   size_t used = 0;
-  for (const size_t width : widths_) used += kGap + width;
-  return kPageWidth - std::min(kPageWidth, used);
+  for (const size_t width : widths_) used += kNarrowGap + width;
+  return page.room_after(used);
 }
 
 void TextTable::print(Page& page) const {
+  const size_t widest = std::min(label_room(page), kWidestAlignedLabel);
   size_t label_width = 0;
   for (const Line& line : lines_) {
     const size_t width = display_width(line.label);
-    if (width <= label_room()) label_width = std::max(label_width, width);
+    if (width <= widest) label_width = std::max(label_width, width);
   }
+  // The figures move closer before a label loses its place beside them.
+  const bool is_tight = label_width + widths_.size() * (kGap - kNarrowGap) > label_room(page);
+  const size_t gap = is_tight ? kNarrowGap : kGap;
   for (const Line& line : lines_) {
     const auto print = &line == lines_.data() ? &Page::heading : &Page::line;
     const bool fits = display_width(line.label) <= label_width;
@@ -87,9 +106,9 @@ void TextTable::print(Page& page) const {
     std::string text = pad_right(fits ? line.label : "", label_width);
     for (size_t i = 0; i < widths_.size(); ++i) {
       text +=
-          fmt::format("{:>{}}", i < line.figures.size() ? line.figures[i] : "", kGap + widths_[i]);
+          fmt::format("{:>{}}", i < line.figures.size() ? line.figures[i] : "", gap + widths_[i]);
     }
-    const size_t room = kPageWidth - std::min(kPageWidth, display_width(text) + kGap);
+    const size_t room = page.room_after(display_width(text) + kGap);
     if (!line.note.empty()) text += std::string(kGap, ' ') + shorten(line.note, room);
     (page.*print)(text);
   }

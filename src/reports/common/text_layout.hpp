@@ -1,4 +1,5 @@
 // Columns and paragraphs that fit the page. Whatever passes through here is made printable.
+// Only a terminal has an edge, so nothing is cut in a pipe or a file.
 #pragma once
 
 #include <string>
@@ -8,10 +9,9 @@
 
 namespace kvmscope {
 
-constexpr size_t kPageWidth = 100;
-
-// These two take text that is printable already.
+// These three take text that is printable already.
 std::string pad_right(std::string text, size_t width);
+size_t bytes_that_fit(std::string_view text, size_t width);
 std::string shorten(const std::string& text, size_t width);
 
 // Breaks at spaces. The lines after the first are indented as far as `lead` is long.
@@ -19,8 +19,13 @@ std::vector<std::string> wrap(std::string_view lead, std::string_view text, size
 
 class Page {
  public:
-  explicit Page(Output& output) : output_(output), colour_(output.wants_colour()) {}
+  explicit Page(Output& output)
+      : output_(output), colour_(output.wants_colour()), columns_(output.columns()) {}
 
+  // Where sentences wrap.
+  size_t text_width() const;
+  // The columns that are left on a line of which `used` are taken.
+  size_t room_after(size_t used) const;
   void line(std::string_view text = "");
   void heading(std::string_view text);
   void paragraph(std::string_view lead, std::string_view text);
@@ -28,6 +33,7 @@ class Page {
  private:
   Output& output_;
   bool colour_;
+  std::optional<size_t> columns_;
 };
 
 // A label, columns of figures, and a note. A label that is too long gets a line of its own, and
@@ -43,7 +49,7 @@ class TextTable {
   explicit TextTable(Line heading) { add(std::move(heading)); }
   void add(Line line);
   // How wide a label can be.
-  size_t label_room() const;
+  size_t label_room(const Page& page) const;
   void relabel(size_t line, const std::string& label) { lines_.at(line + 1).label = label; }
   void print(Page& page) const;
 

@@ -57,6 +57,8 @@ void write_comparison_json(const Comparison& comparison, Output& output) {
                   {"by", comparison.by}};
   Json tail{{"omitted_rows", comparison.omitted_rows}};
   add_changes(comparison.total, tail["total"]);
+  Json& without_halts = tail["total_without_halts"];
+  if (const auto& total = comparison.total_without_halts) add_changes(*total, without_halts);
   tail["gate"] = gate_json(comparison);
   tail["warnings"] = list(comparison.warnings, warning_json);
   const auto row_json = [&](const ComparedRow& row) {

@@ -2,13 +2,23 @@
 #pragma once
 
 #include "base/output.hpp"
-#include "model/comparison.hpp"
+#include "reports/comparison/figures.hpp"
 
 namespace kvmscope {
 
 void write_comparison_text(const Comparison& comparison, Output& output);
 void write_comparison_json(const Comparison& comparison, Output& output);
-// "0x512:W: mean rose from 2.1ms to 4.1ms (+95%)".
-std::string describe_failure(const GateFailure& failure);
+void write_comparison_html(const Comparison& comparison, Output& output);
+
+struct ComparisonFormat {
+  std::string_view name;
+  void (*write)(const Comparison& comparison, Output& output);
+};
+
+inline constexpr auto kComparisonFormats = std::to_array<ComparisonFormat>({
+    {"text", write_comparison_text},
+    {"json", write_comparison_json},
+    {"html", write_comparison_html},
+});
 
 }  // namespace kvmscope

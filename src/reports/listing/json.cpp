@@ -6,9 +6,15 @@
 namespace kvmscope {
 namespace {
 
+void add_device(const DeviceSummary& reached, Json& json) {
+  json["device"] = or_null(reached.device);
+  json["register"] = or_null(reached.device_register);
+  json["pci"] = or_null(reached.pci_function.value);
+}
+
 Json event_json(const ListedEvent& event) {
   const bool is_time = event.clock_is_time;
-  return {
+  Json json{
       {"schema", kJsonSchema},
       {"type", "event"},
       {"time_ns", is_time ? Json(event.time) : Json()},
@@ -19,6 +25,11 @@ Json event_json(const ListedEvent& event) {
       {"name", event.name},
       {"fields", to_json(event.fields)},
       {"text", event.text}};
+  if (!event.mark.empty()) json["mark"] = event.mark;
+  if (!event.time_of_day.empty()) json["time_of_day"] = event.time_of_day;
+  // Most events are no access, and a listing can have millions.
+  if (!event.reached.device.empty()) add_device(event.reached, json);
+  return json;
 }
 
 }  // namespace
@@ -48,6 +59,9 @@ void write_exit_json(const ListedExit& exit, Output& output) {
             {"split_ns", exit.split ? split_json(*exit.split) : Json()},
             {"omitted_events", exit.omitted_events},
             {"events", Json::array()}};
+  add_device(exit.reached, json);
+  json["mark"] = or_null(exit.mark);
+  if (!exit.time_of_day.empty()) json["time_of_day"] = exit.time_of_day;
   for (const ListedEvent& event : exit.events) json["events"].push_back(event_json(event));
   output.write(dump(json) + "\n");
 }

@@ -21,14 +21,27 @@ std::string split_text(const TimeSplit& split) {
   return join(parts, ", ");
 }
 
+// The name of the address already says which device it is.
+std::string reached_text(const DeviceSummary& reached) {
+  std::string text;
+  for (const std::string* part :
+       {&reached.pci_function.value, &reached.pci_function.name, &reached.device_register}) {
+    if (!part->empty()) text += (text.empty() ? "  [" : " ") + *part;
+  }
+  return text.empty() ? text : text + "]";
+}
+
 }  // namespace
 
 void write_event_text(const ListedEvent& event, Output& output) {
   const std::string who = event.thread ? fmt::format("{}:{}", event.comm, *event.thread) : "-";
-  output.write(printable(
-      fmt::format("{:>13} [{}] {:<20} {:<20} {}",
-                  event.clock_is_time ? format_timestamp(event.time) : std::to_string(event.time),
-                  cpu_text(event), who, event.name, event.text)));
+  const std::string time = !event.time_of_day.empty() ? event.time_of_day
+                           : event.clock_is_time      ? format_timestamp(event.time)
+                                                      : std::to_string(event.time);
+  const bool is_mark = !event.mark.empty();
+  output.write(printable(fmt::format(
+      "{:>13} [{}] {:<20} {:<20} {}{}", time, cpu_text(event), who, is_mark ? "mark" : event.name,
+      is_mark ? event.mark : event.text, reached_text(event.reached))));
   output.write("\n");
 }
 
@@ -45,11 +58,16 @@ void write_exit_text(const ListedExit& exit, Output& output) {
                                       : "not timed, " + std::string(describe_untimed(exit.untimed)),
                            exit.split ? " (" + split_text(*exit.split) + ")" : ""));
   page.line(fmt::format(
-      "  {}{}{}, rip {:#x}{}{}{}{}", exit.vm, exit.vcpu ? fmt::format(", vCPU {}", *exit.vcpu) : "",
+      "  {}{}{}, rip {:#x}{}{}{}{}{}", exit.vm,
+      exit.vcpu ? fmt::format(", vCPU {}", *exit.vcpu) : "",
       exit.thread ? fmt::format(", thread {}", *exit.thread) : "", summary.rip,
       exit.symbol.empty() ? "" : " <" + exit.symbol + ">", exit.level == "L2" ? ", L2" : "",
       exit.reflected.value_or(false) ? ", reflected to L1" : "",
-      summary.time ? ", at " + format_timestamp(*summary.time) : ""));
+      summary.time ? ", at " + (exit.time_of_day.empty() ? format_timestamp(*summary.time)
+                                                         : exit.time_of_day)
+                   : "",
+      reached_text(exit.reached)));
+  if (!exit.mark.empty()) page.line("  after the mark: " + exit.mark);
   for (const ListedEvent& event : exit.events) {
     if (exit.omitted_events > 0 && &event == &exit.events.back()) {
       page.line(fmt::format("  ... {} left out", count_of(exit.omitted_events, "event")));

@@ -69,7 +69,7 @@ Json open_exit_json(const OpenExit& open) {
   const ExitSummary& exit = open.summary;
   return {{"vm", open.vm},
           {"vcpu", or_null(open.vcpu)},
-          {"thread", open.thread},
+          {"thread", or_null(open.thread)},
           {"reason", exit.reason},
           {"detail", or_null(exit.detail.value)},
           {"rip", hex(exit.rip)},
@@ -94,12 +94,22 @@ Json before_rows(const Report& report) {
   json["by"] = report.by;
   json["where"] = report.where;
   json["vms"] = report.vms;
+  json["machines"] = list(report.machines, machine_json);
+  json["marks"] = list(report.marks, [&report](const MarkSummary& mark) {
+    const bool is_time = report.trace.duration.has_value();
+    return Json{{"text", mark.text},
+                {"time_ns", is_time ? Json(mark.time) : Json()},
+                {"duration_ns", is_time ? Json(mark.duration) : Json()}};
+  });
+  json["mark_count"] = report.mark_count;
   return json;
 }
 
 Json after_rows(const Report& report) {
   Json json;
   add_stats(report.total, report, json["total"]);
+  if (const auto& stats = report.total_without_halts)
+    add_stats(*stats, report, json["total_without_halts"]);
   for (const auto& [cause, count] : report.untimed) json["untimed"][cause] = count;
   json["vm_time_ns"] = list(report.accounts, [&report](const VmAccount& account) {
     return Json{

@@ -77,6 +77,25 @@ void expose_groups(const Metrics& metrics, const Report& report, Exposition& out
   }
 }
 
+void expose_machines(const Metrics& metrics, const Report& report, Exposition& out) {
+  std::map<std::string, const VmFacts*> known;
+  for (const auto& [vm, facts] : report.machines) {
+    if (metrics.vms.contains(printable(vm))) known[printable(vm)] = &facts;
+  }
+  out.family("vm_info", "gauge", "Always 1. Its uuid joins a VM's other metrics to libvirt's.");
+  for (const auto& [name, facts] : known) {
+    out.sample(join({label("vm", name), label("uuid", printable(facts->uuid)),
+                     label("vmm", printable(facts->vmm)),
+                     label("vmm_version", printable(facts->vmm_version))},
+                    ","),
+               1);
+  }
+  out.family("vm_vcpus", "gauge", "The number of the VM's vCPUs.");
+  for (const auto& [name, facts] : known) {
+    if (facts->vcpus > 0) out.sample(label("vm", name), facts->vcpus);
+  }
+}
+
 void expose_vms(const Metrics& metrics, const Report& report, Exposition& out) {
   out.family("vcpu_seconds_total", "counter",
              "Time of all the VM's vCPUs: in the guest, in exits, or halted.");
@@ -122,8 +141,7 @@ void expose_findings(const std::map<std::string, u64>& counts, const Report& rep
 }
 
 void expose_host(const Report& report, Exposition& out) {
-  out.family("lost_events_total", "counter",
-             "Events that the kernel overwrote before kvmscope read them.");
+  out.family("lost_events_total", "counter", "Events that kvmscope could not read or count.");
   out.sample("", report.trace.losses.lost_events);
   out.family("gaps_total", "counter", "Stretches of lost or damaged events.");
   out.sample("", report.trace.losses.gaps);
@@ -154,6 +172,7 @@ ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
     const Metrics metrics(report, most_metric_series(limit));
     Exposition out;
     expose_groups(metrics, report, out);
+    expose_machines(metrics, report, out);
     expose_vms(metrics, report, out);
     expose_findings(findings, report, out);
     expose_host(report, out);

@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "reports/common/findings_text.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/report/text_rows.hpp"
 #include "reports/report/writers.hpp"
@@ -9,7 +10,6 @@
 namespace kvmscope {
 namespace {
 
-constexpr size_t kMostVms = 6;
 constexpr size_t kMostSectionRows = 10;
 
 void print_overview(const Report& report, Page& page) {
@@ -20,24 +20,26 @@ void print_overview(const Report& report, Page& page) {
                              exits, format_duration(trace.duration.value_or(0)),
                              count_of(live->running_vms.size(), "VM")));
   } else if (report.interval) {
-    page.heading(fmt::format("{:.3f}s to {:.3f}s: {}",
-                             static_cast<double>(report.interval->start) / 1e9,
-                             static_cast<double>(report.interval->end) / 1e9, exits));
+    page.heading(fmt::format(
+        "{:.3f}s to {:.3f}s{}: {}", static_cast<double>(report.interval->start) / 1e9,
+        static_cast<double>(report.interval->end) / 1e9,
+        trace.calendar ? ", from " + describe_moment(trace, report.interval->start) : "", exits));
   } else {
     page.paragraph("Trace:     ", describe_trace(trace));
+    for (const auto& [lead, text] :
+         {std::pair("Time:      ", describe_period(trace)),
+          std::pair("Host:      ", describe_host(trace.host)),
+          std::pair("KVM:       ", describe_kvm_parameters(trace.host))}) {
+      if (!text.empty()) page.paragraph(lead, text);
+    }
     page.paragraph("Exits:     ",
                    fmt::format("{}{}, from {}", format_count(report.total.count),
                                trace.duration ? " in " + format_duration(*trace.duration) : "",
                                count_of(report.vcpu_threads, "vCPU thread")));
-    std::vector<std::string> vms = report.vms;
-    if (vms.size() > kMostVms) {
-      vms.resize(kMostVms);
-      vms.push_back(fmt::format("and {} more", report.vms.size() - kMostVms));
-    }
     if (trace.complete_from)
       page.paragraph("Flight:    ", fmt::format("every CPU is complete from {}s on",
                                                 format_timestamp(*trace.complete_from)));
-    if (!vms.empty()) page.paragraph("VMs:       ", join(vms, ", "));
+    if (!report.vms.empty()) page.paragraph("VMs:       ", list_vms(report.vms));
     if (!report.where.empty()) page.paragraph("Where:     ", join(report.where, " and "));
   }
   if (report.vcpu_time) page.line("vCPU time: " + describe_vcpu_time(*report.vcpu_time));
@@ -91,6 +93,32 @@ void print_vm_time(const Report& report, Page& page) {
   print_more(accounts.size(), page);
 }
 
+void print_machines(const Report& report, Page& page) {
+  if (report.machines.empty() || report.interval) return;
+  page.line();
+  for (const auto& [vm, facts] : first_rows(report.machines)) {
+    page.paragraph(
+        "",
+        fmt::format("{}: {}{}{}", vm, facts.vcpus > 0 ? count_of(facts.vcpus, "vCPU") + ", " : "",
+                    describe_vmm(facts), facts.uuid.empty() ? "" : ", UUID " + facts.uuid));
+  }
+  print_more(report.machines.size(), page);
+}
+
+void print_marks(const Report& report, Page& page) {
+  if (report.marks.empty() || !report.trace.duration) return;
+  TextTable table({"AT", {"LASTS"}, "MARK"});
+  for (const MarkSummary& mark : first_rows(report.marks))
+    table.add(
+        {describe_moment(report.trace, mark.time), {format_duration(mark.duration)}, mark.text});
+  page.line();
+  table.print(page);
+  if (report.mark_count > kMostSectionRows) {
+    page.line(fmt::format("and {} more, which events --where event=mark lists",
+                          format_count(report.mark_count - kMostSectionRows)));
+  }
+}
+
 void print_emulation(const EmulationSummary& emulation, Page& page) {
   if (emulation.attempts == 0 && emulation.failures == 0) return;
   page.line();
@@ -120,7 +148,8 @@ void print_memory(const Report& report, Page& page) {
   }
   if (!report.host_faults || report.host_faults->empty()) return;
   page.line();
-  page.line("Page faults of host threads, not guest memory faults (for those, use --by page)");
+  page.paragraph("",
+                 "Page faults of host threads, not guest memory faults (for those, use --by page)");
   TextTable table({"THREAD", {"COUNT", "IN", "CODE"}, "MEANING"});
   for (const HostFaults& faults : first_rows(*report.host_faults)) {
     table.add(
@@ -144,7 +173,9 @@ void write_text(const Report& report, bool is_first, Output& output) {
     if (!report.interval || report.total.split) print_time_split(report, page);
     print_histograms(report, page);
   }
+  print_marks(report, page);
   print_vm_time(report, page);
+  print_machines(report, page);
   if (report.emulation) print_emulation(*report.emulation, page);
   print_memory(report, page);
   print_findings(report.findings, page);

@@ -10,8 +10,9 @@
 namespace kvmscope {
 namespace {
 
-constexpr size_t kWidestKeyColumn = 32;
+constexpr size_t kWidestKeyColumn = 60;
 constexpr size_t kLongestBar = 60;
+constexpr size_t kBarIndent = 34;
 
 struct Line {
   std::string label;
@@ -99,18 +100,19 @@ class Outline {
   std::vector<Line> lines_;
 };
 
-std::vector<std::string> exit_figures(const Line& line, const Stats& total) {
+std::vector<std::string> exit_figures(const Line& line, const Stats& latencies,
+                                      const Stats& total) {
   const Stats& stats = line.stats;
   std::vector<std::string> figures{format_count(stats.count),
                                    format_share(stats.count, total.count)};
   if (line.is_remainder) return figures;
   figures.push_back(stats.per_second ? format_rate(*stats.per_second) : "-");
-  if (!stats.time) {
-    figures.resize(figures.size() + 6, "-");
+  figures.push_back(busy_share(stats, total));
+  if (!latencies.time) {
+    figures.resize(figures.size() + 5, "-");
     return figures;
   }
-  figures.push_back(busy_share(stats, total));
-  const TimeStats& time = *stats.time;
+  const TimeStats& time = *latencies.time;
   for (const u64 value : {time.min, time.mean, time.p50, time.p99, time.max}) {
     figures.push_back(format_duration(value));
   }
@@ -123,16 +125,22 @@ void print_exit_table(const Report& report, Page& page) {
   const Outline outline(report);
   TextTable table({outline.heading(),
                    {"COUNT", "SHARE", "RATE/s", "TIME%", "MIN", "MEAN", "P50", "P99", "MAX"}});
-  for (const Line& line : outline.lines())
-    table.add({line.label, exit_figures(line, report.total)});
+  for (const Line& line : outline.lines()) {
+    const bool is_total = &line == &outline.lines().back();
+    table.add({line.label, exit_figures(line, is_total ? headline_latencies(report) : line.stats,
+                                        report.total)});
+  }
+  const size_t room = table.label_room(page);
   // A reason's meaning is a sentence, and has its place in the second table.
   for (size_t i = 0; i < outline.lines().size(); ++i) {
     const Line& line = outline.lines()[i];
     const size_t used = display_width(line.label) + 1;
-    if (line.is_reason || line.name.empty() || used >= table.label_room()) continue;
-    table.relabel(i, std::string(line.label + " " + shorten(line.name, table.label_room() - used)));
+    if (line.is_reason || line.name.empty() || used >= room) continue;
+    table.relabel(i, std::string(line.label + " " + shorten(line.name, room - used)));
   }
   table.print(page);
+  if (const std::string note = describe_left_out_halts(report); !note.empty())
+    page.paragraph("", note);
 }
 
 void print_time_split(const Report& report, Page& page) {
@@ -166,6 +174,7 @@ void print_time_split(const Report& report, Page& page) {
 }
 
 void print_histograms(const Report& report, Page& page) {
+  const size_t longest = std::clamp<size_t>(page.room_after(kBarIndent), 1, kLongestBar);
   for (const Row& row : report.rows) {
     const std::vector<Bucket>& buckets = row.stats.histogram;
     if (buckets.empty()) continue;
@@ -177,7 +186,7 @@ void print_histograms(const Report& report, Page& page) {
     for (const Bucket& bucket : buckets) tallest = std::max(tallest, bucket.count);
     for (const Bucket& bucket : buckets) {
       const auto length =
-          static_cast<size_t>((u128{bucket.count} * kLongestBar + tallest - 1) / tallest);
+          static_cast<size_t>((u128{bucket.count} * longest + tallest - 1) / tallest);
       page.line(fmt::format(
           "  {:>6} .. {:>6} {:>13}  {}", format_duration(bucket.upper - bucket.upper / 2),
           format_duration(bucket.upper), format_count(bucket.count), std::string(length, '#')));

@@ -73,9 +73,9 @@ class TranscriptStream final : public RecordStream {
   u64 read(RecordSink& sink, size_t budget) override {
     const bool has_more =
         read_entries(records_, offset_, budget, [&](const TranscriptEntry& entry, Bytes data) {
-          const Record record{
-              entry.time, data.data(), entry.size, entry.thread, static_cast<u16>(entry.format_id),
-              entry.cpu};
+          const Record record{entry.time,  entry.thread,
+                              entry.cpu,   static_cast<u16>(entry.format_id),
+                              data.data(), entry.size};
           sink.add_records({&record, 1});
           last_time_ = entry.time;
         });

@@ -17,15 +17,19 @@ constexpr size_t kStreams = 2;
 // The comments give the names in perf's own source.
 enum Feature : u64 {
   kTracingFeature = 1,  // HEADER_TRACING_DATA
+  kHostName = 3,        // HEADER_HOSTNAME
   kRelease = 4,         // HEADER_OSRELEASE
   kMachine = 6,         // HEADER_ARCH
   kCpuCounts = 7,       // HEADER_NRCPUS
+  kProcessor = 8,       // HEADER_CPUDESC
   kCommandLine = 11,    // HEADER_CMDLINE
   kSampleSpan = 21,     // HEADER_SAMPLE_TIME
   kDirectory = 24,      // HEADER_DIR_FORMAT
+  kClockData = 29,      // HEADER_CLOCK_DATA
 };
-// A longer step between two samples of a CPU is looked at more closely.
-constexpr u64 kUsualStep = kSecond / 2;
+constexpr std::array kWantedFeatures{kTracingFeature, kHostName,   kRelease,
+                                     kMachine,        kCpuCounts,  kProcessor,
+                                     kCommandLine,    kSampleSpan, kClockData};
 
 class PerfFirstPass {
  public:
@@ -52,8 +56,8 @@ class PerfFirstPass {
 
     PerfRecords records(file_, start, end, swap_, may_use_thread_);
     records.visit(
-        [&](Bytes body) __attribute__((always_inline)) {
-          add_sample(body, records);
+        [&](Bytes body, Bytes& following) {
+          add_sample(body, following, records);
           return true;
         },
         [&](const PerfRecord& record) { add_other_record(record, records); });
@@ -108,14 +112,12 @@ class PerfFirstPass {
       if ((id_bytes += ids.size()) > limits::kSectionSize) fail("its list of events is damaged");
       samples_.add_event(attribute, ids);
     }
-    const Buffer table = file_->read_at(end, u64{kSampleSpan + 1} * 2 * sizeof(u64));
+    const Buffer table = file_->read_at(end, u64{kClockData + 1} * 2 * sizeof(u64));
     ByteReader sections(table, swap_, "its table of features");
-    for (u64 feature = 0; feature <= kSampleSpan; ++feature) {
+    for (u64 feature = 0; feature <= kClockData; ++feature) {
       if ((features >> feature & 1) == 0) continue;
       if (feature > kMachine && sections.remaining() < 2 * sizeof(u64)) break;
-      const bool is_wanted = feature == kTracingFeature || feature == kRelease ||
-                             feature == kMachine || feature == kCpuCounts ||
-                             feature == kCommandLine || feature == kSampleSpan;
+      const bool is_wanted = std::ranges::count(kWantedFeatures, feature) > 0;
       if (is_wanted) add_feature(feature, section(sections));
       if (!is_wanted) sections.take(2 * sizeof(u64));
     }
@@ -135,13 +137,22 @@ class PerfFirstPass {
         until_nul(as_text(data.subspan(std::min(data.size(), sizeof(u32)))));
     if (feature == kRelease) info.kernel = text.substr(0, 128);
     if (feature == kMachine) info.machine = text.substr(0, 128);
+    if (feature == kHostName) info.host_facts.name = text.substr(0, 128);
+    if (feature == kProcessor) info.host_facts.processor = text.substr(0, 128);
+    // perf record -k notes a version, the clock's id, and one moment by the calendar and that
+    // clock.
+    if (feature == kClockData && data.size() >= 3 * sizeof(u64)) {
+      info.wall_clock = {
+          load<u64>(&data[sizeof(u64)], swap_) - load<u64>(&data[2 * sizeof(u64)], swap_),
+          std::nullopt};
+    }
     if (feature == kCpuCounts) scope_.add_cpu_counts(data);
     if (feature == kCommandLine) scope_.add_command_line(data);
     if (feature == kSampleSpan && data.size() >= 2 * sizeof(u64) && load<u64>(data.data()) != 0)
       noted_span_ = {load<u64>(data.data(), swap_), load<u64>(&data[sizeof(u64)], swap_)};
   }
 
-  [[gnu::always_inline]] void add_sample(Bytes body, const PerfRecords& records) {
+  void add_sample(Bytes body, Bytes& following, const PerfRecords& records) {
     PerfSample sample;
     if (!samples_.read(body, sample)) return add_damage("a sample, whose size is wrong");
     if (sample.raw.empty()) return;
@@ -150,13 +161,21 @@ class PerfFirstPass {
     }
     if (sample.time < slices_.back().earliest) slices_.back().earliest = sample.time;
     // One comparison finds equal times, steps back and long steps alike.
-    if (sample.time - last_on_cpu_[sample.cpu] - 1 >= kUsualStep)
+    if (sample.time - last_on_cpu_[sample.cpu] - 1 >= PerfSamples::kUsualStep)
       note_unusual_step(last_on_cpu_[sample.cpu], sample.time);
-    last_on_cpu_[sample.cpu] = last_time_ = sample.time;
     const u32 thread = load<u32>(&sample.raw[4], swap_);
     if (recent_threads_[thread % recent_threads_.size()] != thread) {
       add_thread(thread, sample.pid, sample.tid);
     }
+    // The same thread's next samples in this slice have nothing new but their time.
+    u64 count = sample_count_;
+    samples_.take_successors(sample, following, [&count, thread](u64 /*time*/, Bytes raw) {
+      if (count % PerfStream::kSamplesPerSlice == 0 || load<u32>(&raw[4]) != thread) return false;
+      ++count;
+      return true;
+    });
+    sample_count_ = count;
+    last_on_cpu_[sample.cpu] = last_time_ = sample.time;
   }
 
   [[gnu::noinline]] void add_thread(u32 thread, u32 pid, u32 tid) {
@@ -354,8 +373,7 @@ class PerfFirstPass {
   u64 lost_in_lost_records_ = 0;
   u64 lost_in_total_ = 0;
 
-  // The threads that are already in `tasks_`, indexed by the low bits of their ids. With a map
-  // look-up for each sample instead, a report runs 4% more instructions.
+  // The threads that are already in `tasks_`, indexed by the low bits of their ids.
   std::array<u32, 4096> recent_threads_{};
 };
 

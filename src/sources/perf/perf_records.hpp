@@ -45,15 +45,13 @@ class PerfRecords {
 
   // Calls `on_sample` with each sample's body, and `on_other` with each other record, until
   // `on_sample` returns false, or the records end. They also end at damage, since a record's size
-  // is the only way to the next.
-  //
-  // The inlining attributes here, on the callbacks and on PerfSamples::read() make one loop of the
-  // work for a sample. Without them a report runs 9% more instructions.
+  // is the only way to the next. `on_sample` also gets those of the following records that are at
+  // hand, and may take some off their front.
   template <typename OnSample, typename OnOther>
-  [[gnu::always_inline]] void visit(OnSample on_sample, OnOther on_other) {
+  void visit(OnSample on_sample, OnOther on_other) {
     while (true) {
       // Nearly always the next records are whole samples in our own byte order, and this inner loop
-      // takes those directly. Without it a report runs 30% more instructions.
+      // takes those directly.
       Window& window = zstd_ ? unpacked_ : stored_;
       const u8* at = window.front();
       const u8* const end = swap_ ? at : at + window.remaining();
@@ -62,15 +60,16 @@ class PerfRecords {
              load<u32>(at) == PERF_RECORD_SAMPLE) {
         const size_t size = load<u16>(at + 6);
         if (size < kHeaderSize || size > static_cast<size_t>(end - at)) break;
-        wants_more = on_sample(Bytes(at + kHeaderSize, size - kHeaderSize));
-        at += size;
+        Bytes following(at + size, end);
+        wants_more = on_sample(Bytes(at + kHeaderSize, size - kHeaderSize), following);
+        at = following.data();
       }
       window.take(static_cast<size_t>(at - window.front()));
       const auto record = wants_more ? next_of_any_kind() : std::nullopt;
       if (!record) return;
       if (record->type != PERF_RECORD_SAMPLE) {
         on_other(*record);
-      } else if (!on_sample(record->body)) {
+      } else if (Bytes none; !on_sample(record->body, none)) {
         return;
       }
     }

@@ -7,6 +7,8 @@
 // one it belongs to.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "base/flat_index.hpp"
 #include "base/units.hpp"
 #include "model/record.hpp"
@@ -29,13 +31,18 @@ struct FullPerfSample : PerfSample {
 
 class PerfSamples {
  public:
+  // A longer step between two samples of a CPU is looked at more closely.
+  static constexpr u64 kUsualStep = kSecond / 2;
+  // take_successors() passes on no longer raw data, and this many bytes can be read at any of it.
+  static constexpr size_t kMostRaw = 80;
+
   explicit PerfSamples(bool swap) : swap_(swap) {}
 
   // `attribute` is a perf_event_attr, and `ids` are the u64s by which samples refer to it.
   void add_event(Bytes attribute, Bytes ids);
   // Returns false if the sample is damaged. In most files all samples have the same parts at fixed
-  // offsets, and that case is handled here. Without it a report runs 28% more instructions.
-  [[gnu::always_inline]] bool read(Bytes body, PerfSample& sample) const {
+  // offsets, and that case is handled here.
+  bool read(Bytes body, PerfSample& sample) const {
     const size_t raw_at = shared_layout_.fixed_size + sizeof(u32);
     if (!has_fixed_layout_ || body.size() < raw_at) {
       const auto any = read_any_layout(body);
@@ -49,6 +56,35 @@ class PerfSamples {
     sample.cpu = static_cast<u16>(std::min<u32>(load<u32>(&body[shared_layout_.cpu]), kNoCpu));
     sample.raw = {body.data() + raw_at, size};
     return size >= kCommonFieldsSize && size <= body.size() - raw_at;
+  }
+  // Takes samples off the front of `records` while each is whole and of the CPU of `latest`, comes
+  // a usual step after the one before, and `take(time, raw)` returns true. `latest.time` follows
+  // them. Nearly all samples go this way, which saves 17% of a report's instructions.
+  template <typename Take>
+  [[gnu::always_inline]] void take_successors(PerfSample& latest, Bytes& records, Take take) const {
+    constexpr size_t kHeader = sizeof(perf_event_header);
+    const size_t time_at = kHeader + shared_layout_.time;
+    const size_t cpu_at = kHeader + shared_layout_.cpu;
+    const size_t raw_at = kHeader + shared_layout_.fixed_size + sizeof(u32);
+    if (!has_fixed_layout_ || latest.time > kNever / 2) return;
+    const u32 cpu = latest.cpu;
+    u64 time = latest.time;
+    const u8* at = records.data();
+    size_t left = records.size();
+    while (left >= raw_at + kMostRaw && load<u32>(at) == PERF_RECORD_SAMPLE) {
+      const size_t size = load<u16>(at + offsetof(perf_event_header, size));
+      const size_t raw_size = load<u32>(at + raw_at - sizeof(u32));
+      const u64 next_time = load<u64>(at + time_at);
+      if (size > left || raw_size < kCommonFieldsSize || raw_size > kMostRaw ||
+          raw_at + raw_size > size || load<u32>(at + cpu_at) != cpu ||
+          next_time - time - 1 >= kUsualStep || !take(next_time, Bytes(at + raw_at, raw_size)))
+        break;
+      time = next_time;
+      at += size;
+      left -= size;
+    }
+    latest.time = time;
+    records = {at, left};
   }
   // Returns nothing if the sample is damaged.
   std::optional<FullPerfSample> read_any_layout(Bytes body) const;

@@ -28,7 +28,7 @@ PerfStream::PerfStream(PerfRecords records, PerfSamples samples, bool swap,
 }
 
 void PerfStream::add_block() {
-  if (spare_blocks_.empty()) spare_blocks_.emplace_back(kSampleBlockSize);
+  if (spare_blocks_.empty()) spare_blocks_.emplace_back(kSampleBlockSize + PerfSamples::kMostRaw);
   blocks_.push_back({std::move(spare_blocks_.back())});
   spare_blocks_.pop_back();
 }
@@ -37,38 +37,38 @@ void PerfStream::read_slice() {
   if (next_slice_ >= slices_.size()) return;
   if (stream_count_ > 1) records_.jump(slices_[next_slice_].start, slices_[next_slice_].end);
   if (!edits_.is_empty()) return read_slice_with_edits();
-  const size_t before = pending_.size();
-  pending_.resize(before + kSamplesPerSlice);
-  Record* out = &pending_[before];
-  const Record* const end = out + kSamplesPerSlice;
-  u64 previous = before > 0 ? out[-1].time : kNever;
-  if (blocks_.empty()) add_block();
-  Block* block = &blocks_.back();
-  const auto keep = [&](Bytes body) __attribute__((always_inline)) {
+  const size_t full = pending_.size() + kSamplesPerSlice;
+  const auto keep = [&](Bytes body, Bytes& following) {
     PerfSample sample;
     if (!samples_.read(body, sample) || sample.raw.empty()) return true;
-    const Bytes raw = sample.raw;
-    if (block->used + raw.size() > kSampleBlockSize) {
-      add_block();
-      block = &blocks_.back();
-    }
-    u8* data = &block->bytes[block->used];
-    block->used += raw.size();
-    block->latest = std::max(block->latest, sample.time);
-    std::memcpy(data, raw.data(), raw.size());
-    if (sample.time < std::exchange(previous, sample.time)) {
-      run_starts_.push_back(static_cast<size_t>(out - pending_.data()));
-    }
-    *out++ = {sample.time,
-              data,
-              static_cast<u32>(raw.size()),
-              load<u32>(&raw[4], swap_),
-              load<u16>(raw.data(), swap_),
-              sample.cpu};
-    return out != end;
+    keep_copy(sample, sample.raw);
+    keep_successors(sample, following, full - pending_.size());
+    return pending_.size() != full;
   };
   records_.visit(keep, [](const PerfRecord& /*other*/) {});
-  pending_.resize(static_cast<size_t>(out - pending_.data()));
+}
+
+// As keep_copy(), for at most `most` samples that need no new block and begin no new run.
+void PerfStream::keep_successors(PerfSample& latest, Bytes& following, size_t most) {
+  Block& block = blocks_.back();
+  u8* copy = block.bytes.data() + block.used;
+  const u8* const end = block.bytes.data() + kSampleBlockSize;
+  const u16 cpu = latest.cpu;
+  std::array<Record, 256> kept;
+  Record* out = kept.data();
+  const Record* const full = out + std::min(most, kept.size());
+  samples_.take_successors(latest, following, [&](u64 time, Bytes raw) {
+    if (out == full || copy >= end) return false;
+    // A copy of a fixed size is a few instructions, and the block has room for the excess.
+    std::memcpy(copy, raw.data(), PerfSamples::kMostRaw);
+    *out++ = {time, load<u32>(&raw[4]),          cpu, load<u16>(raw.data()),
+              copy, static_cast<u32>(raw.size())};
+    copy += raw.size();
+    return true;
+  });
+  pending_.insert(pending_.end(), kept.data(), out);
+  block.used = static_cast<size_t>(copy - block.bytes.data());
+  block.latest = std::max(block.latest, latest.time);
 }
 
 void PerfStream::keep_copy(const PerfSample& sample, Bytes data) {
@@ -80,14 +80,14 @@ void PerfStream::keep_copy(const PerfSample& sample, Bytes data) {
   block.latest = std::max(block.latest, sample.time);
   if (pending_.empty() || sample.time < pending_.back().time)
     run_starts_.push_back(pending_.size());
-  pending_.push_back({sample.time, copy, static_cast<u32>(data.size()), load<u32>(&data[4], swap_),
-                      load<u16>(data.data(), swap_), sample.cpu});
+  pending_.push_back({sample.time, load<u32>(&data[4], swap_), sample.cpu,
+                      load<u16>(data.data(), swap_), copy, static_cast<u32>(data.size())});
 }
 
 // This is apart from read_slice(), so that ordinary files pay nothing for it.
 void PerfStream::read_slice_with_edits() {
   size_t count = 0;
-  const auto keep = [&](Bytes body) {
+  const auto keep = [&](Bytes body, Bytes& /*following*/) {
     const auto sample = samples_.read_any_layout(body);
     if (!sample || sample->raw.empty()) return true;
     if (!edits_.wild.contains({sample->time, sample->cpu})) {
@@ -146,7 +146,7 @@ void PerfStream::refill() {
     }
   } while (pending_.size() < enough && horizon() != kNever);
   sort_pending();
-  const Record last_ready{horizon(), nullptr, 0, 0, 0, 0};
+  const Record last_ready{horizon(), 0, 0, 0, nullptr, 0};
   ready_count_ = static_cast<size_t>(
       std::upper_bound(pending_.begin(), pending_.end(), last_ready, kEarlier) - pending_.begin());
 }

@@ -58,6 +58,7 @@ class PerfStream final : public RecordStream {
   void read_slice();
   void read_slice_with_edits();
   void keep_copy(const PerfSample& sample, Bytes data);
+  void keep_successors(PerfSample& latest, Bytes& following, size_t most);
   void add_block();
   void sort_pending();
 

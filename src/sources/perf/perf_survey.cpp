@@ -158,7 +158,7 @@ PerfSurvey survey_perf_samples(PerfRecords records, const PerfSamples& samples,
                                const PerfSurvey::Options& options, KnownGaps& gaps) {
   PerfSurveyor surveyor(options, gaps);
   records.visit(
-      [&](Bytes body) {
+      [&](Bytes body, Bytes& /*following*/) {
         if (const auto sample = samples.read_any_layout(body))
           surveyor.add(*sample, sizeof(perf_event_header) + body.size());
         return true;

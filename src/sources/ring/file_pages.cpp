@@ -53,11 +53,39 @@ class PlainPages final : public PageReader {
     remaining_ -= got;
     return {.bytes = buffer, .at_end = remaining_ == 0};
   }
+  u64 count_parts(size_t page_size) override { return remaining_ / page_size; }
+  std::unique_ptr<PageReader> from_part(u64 part, size_t page_size) const override {
+    return plain_pages(file_, offset_ + part * page_size, remaining_ - part * page_size);
+  }
 
  private:
   SharedFile file_;
   u64 offset_;
   u64 remaining_;
+};
+
+class ScatteredPages final : public PageReader {
+ public:
+  using Offsets = std::shared_ptr<const std::vector<u64>>;
+
+  ScatteredPages(SharedFile file, Offsets offsets, size_t first, bool swap)
+      : file_(std::move(file)), offsets_(std::move(offsets)), swap_(swap), next_(first) {}
+
+  Pages read(size_t /*budget*/) override {
+    if (next_ == offsets_->size()) return {.at_end = true};
+    u64 offset = (*offsets_)[next_++];
+    return read_block(*file_, offset, swap_);
+  }
+  u64 count_parts(size_t /*page_size*/) override { return offsets_->size() - next_; }
+  std::unique_ptr<PageReader> from_part(u64 part, size_t /*page_size*/) const override {
+    return std::make_unique<ScatteredPages>(file_, offsets_, next_ + part, swap_);
+  }
+
+ private:
+  SharedFile file_;
+  Offsets offsets_;
+  bool swap_;
+  size_t next_;
 };
 
 class ChunkedPages final : public PageReader {
@@ -77,29 +105,30 @@ class ChunkedPages final : public PageReader {
     return read_block(*file_, offset_, swap_);
   }
 
- private:
-  SharedFile file_;
-  u64 offset_;
-  bool swap_;
-  std::optional<u32> remaining_;
-};
-
-class ScatteredPages final : public PageReader {
- public:
-  ScatteredPages(SharedFile file, std::vector<u64> offsets, bool swap)
-      : file_(std::move(file)), offsets_(std::move(offsets)), swap_(swap) {}
-
-  Pages read(size_t /*budget*/) override {
-    if (next_ == offsets_.size()) return {.at_end = true};
-    u64 offset = offsets_[next_++];
-    return read_block(*file_, offset, swap_);
+  // Only a chunk's header says where the next one is, so this reads them all, once.
+  u64 count_parts(size_t /*page_size*/) override {
+    if (chunks_) return chunks_->size();
+    std::array<u8, 4> count{};
+    file_->read_at(offset_, count);
+    std::vector<u64> offsets;
+    for (u64 at = offset_ + count.size(); offsets.size() < load<u32>(count.data(), swap_);) {
+      const auto sizes = BlockSizes::read(*file_, at, swap_);
+      if (!sizes || sizes->packed == 0) return 0;
+      offsets.push_back(std::exchange(at, at + BlockSizes::kSize + sizes->packed));
+    }
+    chunks_ = std::make_shared<const std::vector<u64>>(std::move(offsets));
+    return chunks_->size();
+  }
+  std::unique_ptr<PageReader> from_part(u64 part, size_t /*page_size*/) const override {
+    return std::make_unique<ScatteredPages>(file_, chunks_, part, swap_);
   }
 
  private:
   SharedFile file_;
-  std::vector<u64> offsets_;
+  u64 offset_;
   bool swap_;
-  size_t next_ = 0;
+  ScatteredPages::Offsets chunks_;
+  std::optional<u32> remaining_;
 };
 
 }  // namespace
@@ -119,7 +148,8 @@ std::unique_ptr<PageReader> chunked_pages(SharedFile file, u64 offset, bool swap
 }
 
 std::unique_ptr<PageReader> scattered_pages(SharedFile file, std::vector<u64> offsets, bool swap) {
-  return std::make_unique<ScatteredPages>(std::move(file), std::move(offsets), swap);
+  return std::make_unique<ScatteredPages>(
+      std::move(file), std::make_shared<const std::vector<u64>>(std::move(offsets)), 0, swap);
 }
 
 }  // namespace kvmscope

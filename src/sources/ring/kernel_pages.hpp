@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/file.hpp"
-#include "sources/ring/ring_page.hpp"
+#include "sources/ring/renumbering.hpp"
 
 namespace kvmscope {
 
@@ -16,8 +16,9 @@ class KernelPages {
     State state;
   };
 
-  KernelPages(u16 cpu, File pipe, const PageLayout& layout)
-      : cpu_(cpu), pipe_(std::move(pipe)), layout_(layout) {}
+  // `renumbering` must outlive this.
+  KernelPages(u16 cpu, File pipe, const PageLayout& layout, const Renumbering& renumbering)
+      : cpu_(cpu), pipe_(std::move(pipe)), layout_(layout), renumbering_(&renumbering) {}
 
   // Reads into `room`, whose size is a multiple of the page size, and never blocks. It normally
   // stops once it has nearly caught up with the kernel. `to_the_end` is for when tracing is off,
@@ -32,6 +33,7 @@ class KernelPages {
   u16 cpu_;
   File pipe_;
   PageLayout layout_;
+  const Renumbering* renumbering_;
 };
 
 }  // namespace kvmscope

@@ -55,6 +55,31 @@ u64 PageStream::read(RecordSink& sink, size_t budget) {
   return kNever;
 }
 
+RecordStream::Resumed PageStream::resumed_at(u64 time) {
+  const ClockScale& scale = options_.scale;
+  const size_t page_size = options_.layout.size;
+  const u64 parts = reader_->count_parts(page_size);
+  if (parts == 0 || scale.multiplier > 1 || scale.shift != 0) return {};
+  u64 part_size = 0;
+  // kNever for a part that does not tell, so that the search then errs towards reading more.
+  const auto start_of = [&](u64 part) {
+    const Bytes pages = reader_->from_part(part, page_size)->read(page_size).bytes;
+    part_size = std::max<u64>(part_size, pages.size());
+    if (page_fill(pages, options_.layout) == 0) return kNever;
+    return load<u64>(pages.data(), options_.layout.swap) + scale.offset;
+  };
+  u64 found = 0;
+  for (u64 end = parts; end - found > 1;) {
+    const u64 middle = found + (end - found) / 2;
+    (start_of(middle) < time ? found : end) = middle;
+  }
+  // A damaged stamp that is too early would have led the search past `time`.
+  if (found > 0 && start_of(found - 1) > start_of(found)) return {};
+  auto resumed = std::make_unique<PageStream>(reader_->from_part(found, page_size), options_);
+  resumed->instance = instance;
+  return {std::move(resumed), found * part_size};
+}
+
 PageStream::Ahead PageStream::stamps_after(std::span<const Bytes> pages) const {
   constexpr size_t kFarthest = 16;
   Ahead ahead;

@@ -20,6 +20,11 @@ class PageReader {
 
   virtual ~PageReader() = default;
   virtual Pages read(size_t budget) = 0;
+
+  // For skipping, before the first read(). A reader can start at each of its parts, which are pages
+  // or chunks. It has none if it is damaged.
+  virtual u64 count_parts(size_t page_size) = 0;
+  virtual std::unique_ptr<PageReader> from_part(u64 part, size_t page_size) const = 0;
 };
 
 // time = (stamp * multiplier >> shift) + offset
@@ -74,6 +79,7 @@ class PageStream final : public RecordStream {
       : reader_(std::move(reader)), options_(options) {}
 
   u64 read(RecordSink& sink, size_t budget) override;
+  Resumed resumed_at(u64 time) override;
 
  private:
   // The stamps of the next two pages that have records.

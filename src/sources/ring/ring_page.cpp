@@ -69,8 +69,8 @@ bool parse_records(const u8* at, const u8* end, u64 time, u16 cpu, Record*& next
     }
     if (size > static_cast<size_t>(end - data)) break;
     time += delta;
-    *out++ = {time, data, static_cast<u32>(size), load<u32>(data + 4, Swap), load<u16>(data, Swap),
-              cpu};
+    *out++ = {time, load<u32>(data + 4, Swap), cpu, load<u16>(data, Swap),
+              data, static_cast<u32>(size)};
     at = data + size;
   }
   next_record = out;

@@ -241,10 +241,6 @@ bool read_marker(std::string_view line, TextColumns& columns) {
 
 }  // namespace
 
-bool is_written_marker(std::string_view event) {
-  return event == "tracing_mark_write" || event == "print";
-}
-
 // Any colon with a blank after it may end the event's name, so each is tried in turn.
 TextColumns read_columns(std::string_view line, const TextGrammar& grammar) {
   constexpr size_t kLongestPrefix = 200;

@@ -38,9 +38,6 @@ struct TextColumns {
   std::string_view body;
 };
 
-// Whether an event of this name holds what a program wrote to trace_marker.
-bool is_written_marker(std::string_view event);
-
 TextColumns read_columns(std::string_view line, const TextGrammar& grammar);
 
 }  // namespace kvmscope

@@ -118,9 +118,9 @@ bool is_tracers_aside(std::string_view line) {
          (rest[0].starts_with("PERF_RECORD_") || (rest.size() == 2 && rest[1].starts_with("<-")));
 }
 
-// It was if the first event name in it is followed by a colon and two more words, which is rare in
-// prose. Garbling may have glued the name to what came before it, so it is looked for inside the
-// words too.
+// A line is taken for a garbled event if the first event name in it is followed by a colon and two
+// more words, which is rare in prose. Garbling may have glued the name to what came before it, so
+// it is looked for inside the words too.
 bool looks_like_an_event(std::string_view line, const TextGrammar& grammar) {
   if (line.starts_with('#') || contains(line, "tracing_mark_write:")) return false;
   const auto words = split_words(line);

@@ -2,14 +2,15 @@
 // refusal can name the cause.
 #pragma once
 
+#include "model/text_grammar.hpp"
 #include "sources/ring/file_pages.hpp"
 #include "sources/text/text_columns.hpp"
 
 namespace kvmscope {
 
-// Fails if the text is a table of counts from perf, kvm_stat or debugfs. Call it only for a text
-// without readable events, since a bug report often has both.
-void refuse_if_summary(const SharedFile& file);
+// Fails if the grammar knows the text for a table of counts. Call it only for a text without
+// readable events, since a bug report often has both.
+void refuse_if_summary(const SharedFile& file, const TextGrammar& grammar);
 
 // A raw mail in quoted-printable breaks its lines anywhere, even inside numbers. It is shown the
 // first lines of a text, and finish() fails if the encoding has touched their events.

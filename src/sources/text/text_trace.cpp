@@ -46,7 +46,7 @@ TextHabits find_habits(const SharedFile& file, const TextGrammar& grammar) {
       (columns.event.ends_with("exit") ? has_exit : has_entry) = true;
   }
   if (events == 0) {
-    refuse_if_summary(file);
+    refuse_if_summary(file, grammar);
     fail(
         "it is not a trace: neither trace.dat nor perf.data, and no line {} is a trace event. "
         "Make one with: kvmscope record",
@@ -263,12 +263,9 @@ class TextStream final : public RecordStream {
       data_.clear();
       const auto parsed = grammar_->parse(columns.event, columns.body, columns.flags, data_);
       if (!parsed) continue;
-      const Record record{clock_.now(),
-                          data_.data(),
-                          static_cast<u32>(data_.size()),
-                          thread_of(columns, parsed->vcpu),
-                          parsed->format_id,
-                          columns.cpu};
+      const Record record{clock_.now(), thread_of(columns, parsed->vcpu),
+                          columns.cpu,  parsed->format_id,
+                          data_.data(), static_cast<u32>(data_.size())};
       sink.add_records({&record, 1});
       if (sample_format_) add_sample(record, columns, sink);
     }
@@ -350,7 +347,7 @@ Source open_text_trace(const SharedFile& given, const SourceOptions& options) {
   const auto has_fields = [](const EventFormat& format) {
     return !format.fields.empty() && format.fields.front().name != kOriginalText;
   };
-  if (std::none_of(formats.begin(), formats.end(), has_fields)) refuse_if_summary(file);
+  if (std::none_of(formats.begin(), formats.end(), has_fields)) refuse_if_summary(file, grammar);
   if (formats.empty()) fail("no event in it is readable. The first is on {}", gaps->explanation());
   std::optional<u16> sample_format;
   if (first_pass.is_sampled()) sample_format = add_sample_format(source.info);

@@ -3,6 +3,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/units.hpp"
+
 namespace kvmscope {
 namespace {
 
@@ -54,6 +56,12 @@ void add_noted_thread(const Node& thread, TraceInfo& info) {
   const auto id = thread.at("thread").get<u32>();
   ThreadLife life{.pid = thread.at("pid").get<u32>(), .comm = thread.at("comm").get<std::string>()};
   if (thread.contains("vcpu")) life.vcpu = thread["vcpu"].get<u32>();
+  if (const auto vm = thread.find("vm"); vm != thread.end()) {
+    life.vm_facts = {vm->value("uuid", ""), vm->value("vmm", ""), vm->value("vmm_version", ""),
+                     vm->value("vcpus", u32{0})};
+  }
+  if (thread.contains("ended_ns")) life.ended_by = thread["ended_ns"].get<u64>();
+  life.is_neighbour = thread.value("neighbour", false);
   if (thread.contains("from_ns")) {
     life.born_by = thread.at("seen_ns").get<u64>();
     info.lives[{id, thread["from_ns"].get<u64>()}] = std::move(life);
@@ -61,6 +69,44 @@ void add_noted_thread(const Node& thread, TraceInfo& info) {
   }
   info.identities.threads[id] = {life.pid, life.comm};
   if (life.vcpu) info.identities.vcpus[id] = *life.vcpu;
+}
+
+Node map_as_note(const DeviceMap& map) {
+  Node note{{"text", map.text}};
+  if (!map.vm.empty()) note["vm"] = map.vm;
+  if (map.pid != 0) note.update({{"pid", map.pid}, {"from_ns", map.from}, {"until_ns", map.until}});
+  return note;
+}
+
+// A spool has each map when it arrives, and all of them again at its end.
+void add_noted_maps(const Node& notes, TraceInfo& info) {
+  if (notes.contains("end_ns")) info.device_maps.clear();
+  for (const Node& map : notes.at("devices")) {
+    info.device_maps.push_back({map.at("text").get<std::string>(), map.value("vm", ""),
+                                map.value("pid", u32{0}), map.value("from_ns", u64{0}),
+                                map.value("until_ns", u64{0})});
+  }
+}
+
+// The members that are empty are left out.
+Node vm_facts_as_note(const VmFacts& facts) {
+  Node note{{"vcpus", facts.vcpus}};
+  if (!facts.uuid.empty()) note["uuid"] = facts.uuid;
+  if (!facts.vmm.empty()) note["vmm"] = facts.vmm;
+  if (!facts.vmm_version.empty()) note["vmm_version"] = facts.vmm_version;
+  return note;
+}
+
+void add_noted_machine(const Node& notes, TraceInfo& info) {
+  if (const auto host = notes.find("machine"); host != notes.end()) {
+    info.host_facts = {host->value("name", ""), host->value("processor", ""),
+                       host->value("kvm_parameters", std::map<std::string, std::string>())};
+  }
+  if (const auto clock = notes.find("wall_clock"); clock != notes.end()) {
+    constexpr i64 kFarthestZone = 86400;
+    info.wall_clock = {clock->at("offset_ns").get<u64>(),
+                       std::clamp(clock->at("zone_s").get<i64>(), -kFarthestZone, kFarthestZone)};
+  }
 }
 
 void add_notes(const Node& notes, TraceInfo& info) {
@@ -76,6 +122,14 @@ void add_notes(const Node& notes, TraceInfo& info) {
     if (flight.contains("overwritten"))
       info.flight->was_overwritten = flight["overwritten"].get<bool>();
   }
+  add_noted_machine(notes, info);
+  if (notes.contains("cut_ns")) info.cut_at = notes["cut_ns"].get<u64>();
+  info.has_chosen_threads = notes.value("chosen_threads", info.has_chosen_threads);
+  if (notes.contains("outages")) {
+    info.outages.clear();
+    for (const Node& outage : notes["outages"])
+      info.outages.push_back({outage.at("from_ns").get<u64>(), outage.value("until_ns", kNever)});
+  }
   for (const Node& thread : notes.at("threads")) add_noted_thread(thread, info);
   for (const Node& vm : notes.at("vms")) {
     const auto pid = vm.at("pid").get<u32>();
@@ -87,6 +141,7 @@ void add_notes(const Node& notes, TraceInfo& info) {
     info.host_evidence[vm.at("pid").get<u32>()] = {noted_sample(vm.at("start")),
                                                    noted_sample(vm.at("end"))};
   }
+  if (notes.contains("devices")) add_noted_maps(notes, info);
 }
 
 }  // namespace
@@ -99,6 +154,21 @@ std::string write_recording_notes(const RecordingNotes& notes) {
   if (notes.flight && notes.flight->until) json["flight"]["until_ns"] = *notes.flight->until;
   if (notes.flight && notes.flight->was_overwritten)
     json["flight"]["overwritten"] = *notes.flight->was_overwritten;
+  if (notes.host) {
+    json["machine"] = {{"name", notes.host->name},
+                       {"processor", notes.host->processor},
+                       {"kvm_parameters", notes.host->kvm_parameters}};
+  }
+  if (notes.wall_clock) {
+    json["wall_clock"] = {{"offset_ns", notes.wall_clock->offset},
+                          {"zone_s", notes.wall_clock->zone.value_or(0)}};
+  }
+  if (notes.cut_at) json["cut_ns"] = *notes.cut_at;
+  if (notes.has_chosen_threads) json["chosen_threads"] = true;
+  for (const Outage& outage : notes.outages) {
+    Node& note = json["outages"].emplace_back(Node{{"from_ns", outage.start}});
+    if (outage.end != kNever) note["until_ns"] = outage.end;
+  }
   // An id's lives are in time order, so a reader that ignores the times keeps the last.
   for (const auto& [key, life] : notes.lives) {
     const auto [id, from] = key;
@@ -108,6 +178,9 @@ std::string write_recording_notes(const RecordingNotes& notes) {
                 {"from_ns", from},
                 {"seen_ns", life.born_by}};
     if (life.vcpu) thread["vcpu"] = *life.vcpu;
+    if (life.vm_facts != VmFacts()) thread["vm"] = vm_facts_as_note(life.vm_facts);
+    if (life.ended_by) thread["ended_ns"] = *life.ended_by;
+    if (life.is_neighbour) thread["neighbour"] = true;
     json["threads"].push_back(thread);
     if (!life.vm_name.empty())
       json["vms"].push_back({{"pid", id}, {"name", life.vm_name}, {"from_ns", from}});
@@ -117,7 +190,14 @@ std::string write_recording_notes(const RecordingNotes& notes) {
                             {"start", sample_as_note(evidence.start)},
                             {"end", sample_as_note(evidence.end)}});
   }
+  for (const DeviceMap& map : notes.device_maps) json["devices"].push_back(map_as_note(map));
   return json.dump(-1, ' ', true, Node::error_handler_t::replace);
+}
+
+RecordingNotes notes_in(const TraceInfo& info) {
+  return {info.start,         info.end,        info.lives,     info.flight,
+          info.host_evidence, info.outages,    info.cut_at,    info.has_chosen_threads,
+          info.device_maps,   info.host_facts, info.wall_clock};
 }
 
 void read_recording_notes(std::string_view text, TraceInfo& info) {

@@ -14,9 +14,17 @@ struct RecordingNotes {
   ThreadLives lives;
   std::optional<FlightWindow> flight{};
   std::map<u32, HostEvidence> host_evidence{};  // by pid
+  std::vector<Outage> outages{};
+  std::optional<u64> cut_at{};
+  bool has_chosen_threads = false;
+  std::vector<DeviceMap> device_maps{};
+  std::optional<HostFacts> host{};
+  std::optional<WallClock> wall_clock{};
 };
 
 std::string write_recording_notes(const RecordingNotes& notes);
+// The notes that read_recording_notes() has put there.
+RecordingNotes notes_in(const TraceInfo& info);
 // Adds to `info`. Damaged notes become a warning there.
 void read_recording_notes(std::string_view text, TraceInfo& info);
 

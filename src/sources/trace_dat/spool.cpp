@@ -4,6 +4,7 @@
 #include "sources/trace_dat/recording_notes.hpp"
 #include "sources/trace_dat/trace_dat.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
+#include "sources/trace_dat/trace_dat_symbols.hpp"
 
 namespace kvmscope {
 namespace {
@@ -17,7 +18,9 @@ struct SpoolIndex {
 // Stops at the first entry that is not whole.
 SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
   constexpr size_t kHeaderSize = sizeof(spool::EntryHeader);
-  SpoolIndex index{read_trace_dat_index(file, offset + kHeaderSize), {}};
+  SpoolIndex index;
+  u64 metadata = offset + kHeaderSize;
+  std::vector<std::pair<u64, u32>> notes;
   const u64 end = file.size();
   while (offset + kHeaderSize <= end) {
     const Buffer header = file.read_at(offset, kHeaderSize);
@@ -30,14 +33,19 @@ SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
     if (kind == spool::Entry::pages) {
       index.blocks[cpu].push_back(offset);
     } else if (kind == spool::Entry::notes) {
-      read_recording_notes(as_text(file.read_at(offset, size)), index.metadata.info);
+      notes.emplace_back(offset, size);
     } else if (kind == spool::Entry::checkpoint && size == sizeof(u64)) {
       index.complete_until = ByteReader(file.read_at(offset, size), swap, "an entry").read<u64>();
-    } else if (kind != spool::Entry::metadata) {
+    } else if (kind == spool::Entry::metadata) {
+      metadata = offset;
+    } else {
       break;
     }
     offset += size;
   }
+  index.metadata = read_trace_dat_index(file, metadata);
+  for (const auto& [at, size] : notes)
+    read_recording_notes(as_text(file.read_at(at, size)), index.metadata.info);
   return index;
 }
 
@@ -52,14 +60,15 @@ Source open_spool(const SharedFile& file) {
   if (!swap && version != spool::kVersion) fail("it is damaged, or from a newer kvmscope");
   SpoolIndex index = read_entries(*file, head.size(), swap);
 
+  index.metadata.info.kernel_symbols = symbols_for_stacks(file, index.metadata);
   Source source{std::move(index.metadata.info), {}};
   source.info.format = "kvmscope spool";
-  // The recorder notes the end last of all, so then only the conversion failed.
+  // The recorder notes the end last of all, so then the spool is whole.
   const bool complete = source.info.end.has_value();
   if (!complete) {
     source.info.warnings.push_back(
         {"unfinished",
-         "the recorder was killed, ran out of disk space or is still running. This "
+         "the recorder was killed, could not write or is still running. This "
          "report covers what it had saved"});
     // An empty stream stands for the CPUs that have no page in the file yet, and brings their gap.
     index.blocks.try_emplace(kUnseenCpu);
@@ -67,6 +76,7 @@ Source open_spool(const SharedFile& file) {
   for (auto& [cpu, offsets] : index.blocks) {
     const PageStreamOptions options{.layout = index.metadata.layout,
                                     .cpu = static_cast<u16>(cpu),
+                                    .losses = index.metadata.losses[{"", cpu}],
                                     .complete_until = complete ? kNever : index.complete_until,
                                     .is_flight = source.info.flight.has_value(),
                                     .has_checksums = true};

@@ -23,8 +23,8 @@ u32 checked_cpu_count(u64 count) {
 
 std::unique_ptr<PageReader> pages_of(const SharedFile& file, const BufferIndex& buffer,
                                      const CpuRange& range, bool swap) {
-  return buffer.compressed ? chunked_pages(file, range.offset, swap)
-                           : plain_pages(file, range.offset, range.size);
+  if (buffer.compressed) return chunked_pages(file, range.offset, swap);
+  return plain_pages(file, range.offset, range.size);
 }
 
 void TraceDatIndex::add_buffer(BufferIndex buffer) {
@@ -57,6 +57,7 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
       break;
     case trace_dat::kUname:
       if (const auto words = split_words(text); words.size() >= 4) {
+        info.host_facts.name = words[1];
         info.kernel = words[2];
         info.machine = words.back();
       }
@@ -66,6 +67,7 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
       break;
     case trace_dat::kDate:
       scale.offset += parse_offset(text) * kMicrosecond;
+      info.wall_clock = WallClock{};  // the timestamps now count from 1970
       break;
     case trace_dat::kTimeOffset:
       scale.offset += parse_offset(text);

@@ -43,7 +43,7 @@ constexpr std::string_view kMagic = "\x17\x08kvmscope spool\n";
 constexpr u32 kVersion = 1;  // follows the magic, and gives the byte order
 
 enum class Entry : u32 {
-  metadata = 1,    // a trace.dat with no CPU data
+  metadata = 1,    // a trace.dat with no CPU data; the last one counts
   pages = 2,       // one zstd block
   notes = 3,       // recording notes; later ones add to earlier ones
   checkpoint = 4,  // u64: every event before this time is in the file

@@ -9,6 +9,7 @@ namespace kvmscope {
 namespace {
 
 constexpr size_t kMostAccounts = 32;
+constexpr size_t kMostAccountBytes = 150 * kKiB;
 constexpr size_t kMostAccountRows = 8;
 constexpr double kBarWidth = 1000;
 
@@ -31,7 +32,8 @@ std::string account_bar(const VmAccount& account) {
         kBarWidth * static_cast<double>(time) / static_cast<double>(account.observed);
     svg += fmt::format(
         R"(<rect class="bar {}" x="{:.1f}" width="{:.1f}" height="22"><title>{}: {}</title></rect>)",
-        colour_of(state), left, width, name_of(state), format_share(time, account.observed));
+        colour_of(state), left, width, name_of(state),
+        escape(format_share(time, account.observed)));
     left += width;
   }
   return svg + "</svg>";
@@ -45,7 +47,7 @@ std::string account_table(const VmAccount& account) {
     html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>",
                         swatch(colour_of(row.state), name_of(row.state)),
                         escape(format_share(row.time, account.observed)), format_duration(row.time),
-                        escape(row.text, 160));
+                        escape(row.text));
     rest -= row.time;
   }
   if (rest > 0) {
@@ -61,18 +63,20 @@ std::string account_bars(const Report& report) {
   if (report.accounts.empty()) return "<p>No vCPU's time is known.</p>";
   std::string html;
   const std::vector<const VmAccount*> accounts = slowest_first(report.accounts);
-  for (const VmAccount* account :
-       std::span(accounts).first(std::min(accounts.size(), kMostAccounts))) {
+  size_t shown = 0;
+  for (const VmAccount* account : accounts) {
+    if (shown == kMostAccounts || html.size() > kMostAccountBytes) break;
+    ++shown;
     html += fmt::format(R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>{}{}{}</div>)",
-                        escape(account->vm), account->standing, escape(account->message, 400),
+                        escape(account->vm), account->standing, escape(account->message),
                         account_bar(*account), account_table(*account),
-                        account->next_step.empty() ? ""
-                                                   : R"(<p class="next">Next: )" +
-                                                         escape(account->next_step, 400) + "</p>");
+                        account->next_step.empty()
+                            ? ""
+                            : R"(<p class="next">Next: )" + escape(account->next_step) + "</p>");
   }
-  if (accounts.size() <= kMostAccounts) return html;
+  if (accounts.size() == shown) return html;
   return html + fmt::format("<p>And {}, which kvmscope why lists.</p>",
-                            count_of(accounts.size() - kMostAccounts, "more VM"));
+                            count_of(accounts.size() - shown, "more VM"));
 }
 
 }  // namespace kvmscope

@@ -5,17 +5,20 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/report/html/markup.hpp"
 
 namespace kvmscope {
 namespace {
 
 constexpr double kLeft = 72;
-constexpr double kTop = 26;
+constexpr double kTop = 40;
 constexpr double kWidth = 1000;
 constexpr double kHeight = 220;
 constexpr size_t kColours = 6;
 constexpr int kShades = 6;
+// Longer than any kernel's name for a reason. Each column's tip repeats the names.
+constexpr size_t kWidestReason = 48;
 
 // 1, 2 or 5 times a power of ten, so that about `count` of them cover `range`.
 double tick_step(double range, double count) {
@@ -39,8 +42,9 @@ double per_second(u64 count, Span span) {
 // A plot over the trace's time. Heights are shares of it, from the bottom.
 class Plot {
  public:
-  Plot(const Activity& activity, std::string_view id, std::string_view title)
+  Plot(const Activity& activity, const Report& report, std::string_view id, std::string_view title)
       : activity_(activity),
+        report_(report),
         start_(activity.columns.front().span.start),
         end_(activity.columns.back().span.end),
         svg_(fmt::format(
@@ -62,6 +66,7 @@ class Plot {
   }
 
   std::string finish(std::string legend) {
+    draw_marks();
     bool has_gap = false;
     for (const Activity::Column& column : activity_.columns) {
       if (column.has_gap) box(column.span, 1.01, 1.04, "gap", "Events were lost here");
@@ -78,17 +83,38 @@ class Plot {
           x(tick * step), y(0), y(0) + 20, static_cast<double>(tick * step) / 1e9, digits);
     }
     return fmt::format(
-        R"({}<text x="{}" y="{}" text-anchor="middle">seconds from the start of the trace</text></svg></div><p class="legend">{}</p>)",
-        svg_, kLeft + kWidth / 2, y(0) + 40, legend);
+        R"({}<text x="{}" y="{}" text-anchor="middle">seconds from the start of the trace{}</text></svg></div><p class="legend">{}</p>)",
+        svg_, kLeft + kWidth / 2, y(0) + 40,
+        report_.trace.calendar ? ", at " + describe_moment(report_.trace, 0) : "", legend);
   }
 
  private:
+  // Each is a line, with as much of its text as fits before the next.
+  void draw_marks() {
+    constexpr size_t kMostMarks = 200;
+    constexpr size_t kWidestTip = 120;
+    constexpr double kLetterWidth = 7;
+    for (const MarkSummary& mark :
+         std::span(report_.marks).first(std::min(report_.marks.size(), kMostMarks))) {
+      // The charts begin with the first exit, which may be in this mark's part.
+      if (mark.time + mark.duration < start_ || mark.time > end_) continue;
+      const double left = x(std::max(mark.time, start_));
+      const auto room =
+          static_cast<size_t>((x(std::min(mark.time + mark.duration, end_)) - left) / kLetterWidth);
+      svg_ += fmt::format(
+          R"(<g class="mark"><title>{}: {}</title><path d="M{:.1f} {}V{}"/><text x="{:.1f}" y="{}">{}</text></g>)",
+          describe_moment(report_.trace, mark.time), escape(mark.text, kWidestTip), left, kTop - 18,
+          y(0), left + 4, kTop - 9, room < 4 ? "" : escape(mark.text, room - 1));
+    }
+  }
+
   double x(u64 time) const {
     return kLeft + kWidth * static_cast<double>(time - start_) / static_cast<double>(end_ - start_);
   }
   static double y(double height) { return kTop + kHeight * (1 - height); }
 
   const Activity& activity_;
+  const Report& report_;
   u64 start_;
   u64 end_;
   std::string svg_;
@@ -100,12 +126,12 @@ u64 sum(std::span<const u64> counts) {
 
 }  // namespace
 
-std::string rate_chart(const Activity& activity) {
+std::string rate_chart(const Activity& activity, const Report& report) {
   double peak = 0;
   for (const Activity::Column& column : activity.columns)
     peak = std::max(peak, per_second(sum(column.by_reason), column.span));
   if (peak == 0) return "<p>There are no exits.</p>";
-  Plot plot(activity, "rates", "exits per second");
+  Plot plot(activity, report, "rates", "exits per second");
   const double step = tick_step(peak, 5);
   const auto steps = static_cast<int>(std::ceil(peak / step));
   for (int i = 0; i <= steps; ++i)
@@ -116,7 +142,7 @@ std::string rate_chart(const Activity& activity) {
   for (size_t i = 0; i < std::min(activity.reasons.size(), kColours + 1); ++i) {
     names.push_back(i == kColours && activity.reasons.size() > kColours + 1
                         ? "all others"
-                        : escape(activity.reasons[i], 32));
+                        : escape(activity.reasons[i], kWidestReason));
     legend += swatch(fmt::format("c{}", i), names.back());
   }
   for (const Activity::Column& column : activity.columns) {
@@ -138,11 +164,13 @@ std::string rate_chart(const Activity& activity) {
   return plot.finish(legend + "<span>(stacked from the bottom, in this order)</span>");
 }
 
-std::string heat_map(const Activity& activity) {
+std::string heat_map(const Activity& activity, const Report& report) {
   size_t lowest = 64;
   size_t highest = 0;
   u64 peak = 0;
+  u64 halts = 0;
   for (const Activity::Column& column : activity.columns) {
+    halts += column.timed_halts;
     for (size_t bits = 0; bits < column.by_latency.size(); ++bits) {
       if (column.by_latency[bits] == 0) continue;
       lowest = std::min(lowest, bits);
@@ -150,14 +178,20 @@ std::string heat_map(const Activity& activity) {
       peak = std::max(peak, column.by_latency[bits]);
     }
   }
-  if (peak == 0) return "<p>No exit is timed.</p>";
+  const std::string note =
+      halts == 0
+          ? ""
+          : fmt::format(R"(<p class="next">This leaves out {}, in which the guest was idle.</p>)",
+                        count_of(halts, "halt"));
+  if (peak == 0)
+    return note + (halts == 0 ? "<p>No exit is timed.</p>" : "<p>No other exit is timed.</p>");
   // Only a damaged trace spans more, and its fastest exits then share the lowest row.
   constexpr size_t kMostRows = 36;
   const size_t first = std::max(lowest, highest + 1 - std::min(highest + 1, kMostRows));
   const auto height = [&](size_t bits) {
     return static_cast<double>(bits - first) / static_cast<double>(highest + 1 - first);
   };
-  Plot plot(activity, "latencies", "time from exit to entry");
+  Plot plot(activity, report, "latencies", "time from exit to entry");
   for (size_t bits = first; bits <= std::min<size_t>(highest + 1, 64);
        bits += (highest - first) / 10 + 1) {
     plot.grid_line(height(bits), format_duration(bits == 0 ? 0 : u64{1} << (bits - 1)));
@@ -193,7 +227,7 @@ std::string heat_map(const Activity& activity) {
     legend += swatch(colour(shade), format_count(floors[shade]) +
                                         (last > floors[shade] ? " to " + format_count(last) : ""));
   }
-  return plot.finish(legend);
+  return note + plot.finish(legend);
 }
 
 }  // namespace kvmscope

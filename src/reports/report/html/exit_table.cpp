@@ -43,23 +43,27 @@ class Rows {
 
   // `label` is markup.
   std::string row(std::string_view kind, const std::string& label, const Stats& stats) const {
+    return row(kind, label, stats, stats);
+  }
+
+  std::string row(std::string_view kind, const std::string& label, const Stats& stats,
+                  const Stats& latencies) const {
     std::string html = fmt::format(R"(<tr class="{}"><th scope="row">{}</th>)", kind, label);
     html += cell(stats.count, format_count(stats.count));
     html += stats.per_second ? cell(stats.count, format_rate(*stats.per_second)) : cell({}, "");
-    const auto duration = [&](u64 TimeStats::*member) {
-      return stats.time ? cell((*stats.time).*member, format_duration((*stats.time).*member))
-                        : cell({}, "");
+    const auto duration = [](const std::optional<TimeStats>& time, u64 TimeStats::*member) {
+      return time ? cell((*time).*member, format_duration((*time).*member)) : cell({}, "");
     };
-    html += duration(&TimeStats::total) +
+    html += duration(stats.time, &TimeStats::total) +
             (stats.time ? cell(stats.busy(), escape(busy_share(stats, total_))) : cell({}, ""));
     for (const auto member : {&TimeStats::mean, &TimeStats::p50, &TimeStats::p99, &TimeStats::max})
-      html += duration(member);
+      html += duration(latencies.time, member);
     for (const std::optional<u64>& time : stats.split.value_or(TimeSplit()).values) {
       if (total_.split)
         html += stats.split && time ? cell(time, *time == 0 ? "0" : format_duration(*time))
                                     : cell({}, "");
     }
-    return html + "<td>" + histogram(stats) + "</td></tr>";
+    return html + "<td>" + histogram(latencies) + "</td></tr>";
   }
 
   std::string remainder(std::string_view kind, u64 count) const {
@@ -98,7 +102,7 @@ std::string label_of(const std::vector<Label>& key, bool opens) {
   return fmt::format("{} <small>{}</small>",
                      opens ? R"(<button aria-expanded="false">)" + value + "</button>"
                            : "<span>" + value + "</span>",
-                     escape(key.back().name, 60));
+                     escape(key.back().name));
 }
 
 std::string details_of(const RowGroup& group, const Report& report, const Rows& rows,
@@ -141,8 +145,11 @@ std::string exit_table(const Report& report) {
   for (const Row& row : report.rows) {
     if (report.groups.empty() && !row.other && size < kMostBytes) add(row, "");
   }
+  const std::string note = describe_left_out_halts(report);
   return html + "<tfoot>" + rows.remainder("group", report.total.count - shown) +
-         rows.row("total", "total", report.total) + "</tfoot></table></div>";
+         rows.row("total", "total", report.total, headline_latencies(report)) +
+         "</tfoot></table></div>" +
+         (note.empty() ? "" : R"(<p class="next">)" + escape(note) + "</p>");
 }
 
 }  // namespace kvmscope

@@ -1,5 +1,6 @@
 #include "reports/report/html/markup.hpp"
 
+#include "base/data_table.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -18,6 +19,32 @@ std::string escape(std::string_view text, size_t most_width) {
     }
   }
   return safe;
+}
+
+std::string page_start(std::string_view title) {
+  return fmt::format(R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<link rel="icon" href="data:,"><title>kvmscope: {}</title>
+<style>{}</style>
+)",
+                     escape(title), embedded_text("html/style"));
+}
+
+std::string page_end() {
+  return fmt::format("\n<div id=\"tip\" hidden></div>\n<script>{}</script>\n</html>\n",
+                     embedded_text("html/script"));
+}
+
+std::string warning_boxes(const std::vector<Warning>& warnings) {
+  constexpr size_t kMostWarningBytes = 25 * kKiB;
+  std::string html;
+  for (const Warning& warning : warnings) {
+    if (html.size() < kMostWarningBytes)
+      html += fmt::format(R"(<p class="warning"><b>Warning:</b> {}.</p>)", escape(warning.message));
+  }
+  return html;
 }
 
 std::string swatch(std::string_view colour, std::string_view escaped_label) {

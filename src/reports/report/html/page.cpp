@@ -1,9 +1,9 @@
 // One file that loads nothing. Every part has a bound, which keeps the whole under 2 MB.
 #include <algorithm>
-#include "base/data_table.hpp"
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/report/html/markup.hpp"
 #include "reports/report/writers.hpp"
@@ -11,29 +11,45 @@
 namespace kvmscope {
 namespace {
 
-constexpr size_t kSentence = 400;
 constexpr size_t kMostFailures = 50;
 constexpr size_t kMostNoteBytes = 100 * kKiB;
 
 std::string overview(const Report& report) {
   const TraceSummary& trace = report.trace;
   std::string html =
-      fmt::format("<h1>KVM exits in {}</h1><p>{}{}, from {}", escape(describe_trace(trace), 160),
+      fmt::format("<h1>KVM exits in {}</h1><p>{}{}, from {}", escape(describe_trace(trace)),
                   count_of(report.total.count, "exit"),
                   trace.duration ? " in " + format_duration(*trace.duration) : "",
                   count_of(report.vcpu_threads, "vCPU thread"));
-  if (!report.vms.empty()) html += " in " + escape(join(report.vms, ", "), 120);
-  if (!report.where.empty()) html += ", where " + escape(join(report.where, " and "), kSentence);
+  if (!report.vms.empty()) html += " in " + escape(list_vms(report.vms));
+  if (!report.where.empty()) html += ", where " + escape(join(report.where, " and "));
   html += ".";
   if (report.vcpu_time)
     html += " vCPU time: " + escape(describe_vcpu_time(*report.vcpu_time)) + ".";
   html += "</p>";
-  for (const Warning& warning : report.warnings) {
-    if (html.size() < kMostNoteBytes / 4)
-      html += fmt::format(R"(<p class="warning"><b>Warning:</b> {}.</p>)",
-                          escape(warning.message, kSentence));
+  std::vector<std::string> origin{describe_period(trace), describe_host(trace.host)};
+  std::erase(origin, "");
+  if (!origin.empty()) html += R"(<p id="origin">)" + escape(join(origin, ", on ")) + "</p>";
+  return html + warning_boxes(report.warnings);
+}
+
+std::string machines(const Report& report) {
+  std::string html;
+  if (const std::string settings = describe_kvm_parameters(report.trace.host); !settings.empty())
+    html = "<p>KVM's parameters: <code>" + escape(settings) + "</code></p>";
+  if (report.machines.empty()) return html;
+  html +=
+      R"(<div class="wide"><table id="machines"><tr><th>VM</th><th>vCPUs</th><th>VMM</th><th>UUID</th></tr>)";
+  size_t left = report.machines.size();
+  for (const auto& [vm, facts] : report.machines) {
+    if (html.size() > kMostNoteBytes / 4) break;
+    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", escape(vm),
+                        facts.vcpus > 0 ? std::to_string(facts.vcpus) : "-",
+                        escape(describe_vmm(facts)), facts.uuid.empty() ? "-" : escape(facts.uuid));
+    --left;
   }
-  return html;
+  html += "</table></div>";
+  return left == 0 ? html : html + fmt::format("<p>And {} more, which --json lists.</p>", left);
 }
 
 std::string last_exits(const std::vector<ExitSummary>& exits) {
@@ -60,8 +76,8 @@ std::string findings(const Report& report) {
     std::replace(kind.begin(), kind.end(), '_', ' ');
     html += fmt::format(
         R"(<div class="finding {0}"><p><b>{1}</b> <small>{0}</small> {2}</p>{3}<p class="next">Next: {4}</p></div>)",
-        name_of(finding.severity), kind, escape(finding.message, kSentence),
-        last_exits(finding.exits), escape(finding.next_step, kSentence));
+        name_of(finding.severity), kind, escape(finding.message), last_exits(finding.exits),
+        escape(finding.next_step));
     --left;
   }
   return left == 0 ? html : html + fmt::format("<p>And {} more, which --json lists.</p>", left);
@@ -75,8 +91,10 @@ std::string emulation(const Report& report) {
   if (failed.empty()) return html;
   html +=
       R"(<div class="wide"><table id="failures"><tr><th>instruction</th><th>failures</th><th>rip</th><th>mode</th><th>bytes</th><th>address</th><th>outcome</th></tr>)";
-  for (const FailedInstruction& one :
-       std::span(failed).first(std::min(failed.size(), kMostFailures))) {
+  size_t shown = 0;
+  for (const FailedInstruction& one : failed) {
+    if (shown == kMostFailures || html.size() > kMostNoteBytes / 2) break;
+    ++shown;
     html += fmt::format(
         "<tr><td><code>{}</code> <small>{}</small></td><td>{}</td><td>{:#x} "
         "<small>{}</small></td><td>{}</td><td><code>{}</code></td><td>{}</td><td>{}</td></tr>",
@@ -86,40 +104,31 @@ std::string emulation(const Report& report) {
         one.outcome.empty() ? "-" : one.outcome);
   }
   html += "</table></div>";
-  return failed.size() <= kMostFailures
-             ? html
-             : html + fmt::format("<p>And {} more, which --json lists.</p>",
-                                  format_count(failed.size() - kMostFailures));
+  return failed.size() == shown ? html
+                                : html + fmt::format("<p>And {} more, which --json lists.</p>",
+                                                     format_count(failed.size() - shown));
 }
 
 }  // namespace
 
 void write_html(const Report& report, bool /*is_first*/, Output& output) {
-  output.write(fmt::format(R"(<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy"
-content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
-<link rel="icon" href="data:,"><title>kvmscope: {}</title>
-<style>{}</style>
-{})",
-                           escape(report.trace.name), embedded_text("html/style"),
-                           overview(report)));
+  output.write(page_start(report.trace.name) + overview(report));
   const auto section = [&output](std::string_view title, const std::string& content) {
     output.write(fmt::format("\n<h2>{}</h2>\n{}", title, content));
   };
   const std::string no_time = "<p>The trace has no times to draw.</p>";
   section("Findings", findings(report));
   section("Where the time went", account_bars(report));
-  section("Exit rate", report.activity ? rate_chart(*report.activity) : no_time);
-  section("Latency", report.activity ? heat_map(*report.activity) : no_time);
+  section("Exit rate", report.activity ? rate_chart(*report.activity, report) : no_time);
+  section("Latency", report.activity ? heat_map(*report.activity, report) : no_time);
   section("Time of each vCPU", vcpu_table(report));
   section(
       "Exits",
       R"(<p class="next">A heading sorts, and an arrow opens the details. Time% leaves out halted time.</p>)" +
           exit_table(report));
   section("Emulation failures", emulation(report));
-  output.write(fmt::format("\n<div id=\"tip\" hidden></div>\n<script>{}</script>\n</html>\n",
-                           embedded_text("html/script")));
+  if (const std::string html = machines(report); !html.empty()) section("Machines", html);
+  output.write(page_end());
 }
 
 }  // namespace kvmscope

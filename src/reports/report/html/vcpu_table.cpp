@@ -9,6 +9,7 @@ namespace kvmscope {
 namespace {
 
 constexpr size_t kMostVcpus = 128;
+constexpr size_t kMostVcpuNameBytes = 50 * kKiB;
 
 struct Part {
   std::string_view name;
@@ -33,7 +34,7 @@ std::string row(const VcpuSummary& vcpu, const std::vector<Part>& parts) {
   std::string bar;
   double left = 0;
   for (const Part& part : parts) {
-    cells += fmt::format("<td>{}</td>", format_share(part.time, all));
+    cells += fmt::format("<td>{}</td>", escape(format_share(part.time, all)));
     if (part.time == 0) continue;
     const double width = 320 * static_cast<double>(part.time) / static_cast<double>(all);
     bar += fmt::format(
@@ -43,7 +44,7 @@ std::string row(const VcpuSummary& vcpu, const std::vector<Part>& parts) {
   }
   return fmt::format(
       R"(<tr><th scope="row">{}{} <small>{}</small></th><td>{}</td>{}<td><svg width="320" height="16">{}</svg></td></tr>)",
-      escape(vcpu.vm, 48), vcpu.vcpu ? fmt::format(" vCPU {}", *vcpu.vcpu) : "",
+      escape(vcpu.vm), vcpu.vcpu ? fmt::format(" vCPU {}", *vcpu.vcpu) : "",
       vcpu.thread ? fmt::format("thread {}", *vcpu.thread) : "", format_count(vcpu.exits), cells,
       bar);
 }
@@ -53,15 +54,19 @@ std::string row(const VcpuSummary& vcpu, const std::vector<Part>& parts) {
 std::string vcpu_table(const Report& report) {
   if (!report.vcpu_time) return "<p>No exit is timed.</p>";
   std::vector<VcpuSummary> vcpus = report.vcpus;
+  size_t longest_name = 1;
+  for (const VcpuSummary& vcpu : vcpus)
+    longest_name = std::max(longest_name, escape(vcpu.vm).size());
+  const size_t most = std::min(kMostVcpus, kMostVcpuNameBytes / longest_name);
   std::string note;
-  if (vcpus.size() > kMostVcpus) {
+  if (vcpus.size() > most) {
     std::stable_sort(vcpus.begin(), vcpus.end(),
                      [](const VcpuSummary& left, const VcpuSummary& right) {
                        return left.time.exits > right.time.exits;
                      });
-    note = fmt::format("<p>These are the {} of {} that spent the most time in exits.</p>",
-                       kMostVcpus, count_of(vcpus.size(), "vCPU"));
-    vcpus.resize(kMostVcpus);
+    note = fmt::format("<p>These are the {} of {} that spent the most time in exits.</p>", most,
+                       count_of(vcpus.size(), "vCPU"));
+    vcpus.resize(most);
   }
   std::string html =
       R"(<div class="wide"><table id="vcpus"><thead><tr><th>vCPU</th><th>exits</th>)";

@@ -1,0 +1,46 @@
+// Feeds the observers with exits that were summed elsewhere, as the eBPF collector's are.
+#include "analysis/findings/findings.hpp"
+
+namespace kvmscope {
+
+void PatternWatch::see_sum(const Exit& exit, u64 count, u64 length) {
+  exits_ += count;
+  if ((exit.details.present() & details_) == 0) return;
+  const CostlyPattern* pattern = architecture_.costly_pattern_of(exit.details);
+  if (pattern == nullptr) return;
+  Use& use = uses_[static_cast<size_t>(pattern - architecture_.costly_patterns.data())];
+  use.count += count;
+  use.time += exit.is_timed ? exit.duration : 0;
+  use.peak_rate = static_cast<u64>(u128{use.count} * kSecond / std::max(length, kSecond));
+}
+
+void Findings::see_sum(const Exit& exit, u64 count, u64 length) {
+  Vcpu& vcpu = watch_of(exit.vcpu);
+  vcpu.summed_exits += count;
+  vcpu.vm->patterns.see_sum(exit, count, length);
+  vcpu.traits |= exit.traits;
+  vcpu.rips |= exit.rip;
+  if (exit.has_trait(trait::kEntersNested)) vcpu.fatal.see(exit, vcpu.history, context_);
+}
+
+void Findings::see_rare(const Exit& exit, u64 times, std::span<const Exit> history) {
+  Vcpu& vcpu = watch_of(exit.vcpu);
+  for (const Exit& earlier : history) {
+    // The histories of a double fault and of the triple fault after it overlap.
+    if (vcpu.history.count() > 0 && earlier.time <= vcpu.history.back(0).time) continue;
+    vcpu.history.add(earlier);
+    const bool is_the_exit = exit.was_logged && &earlier == &history.back();
+    if (!is_the_exit && earlier.has_sign(sign::kException))
+      vcpu.fatal.see(earlier, vcpu.history, context_);
+  }
+  if (exit.has_sign(sign::kRefused)) vcpu.vm->refusals.see(exit, times);
+  if (exit.has_trait(trait::kFatal) || exit.has_sign(sign::kDoubleFault))
+    vcpu.vm->refusals.see_death(exit);
+  vcpu.fatal.see(exit, vcpu.history, context_, times);
+}
+
+void Findings::see_streaks(const VcpuThread& who, Streak current, std::optional<Streak> ended) {
+  watch_of(who).loop.adopt(std::move(current), std::move(ended));
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,19 @@
+// Which thread of a VM runs which vCPU. The events of arm64 and RISC-V do not say, and debugfs
+// says it only on x86 and ppc64, so /proc is asked.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+namespace kvmscope {
+
+// From the descriptor with which the thread is in KVM_RUN. /proc shows that only while the thread
+// sleeps, so for a busy one this falls back on its name.
+std::optional<u32> vcpu_run_by(u32 thread);
+
+// 3 from "CPU 3/KVM", and from what the other well-known VMMs call that thread.
+std::optional<u32> vcpu_in_thread_name(std::string_view comm);
+
+}  // namespace kvmscope

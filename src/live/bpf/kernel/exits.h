@@ -1,0 +1,214 @@
+// Pairs each exit with its thread's next entry, and gathers what happens between them. It does in
+// the kernel what analysis/track/tracker.hpp does for a trace. These are the tracepoints that every
+// architecture has.
+#pragma once
+
+#include "live/bpf/kernel/loops.h"
+
+INLINE u64 make_access(u64 address, u32 is_write) { return address << 1 | (is_write ? 1 : 0); }
+INLINE u32 bits(u64 value, u32 first, u32 count) { return value >> first & ((1U << count) - 1); }
+
+INLINE struct ReasonRule rule_for(u32 table, u32 reason) {
+  u64 index = (u64)table * kCommonReasons + reason;
+  asm volatile("" : "+r"(index));  // so that the value which is checked is the one that is used
+  if (reason < kCommonReasons && index < kReasonTables * kCommonReasons)
+    return control.rules[index];
+  const u64 key = (u64)table << 32 | reason;
+  const struct ReasonRule* rule = bpf_map_lookup_elem(&rare_reasons, &key);
+  return rule ? *rule : (struct ReasonRule){.possible = 0xffff};
+}
+
+INLINE void set_reason(struct OpenExit* exit, u32 table, u32 reason) {
+  const struct ReasonRule rule = rule_for(table, reason);
+  exit->table = (u8)table;
+  exit->reason = reason;
+  exit->possible = rule.possible;
+  exit->so_far.traits = (u8)rule.traits;
+}
+
+INLINE void set_detail(struct OpenExit* exit, u32 kind, u64 value) {
+  exit->details[kind % kDetailKinds] = value;
+  exit->so_far.present |= 1 << kind;
+}
+
+INLINE void add_detail(struct OpenExit* exit, u32 kind, u64 value) {
+  set_detail(exit, kind, value);
+  if (control.rank[kind % kDetailKinds] < control.rank[exit->so_far.cause % kDetailKinds])
+    exit->so_far.cause = (u8)kind;
+}
+
+// An exit keeps the first detail of each kind, but an event knows better than a hint.
+INLINE void apply_clue(struct OpenExit* exit, struct Clue clue) {
+  struct Gathered* so_far = &exit->so_far;
+  const u32 kind = 1U << clue.kind;
+  if (!(exit->possible & kind)) return;
+  so_far->data += clue.data;
+  so_far->signs |= clue.signs;
+  if (clue.signs & kHalts) so_far->traits |= kHalt | kSilentHalt;
+  if (!(kind & (so_far->hinted | ~so_far->present))) return;
+  so_far->hinted &= ~kind;
+  add_detail(exit, clue.kind, clue.value);
+}
+
+INLINE int see_clue_of(struct Thread* thread, struct Clue clue) {
+  if (!thread) return 0;
+  struct Gathered* so_far = &thread->exit.so_far;
+  if (so_far->was_logged) {
+    leave_vmm(thread);
+    apply_clue(&thread->exit, clue);
+  } else if (so_far->early_count < 2) {
+    thread->early[so_far->early_count++ % 2] = clue;
+  }
+  return 0;
+}
+
+INLINE int see_detail(u32 kind, u64 value, u64 data, u32 signs) {
+  return see_clue_of(own_thread(), (struct Clue){value, data, kind, signs});
+}
+
+// For an access whose value is in memory.
+INLINE int see_access(u32 kind, u64 access, u64 address_of_data, u64 size) {
+  struct Thread* thread = own_thread();
+  u64 data = 0;
+  asm volatile("" : "+r"(size));  // so that the value which is checked is the one that is used
+  if (thread && needs_data(thread) && size <= sizeof data)
+    bpf_probe_read_kernel(&data, size, (const void*)address_of_data);
+  return see_clue_of(thread, (struct Clue){access, data, kind, 0});
+}
+
+INLINE void remember(struct Thread* thread) {
+  const struct OpenExit* exit = &thread->exit;
+  thread->history.ring[thread->history.count++ % kHistoryLength] = (struct Brief){
+      exit->time,  exit->rip,          exit->duration,     cause_value(exit),     exit->reason,
+      exit->table, exit->so_far.cause, exit->so_far.signs, exit->so_far.exception};
+}
+
+// Also for what happened outside any exit. The caller has set the duration.
+INLINE void close_exit(struct Thread* thread) {
+  struct OpenExit* exit = &thread->exit;
+  struct Gathered* so_far = &exit->so_far;
+  if (thread->settled != exit->time) {
+    if (so_far->was_logged) {
+      remember(thread);
+      count_exit(thread);
+      watch_for_loop(thread);
+    }
+    if (so_far->has_failure) note_incident(thread->slot, kFailedEmulation);
+    if ((so_far->traits & kFatal) || (so_far->signs & (kDoubleFault | kRefused)) ||
+        (so_far->return_reason != 0 && is_failure(so_far->return_reason)))
+      note_incident(thread->slot, kTrouble);
+  }
+  *so_far = (struct Gathered){.cause = kNoDetail};
+}
+
+SEPARATE int close_without_entry(u32 slot, int guest_ran_again) {
+  struct Thread* thread = thread_in(slot);
+  if (!thread) return 0;
+  thread->exit.duration = 0;
+  thread->exit.guest_ran_again = guest_ran_again && thread->exit.so_far.was_logged;
+  close_exit(thread);
+  return 0;
+}
+
+// The caller then adds the hints of the exit's own record.
+INLINE void open_exit(struct Thread* thread, u32 table, u32 reason, u64 rip) {
+  struct OpenExit* exit = &thread->exit;
+  struct Gathered* so_far = &exit->so_far;
+  if (so_far->was_logged || so_far->has_failure) close_without_entry(thread->slot, 1);
+  run_until(thread, bpf_ktime_get_ns(), kKvm);
+  // A wait between the processor's exit and KVM's tracepoint belongs to no exit.
+  so_far->kvm = so_far->runqueue = so_far->waited_in_halt = 0;
+  exit->time = thread->since;
+  exit->guest_time = thread->entered_at != 0 ? exit->time - thread->entered_at : 0;
+  thread->entered_at = 0;
+  exit->rip = rip;
+  if (settings.keeps_cpu) exit->cpu = (u16)bpf_get_smp_processor_id();
+  set_reason(exit, table, reason);
+  asm volatile("" ::: "memory");  // or the reader might take it for the exit before
+  so_far->was_logged = 1;
+}
+
+SEC("raw_tp/kvm_entry")
+int on_entry(void) {
+  struct Thread* thread = own_or_new_thread(0);
+  if (!thread) return 0;
+  struct OpenExit* exit = &thread->exit;
+  run_until(thread, bpf_ktime_get_ns(), kGuest);
+  // Some fast paths log no exit, and the guest then runs on as far as can be told.
+  if (thread->entered_at == 0) thread->entered_at = thread->since;
+  exit->duration = exit->so_far.was_logged ? thread->since - exit->time : 0;
+  exit->guest_ran_again = 1;
+  close_exit(thread);
+  return 0;
+}
+
+// Its arguments are the type, the length, the address and a pointer to the value.
+SEC("raw_tp/kvm_mmio")
+int on_mmio(const u64* arguments) {
+  enum { kWrite = 2 };
+  return see_access(kMmio, make_access(arguments[2], (u32)arguments[0] == kWrite), arguments[3],
+                    least((u32)arguments[1], 8));
+}
+
+SEC("raw_tp/kvm_vcpu_wakeup")
+int on_halt_end(const u64* arguments) {
+  struct Thread* thread = own_thread();
+  if (thread && thread->exit.so_far.was_logged) end_halt(thread, arguments[0]);
+  return 0;
+}
+
+INLINE void begin_failure(struct Thread* thread, u64 rip, u8 outcome) {
+  struct OpenExit* exit = &thread->exit;
+  if (exit->so_far.has_failure) note_incident(thread->slot, kFailedEmulation);
+  if (!exit->so_far.was_logged) exit->time = bpf_ktime_get_ns();
+  exit->failure.rip = rip;
+  exit->failure.outcome = outcome;
+  exit->failure.has_bytes = 0;
+  exit->so_far.has_failure = 1;
+}
+
+// As decode_userspace_exit() and Tracker::on_return_to_vmm().
+SEC("raw_tp/kvm_userspace_exit")
+int on_return_to_vmm(const u64* arguments) {
+  enum { kInterrupted = 4, kTryAgain = 11, kBadAddress = 14, kNotImplemented = 38 };
+  enum { kNoValidSyndrome = 28 };
+  u32 reason = (u32)arguments[0];
+  u32 error = 0U - (u32)arguments[1];
+  if ((int)arguments[1] >= 0 || (error == kBadAddress && reason == kMemoryFault)) {
+    error = 0;
+  } else if (error == kInterrupted || error == kTryAgain) {
+    reason = kSignal;
+    error = 0;
+  } else {
+    reason = kFailedCall;
+  }
+  const int is_last = ends_vcpu(reason);
+  struct Thread* thread = is_last ? own_or_new_thread(0) : own_thread();
+  if (!thread) return 0;
+  struct OpenExit* exit = &thread->exit;
+  struct Gathered* so_far = &exit->so_far;
+  if (so_far->has_failure && reason == kInternalError) exit->failure.outcome = kVmmError;
+  if (!so_far->was_logged && !is_last) return 0;
+  // KVM unloads the FPU just before this. The time between the two is still the kernel's.
+  if (so_far->awaits_return) thread->state = kKvm;
+  run_until(thread, bpf_ktime_get_ns(), kVmm);
+  so_far->awaits_return = 0;
+  so_far->was_in_vmm = 1;
+  if (is_last || !is_failure(so_far->return_reason)) {
+    so_far->return_reason = reason;
+    so_far->return_error = error;
+  }
+  if (!so_far->was_logged) {
+    // When the instruction that enters the guest itself fails, there is no kvm_exit.
+    exit->time = thread->since;
+    thread->entered_at = 0;
+    return close_without_entry(thread->slot, 0);
+  }
+  if (!has_detail(exit, kVmmReason)) set_detail(exit, kVmmReason, reason);
+  if (settings.is_arm64 && (reason == kNoValidSyndrome || error == kNotImplemented) &&
+      has_detail(exit, kPage)) {
+    so_far->has_failure = 0;  // kvm_mmio_nisv may have told of the same failure
+    begin_failure(thread, exit->rip, is_last ? kVmmError : kLeftToVmm);
+  }
+  return 0;
+}

@@ -1,0 +1,268 @@
+// What the eBPF program and its reader both see. It is compiled as C and as C++.
+//
+//   Settings   are fixed before loading, so the verifier drops the code that is not needed
+//   Control    is mapped into the reader, which switches the program and its side
+//   Thread     is mapped too, so a vCPU's time and its open exit are read without a call
+//   the sums   are cells, waits and incidents. Each kind has two sides, and the program
+//              fills one while the reader empties the other.
+//
+// Every key holds a thread's serial number. So each entry has one writer, and adding to it needs no
+// atomics.
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+namespace kvmscope::bpf {
+#endif
+
+// These repeat the numbers of src/model/, which is C++. translate.cpp asserts that they agree.
+enum { kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted, kStates = 8 };
+enum { kNoCause, kByTask, kByVm, kThrottled, kByWaker, kByTimer, kByIpi, kByInterrupt };
+enum { kMmio, kPage, kHypercall, kVmmReason, kNoDetail = 15, kDetailKinds };
+enum { kHalt = 1, kAsync = 2, kFatal = 4, kNeedsDetail = 16, kSilentHalt = 32 };
+enum {
+  kInjected = 1,
+  kException = 2,
+  kDoubleFault = 4,
+  kRefused = 8,
+  kProgress = 16,
+  kHalts = 64,
+};
+enum { kNoOutcome, kInvalidOpcode, kProtectionFault, kVmmError, kLeftToVmm };
+
+enum {
+  kThreadIds = 1 << 22,  // the most that pid_max can be
+  kFollowed = 0xffff,    // in place of a slot: a chosen thread that has not run a vCPU
+  kReasonTables = 4,
+  kCommonReasons = 0x410,
+  kAskedDetails = 2,
+  kShortDurations = 4096,  // in units of kSteps
+  kHistoryLength = 8,
+  kLoopPlaces = 8,
+  kHolders = 16,
+  kSteps = 32,      // in an octave of a histogram
+  kUntimed = 0xff,  // in place of an octave
+};
+
+// The fields that the program reads from tracepoints' records. Kernels move them, and the verifier
+// allows only fixed offsets. So each is compiled as a load from kFieldMark plus its number, and the
+// reader puts in this kernel's offset and size before it loads the program.
+enum { kCode, kKind, kRip, kIsa, kInfo1, kInfo2, kInterruption, kVcpu, kCallNumber, kFields };
+enum { kFieldMark = 0x7000 };
+
+struct Settings {
+  uint32_t fine_cells, coarse_cells;  // on each side
+  uint8_t is_whole_host;
+  uint8_t is_arm64;
+  uint8_t shows_details;  // not under --capture minimal
+  uint8_t keeps_pages;    // or else all page faults are one cell
+  uint8_t keeps_cpu;
+  uint8_t asked[kAskedDetails];  // the kinds that the query needs beside each exit's cause
+  uint8_t fault_event_has_vcpu;
+  // The kinds that each architecture numbers for itself.
+  uint8_t port, msr, cpuid, apic, cr, exception, irq, sysreg;
+};
+
+// What the decoders know of one exit reason.
+struct ReasonRule {
+  uint16_t possible;  // the kinds of detail that it can have
+  uint16_t early;     // those that a kernel may log just before it
+  uint32_t traits;
+};
+
+struct Control {
+  uint32_t is_on;
+  uint32_t side;
+  uint32_t thread_changes;  // counts births and ends, so that the reader knows when to look
+  uint64_t exits_without_slot;
+  uint64_t lost_incidents;
+  uint8_t rank[kDetailKinds];       // of two details, the one with the lower rank explains the exit
+  uint8_t shifts[kShortDurations];  // what shift_for() would compute
+  struct ReasonRule rules[kReasonTables * kCommonReasons];
+  // For each thread id: 0, kFollowed, or its slot plus 1. Unlike task storage, it takes no call.
+  uint16_t slots[kThreadIds];
+};
+
+// A ticket for one Thread. The reader queues these, and takes a slot back when its thread has
+// ended.
+struct Ticket {
+  uint32_t slot;
+  uint32_t serial;
+};
+
+struct Name {
+  uint64_t words[2];
+};
+
+// What an exit gathers while it is open. The next exit starts with all of it afresh.
+struct Gathered {
+  uint64_t kvm, vmm;  // on a CPU
+  uint64_t slept_in_vmm, halted, runqueue;
+  uint64_t waited_in_halt;  // the part of `halted` and `runqueue` that a halt's end will include
+  uint64_t data;
+  uint64_t emulations;
+  uint32_t return_reason, return_error;
+  uint16_t present, hinted;  // sets of kinds
+  uint8_t was_logged, traits, signs, cause;
+  uint8_t nesting;  // kIsL2 and kWasReflected
+  uint8_t has_failure;
+  uint8_t was_in_vmm, awaits_return, early_count, exception;
+};
+
+struct Failure {
+  uint64_t rip;
+  uint8_t outcome;
+  uint8_t has_bytes;  // on x86
+  uint8_t was_decoded;
+  uint8_t mode;  // KVM's x86emul_mode
+  uint8_t length;
+  uint8_t bytes[15];
+};
+
+struct OpenExit {
+  struct Gathered so_far;
+  uint64_t time, rip, guest_time;
+  uint64_t duration;  // 0 unless it has been closed and timed
+  uint32_t reason;
+  uint16_t possible;  // as in ReasonRule
+  uint16_t cpu;
+  uint8_t table;
+  uint8_t guest_ran_again;
+  uint64_t details[kDetailKinds];
+  struct Failure failure;
+};
+
+struct Brief {
+  uint64_t time, rip, duration, detail;
+  uint32_t reason;
+  uint8_t table, cause, signs, exception;
+};
+
+struct History {
+  uint64_t count;
+  struct Brief ring[kHistoryLength];
+};
+
+// These two are LoopPlace and Streak, of analysis/findings/stuck_loop.hpp.
+struct Place {
+  uint64_t time, rip, detail, data, count, last_hit, interrupt;
+  uint32_t reason;
+  uint8_t table, cause, is_async, goes_to_vmm, is_refused, has_interrupt;
+};
+
+struct Streak {
+  uint64_t hits, strays, guest_time, last_time, place_count;
+  struct Place places[kLoopPlaces];
+};
+
+struct Clue {
+  uint64_t value, data;
+  uint32_t kind, signs;
+};
+
+struct Thread {
+  uint32_t serial;  // 0: the slot is free
+  uint32_t slot, id, pid, vcpu;
+  uint32_t waker;
+  uint16_t queue_cpu;
+  uint8_t state;
+  uint8_t state_on_cpu;  // to which it returns after a wait
+  uint8_t was_preempted;
+  uint8_t wake_cause;
+  // Its time up to `since` is in `spent`, so `since` is always `born` plus their sum.
+  uint64_t born, since, ended_at;
+  uint64_t spent[kStates];
+  uint64_t entered_at;
+  uint64_t emulations;  // outside any exit
+  uint64_t uncounted;   // exits for which not even a coarse cell was free
+  uint64_t settled;     // the reader has counted the open exit that began at this time
+  uint64_t run;         // exits since the last one that ends any loop
+  uint64_t process_start;
+  struct Name name, process_name, waker_name;
+  struct Clue early[2];
+  struct OpenExit exit;
+  struct History history;
+  struct Streak streak, ended_streak;
+};
+
+enum {
+  kIsCoarse = 1,  // the map was full, so the cell is of any reason
+  kIdles = 2,
+  kIsL2 = 4,
+  kWasReflected = 8,
+  kHasFirstAsked = 16,
+  kHasSecondAsked = 32,
+  kIsHighRip = 64,
+};
+
+// A cell sums the exits of one thread that the query cannot tell apart, and whose durations lie in
+// one octave. The program builds the key as five little-endian words.
+struct CellKey {
+  uint32_t serial, reason;
+  uint64_t detail;
+  uint16_t cpu;
+  uint8_t table, cause, traits, octave, flags, unused;
+  uint64_t asked[kAskedDetails];
+};
+
+struct Cell {
+  uint64_t total, shortest, longest, squares_low, squares_high;
+  uint64_t guest, kvm, vmm, slept_in_vmm, halted, runqueue, longest_runqueue, emulations;
+  uint64_t steps[kSteps];  // an untimed cell has its count in the first
+};
+
+struct KeyedCell {
+  struct CellKey key;  // its first word is 0 while the cell is free
+  struct Cell sums;
+};
+
+struct WaitKey {
+  uint32_t serial, reason;
+  uint64_t detail;
+  uint32_t culprit;
+  uint16_t cpu;
+  uint8_t state, cause;
+  uint8_t table, detail_kind, has_reason, is_paused;
+  uint32_t unused;
+};
+
+struct WaitSum {
+  uint64_t time;
+  struct Name name;
+  uint32_t pid;
+};
+
+// Who got a host CPU, and when.
+struct Holder {
+  uint64_t since;
+  uint32_t id, pid;
+  struct Name name;
+};
+
+struct CpuLog {
+  uint64_t count;
+  uint8_t in_timer, in_handler, in_soft_interrupt;
+  struct Holder ring[kHolders];
+};
+
+enum { kFailedEmulation, kTrouble };
+
+// Deaths, refusals and emulation failures. They are summed too, since a guest can repeat them as
+// fast as it exits.
+struct IncidentKey {
+  uint32_t serial, reason;
+  uint64_t rip, detail;
+  uint32_t return_reason;
+  uint8_t kind, outcome, signs, was_prompt;
+};
+
+struct Incident {
+  uint64_t count, last_time;
+  struct OpenExit first;
+  struct History history;  // up to the first
+};
+
+#ifdef __cplusplus
+}  // namespace kvmscope::bpf
+#endif

@@ -1,0 +1,24 @@
+// Turns the program's values into those that the analysis knows.
+#pragma once
+
+#include "analysis/aggregate/tally.hpp"
+#include "analysis/findings/stuck_loop.hpp"
+#include "live/bpf/plan.hpp"
+
+namespace kvmscope::bpf {
+
+Comm comm_from(const Name& name);
+
+// What a cell's exits share, with the sums of their times.
+Exit exit_from(const CellKey& key, const Cell& cell, const Settings& settings, Coverage coverage);
+// The result refers to `steps`.
+ExitSum sum_from(const CellKey& key, const Cell& cell, std::vector<Histogram::Step>& steps);
+
+// Without its phases.
+Exit exit_from(const OpenExit& open, Coverage coverage);
+EmulationFailure failure_from(const Failure& failure);
+// The oldest first.
+std::vector<Exit> exits_from(const History& history);
+kvmscope::Streak streak_from(const Streak& streak);
+
+}  // namespace kvmscope::bpf

@@ -1,0 +1,25 @@
+// What both collectors know of this host, and what they ask /proc about its threads.
+#pragma once
+
+#include "record/targets.hpp"
+
+namespace kvmscope {
+
+// Without its events and its threads.
+TraceInfo describe_this_host();
+
+class ProcHost final : public LiveHost {
+ public:
+  // `info` has the events' formats.
+  ProcHost(const Targets& targets, const TraceInfo& info);
+
+  void identify(u32 thread, Identities& known) const override;
+  bool has_thread(u32 thread) const override;
+  std::vector<u32> vms_at_start() const override { return targets_.vms(); }
+
+ private:
+  const Targets& targets_;
+  bool events_name_vcpus_;  // not on arm64 and RISC-V
+};
+
+}  // namespace kvmscope

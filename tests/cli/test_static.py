@@ -1,0 +1,136 @@
+"""The static file, linked from the objects of the build under test.
+
+All of it is marked as lab, because the first link downloads its libraries as the lab does its kernels.
+"""
+import re
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from conftest import CANNOT_RUN, LAB
+from driver import KVMSCOPE, ROOT, TRACES, checked_objects, column
+from lab_results import fixed_counts, note, rounds
+
+pytestmark = pytest.mark.lab
+
+NAME = "gäst-日本"
+
+
+def run(*words, status=0, **options):
+    result = subprocess.run(words, capture_output=True, text=True, **options)
+    assert result.returncode == status, result
+    return result
+
+
+def run_or_skip(*words, **options):
+    result = subprocess.run(words, capture_output=True, text=True, **options)
+    if result.returncode == CANNOT_RUN:
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.fixture(scope="module")
+def static():
+    if not (KVMSCOPE.parent / "build.ninja").exists() or not shutil.which("apt-get"):
+        pytest.skip("the static file needs Debian, and a build folder")
+    run_or_skip(ROOT / "scripts" / "build-static", "--from", KVMSCOPE.parent)
+    return KVMSCOPE.parent / "static" / "kvmscope"
+
+
+@pytest.fixture(scope="module")
+def alone(static, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    run_or_skip(LAB / "kvm-lab", f"'{LAB}/alone-scene' '{static}' known_guest -s 100000", cwd=folder)
+    return folder
+
+
+def test_it_is_small_and_needs_no_loader(static):
+    assert static.stat().st_size < 10_000_000
+    assert not re.search("INTERP|NEEDED", run("readelf", "-ld", static).stdout)
+
+
+@pytest.mark.parametrize("command", [
+    "report svm-6.1-known-v6.dat.xz --by reason,detail", "report svm-6.12-known.perf.data.xz --json",
+    "report svm-6.12-known.txt.xz", "report x86-linux-hang.dat --format html", "why arm64-linux-life.dat",
+    "events svm-6.12-known.dat.xz", "diff x86-linux-life.dat x86-linux-panic.dat"])
+def test_it_prints_what_the_ordinary_build_does(static, command):
+    ours, theirs = (run(program, *command.split(), cwd=TRACES) for program in (static, KVMSCOPE))
+    assert ours.stdout and (ours.stdout, ours.stderr) == (theirs.stdout, theirs.stderr)
+
+
+def test_utf_16_needs_no_module(static, tmp_path):
+    line = f"{NAME}-7 [000] 1.000001: kvm_exit: reason HLT rip 0x1 info 0 0\n"
+    (tmp_path / "trace").write_bytes(line.encode("utf-16"))
+    assert f"{NAME}:7" in run(static, "report", tmp_path / "trace", "--by", "vm").stdout
+
+
+def test_it_says_that_it_lacks_ctf(static, tmp_path):
+    with tarfile.open(TRACES / "svm-6.1-known.ctf.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    assert "built without LTTng's format, CTF" in run(static, "report", tmp_path, status=1).stderr
+
+
+def test_the_version_and_the_notices_name_what_is_built_in(static):
+    ours, theirs = (run(program, "--version").stdout.splitlines() for program in (static, KVMSCOPE))
+    assert ours[0] == theirs[0] and re.fullmatch(r"kvmscope [\d.]+", ours[0])
+    assert "reads LTTng (CTF): no" in ours and "linked: dynamically" in theirs
+    sources = dict(line.split() for line in ours if line.startswith("  "))
+    assert {"glibc", "elfutils", "libtraceevent", "zydis", "fmtlib", "cli11"} < set(sources)
+    notices = (static.parent / "NOTICES.txt").read_text()
+    for source, version in sources.items():
+        assert re.search(f"= {re.escape(source)} {re.escape(version)} =+\n\n[^=]*(?i:copyright)", notices)
+    for title in ("LESSER GENERAL PUBLIC LICENSE +Version 2.1", "LESSER GENERAL PUBLIC LICENSE +Version 3",
+                  "GNU GENERAL PUBLIC LICENSE +Version 3"):
+        assert re.search(title, notices.replace("\n", " "))
+
+
+def test_it_can_be_linked_again_with_a_changed_library(static, tmp_path):
+    kit = shutil.copytree(static.parent / "relink", tmp_path / "the kit")
+    run(kit / "link", tmp_path / "same")
+    assert (tmp_path / "same").read_bytes() == static.read_bytes()
+    libc = kit / "libraries" / "libc.a"
+    libc.write_bytes(libc.read_bytes().replace(b"No such file or directory", b"A changed library's words"))
+    run(kit / "link", tmp_path / "changed")
+    assert "A changed library's words" in run(tmp_path / "changed", "report", tmp_path / "none", status=1).stderr
+
+
+def answer(alone, name):
+    (item,) = checked_objects(note(alone, f"{name}.json"))
+    return item
+
+
+def test_alone_it_records_and_reports_the_known_counts(alone):
+    report = answer(alone, "reason")
+    assert fixed_counts(report) == rounds(200) and report["trace"]["lost_events"] == 0
+    assert report["emulation"]["failed"][0]["asm"] == "popcnt eax, [ebx+0x30]"
+    assert column(answer(alone, "piped")) == column(report)
+    assert note(alone, "empty.files") == "kvmscope"
+    assert note(alone, "host.files").split() == ["dev", "kvmscope", "proc", "sys"]
+
+
+def test_alone_the_other_commands_work(alone):
+    for name in ("why", "live-why"):
+        (vm,) = answer(alone, name)["vms"]
+        assert vm["vm"].startswith(NAME) and vm["observed_ns"] > 0
+    assert len(note(alone, "exits.json").splitlines()) == answer(alone, "reason")["total"]["count"]
+    assert answer(alone, "diff")["rows"] and "tracefs" in note(alone, "doctor.txt")
+
+
+@pytest.mark.parametrize("terminal", ["xterm-256color", "unknown"])
+def test_top_draws_without_terminfo_or_locale_files(alone, terminal):
+    screen = note(alone, f"screen-{terminal}")
+    assert screen.startswith("kvmscope top") and re.search(f"(?m)^{NAME}:.* [▁-█]+$", screen)
+
+
+def test_top_on_lesser_terminals(alone):
+    assert note(alone, "screen-ascii").isascii() and "\ng?st-????:" in note(alone, "screen-ascii")
+    assert note(alone, "screen-ascii").startswith("kvmscope top")
+    assert re.search(f"(?m)^{NAME}:\\d+ +io ", note(alone, "screen-unset"))
+
+
+def test_top_takes_keys_and_can_be_suspended(alone):
+    assert f"all > {NAME}" in note(alone, "screen-drilled") and "all > " not in note(alone, "screen-back")
+    assert note(alone, "screen-resumed").startswith("kvmscope top: keys and columns")
+    assert note(alone, "modes.before") == note(alone, "modes.suspended") == note(alone, "modes.after")

@@ -1,0 +1,157 @@
+// top's screen for 50 VMs, with the keys beside what they show. tests/lab drives the real terminal.
+#include "tui/screen.hpp"
+#include "base/text.hpp"
+#include "catch.hpp"
+#include "story.hpp"
+
+namespace kvmscope {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+// Each of the VMs vmm:100 to vmm:149 has two port accesses of 5 us and a halt of 900 us. Only
+// vmm:137 runs CPUID, and vmm:149 dies.
+View view_of_50_vms() {
+  std::string story;
+  u64 time = 0;
+  for (int thread = 100; thread < 150; ++thread) {
+    const auto add = [&](std::string_view reason, u64 length) {
+      story += fmt::format("{} {} kvm_exit: reason {} rip 0x1\n", time + 1, thread, reason);
+      story += fmt::format("{} {} kvm_entry: vcpu 0\n", time += length + 1, thread);
+    };
+    add("IO_INSTRUCTION", 5);
+    add("IO_INSTRUCTION", 5);
+    add(thread == 137 ? "CPUID" : "HLT", 900);
+  }
+  story += fmt::format("{} 149 kvm_exit: reason TRIPLE_FAULT rip 0x1\n", time + 1);
+  Query query;
+  query.shape.by = {&key_named("vm")};
+  for (const std::string& list : View::keys_to_keep({})) {
+    auto& keys = query.shape.more_tables.emplace_back();
+    for (const std::string_view key : split(list, ',')) keys.push_back(&key_named(key));
+  }
+  View view({}, "key");
+  Pacer file;
+  drive_reports(*pipeline_for(story), query, file, [&view](Interval interval) {
+    interval.report.live = LiveSummary{kSecond, "host", interval.report.vms};
+    interval.report.warnings.clear();
+    view.show(std::move(interval.report), std::move(interval.breakdown));
+    return true;
+  });
+  return view;
+}
+
+void press_all(View& view, std::initializer_list<Keystroke::Meaning> keys) {
+  for (const Keystroke::Meaning key : keys) view.press({key});
+}
+
+// To the terminal every letter may be a command, so these all say "quit".
+void type_in(View& view, std::string_view text) {
+  for (const char byte : text) view.press({Keystroke::quit, byte});
+}
+
+std::string screen_text(const View& view, size_t width = 80) {
+  std::string text;
+  for (const ScreenLine& line : render(view, {width, 24, true})) text += line.text + "\n";
+  return text;
+}
+
+Texts first_labels(const View& view, size_t count) {
+  Texts labels;
+  for (const ScreenLine& line : render(view, {80, 24, true}))
+    labels.push_back(line.text.substr(0, line.text.find_last_not_of(' ', 20) + 1));
+  return {labels.begin() + 4, labels.begin() + 4 + static_cast<std::ptrdiff_t>(count)};
+}
+
+TEST_CASE("many VMs start collapsed, and expand alone or together") {
+  View view = view_of_50_vms();
+  CHECK(first_labels(view, 2) == Texts{"vmm:100 [+]", "vmm:101 [+]"});
+  CHECK(contains(screen_text(view), " of 50"));
+  press_all(view, {Keystroke::down, Keystroke::expand});
+  CHECK(first_labels(view, 5) ==
+        Texts{"vmm:100 [+]", "vmm:101", "  HLT", "  IO_INSTRUCTION", "vmm:102 [+]"});
+  press_all(view, {Keystroke::down, Keystroke::collapse});
+  CHECK(std::pair(view.lines().size(), view.cursor()) == std::pair<size_t, size_t>(50, 1));
+  press_all(view, {Keystroke::fold_all});
+  CHECK(view.lines().size() == 151);
+  press_all(view, {Keystroke::fold_all, Keystroke::last});
+  CHECK(contains(screen_text(view), "-50 of 50"));
+}
+
+TEST_CASE("the filter finds VMs and their reasons, and outlasts a drill-down") {
+  View view = view_of_50_vms();
+  press_all(view, {Keystroke::fold_all, Keystroke::fold_all, Keystroke::filter});
+  type_in(view, "cpuiq");
+  CHECK(contains(screen_text(view), "No line here matches"));
+  type_in(view, "\bd");
+  CHECK(first_labels(view, 3) == Texts{"vmm:137", "  CPUID", ""});
+  type_in(view, "\x15:12é\b3\n");
+  CHECK(!view.has_quit());
+  CHECK(first_labels(view, 4) == Texts{"vmm:123", "  HLT", "  IO_INSTRUCTION", ""});
+  press_all(view, {Keystroke::drill});
+  CHECK(first_labels(view, 2) == Texts{"HLT", "IO_INSTRUCTION"});
+  press_all(view, {Keystroke::back, Keystroke::back});
+  CHECK(std::pair(view.lines().size(), view.cursor()) == std::pair<size_t, size_t>(50, 23));
+}
+
+TEST_CASE("a VM's line has the latencies of its exits other than halts") {
+  View view = view_of_50_vms();
+  press_all(view, {Keystroke::expand});
+  const std::vector<ScreenLine> lines = render(view, {80, 24, true});
+  CHECK(contains(lines[2].text, "omit halts"));
+  CHECK(contains(lines[4].text, "5.00us 5.00us"));
+  CHECK(contains(lines[5].text, "900us  900us"));
+}
+
+TEST_CASE("findings of one kind and VM are kept apart by their causes") {
+  const auto refusal = [](const char* msr, bool is_write, u64 count) {
+    return Finding{"refused_msr",
+                   Severity::note,
+                   "",
+                   "",
+                   {{"vm", std::string("web")},
+                    {"msr", std::string(msr)},
+                    {"write", is_write},
+                    {"count", count}}};
+  };
+  const auto loss = [](const char* state, u64 time) {
+    return Finding{"slow_vm",
+                   Severity::warning,
+                   "",
+                   "",
+                   {{"vm", std::string("web")}, {"state", std::string(state)}, {"ns", time}}};
+  };
+  Alerts alerts;
+  alerts.remember({refusal("0x10", false, 1), refusal("0x10", true, 1), refusal("0x11", true, 1),
+                   loss("blocked", 1), loss("vmm", 1)},
+                  1);
+  alerts.remember({refusal("0x10", false, 2), loss("vmm", 2)}, 2);
+  Report latest;
+  latest.live = LiveSummary{};
+  CHECK(alerts.list(latest).size() == 5);
+}
+
+TEST_CASE("the findings and the help are shown in full") {
+  View view = view_of_50_vms();
+  const Finding death = view.report()->findings.at(0);
+  REQUIRE(death.kind == "fatal_exit");
+  const auto without_spaces = [](std::string text) {
+    std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
+    return text;
+  };
+  press_all(view, {Keystroke::findings});
+  for (const size_t width : {size_t{80}, size_t{40}}) {
+    const std::string shown = without_spaces(screen_text(view, width));
+    CHECK(contains(shown, without_spaces(death.message)));
+    CHECK(contains(shown, without_spaces(death.next_step)));
+    CHECK(contains(shown, "TRIPLE_FAULT-rip0x1"));
+  }
+  press_all(view, {Keystroke::clear});
+  CHECK(contains(screen_text(view), "no findings"));
+  press_all(view, {Keystroke::help});
+  CHECK(!contains(screen_text(view), ".."));
+  CHECK(contains(screen_text(view), "Press any key"));
+}
+
+}  // namespace
+}  // namespace kvmscope
