@@ -1,3 +1,4 @@
+import ctypes
 import itertools
 import lzma
 import subprocess
@@ -9,6 +10,16 @@ from driver import KVMSCOPE, ROOT, TRACES, Driver
 LAB = ROOT / "tests" / "lab"
 KERNELS = ["6.1", "6.12"]
 CANNOT_RUN = 77
+PR_CAPBSET_DROP, CAP_SYS_ADMIN = 24, 21
+
+
+def pytest_configure():
+    """Keeps the tests' programs from mounting anything on the host.
+
+    As root, even `trace-cmd convert` mounts tracefs and leaves it mounted. For any other user this
+    call fails, and there is nothing to take away.
+    """
+    ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, ctypes.c_ulong(CAP_SYS_ADMIN))
 
 
 @pytest.fixture(scope="session")
