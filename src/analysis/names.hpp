@@ -61,9 +61,12 @@ class Names {
   ByDetail<const DetailKey*> keys_{};
 };
 
-// A trace may lack these two, and a report then shows null.
+// A trace may lack these three, and a report then shows null.
 inline std::optional<u32> known_number(const VcpuThread& vcpu) {
   return vcpu.number != kNoVcpu ? std::optional(vcpu.number) : std::nullopt;
+}
+inline std::optional<u32> known_kvm_id(const VcpuThread& vcpu) {
+  return vcpu.kvm_id != kNoVcpu ? std::optional(vcpu.kvm_id) : std::nullopt;
 }
 inline std::optional<u32> known_thread(const VcpuThread& vcpu) {
   return vcpu.thread < kFirstUnknownThread ? std::optional(vcpu.thread) : std::nullopt;

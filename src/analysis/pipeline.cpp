@@ -1,6 +1,7 @@
 #include "analysis/pipeline.hpp"
 
 #include "analysis/stream/skip.hpp"
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 
 namespace kvmscope {
@@ -202,6 +203,11 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
     warnings.insert(warnings.end(), list->begin(), list->end());
   }
   std::ranges::move(devices_.warnings(), std::back_inserter(warnings));
+  if (threads_.has_stray_vcpus() && !is_from_a_pid_namespace(info())) {
+    warnings.push_back({"unknown_process",
+                        "the recorder could not find the process of every vCPU, as inside a PID "
+                        "namespace. Each such vCPU counts as a VM, though several may be of one"});
+  }
   if (tracker_.has_dormant_threads()) {
     warnings.push_back(
         {"too_many_threads",
@@ -212,10 +218,9 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   const auto calendar = calendar_of(info(), start(), span);
   if (merge_.end() < window_start()) {
     warnings.push_back(
-        {"no_match",
-         fmt::format("--time starts after the trace, which lasts {}{}",
-                     format_duration(since_start(merge_.end())),
-                     calendar ? " from " + format_moment(calendar->start, calendar->zone) : "")});
+        {"no_match", fmt::format("--time starts after the trace, which lasts {}{}",
+                                 format_duration(since_start(merge_.end())),
+                                 calendar ? " from " + format_moment(calendar->at(start())) : "")});
   }
   const Architecture& architecture = decoder_.architecture();
   const bool is_narrow = info().long_size == 4 && !architecture.name_of_32_bit_kernel.empty();

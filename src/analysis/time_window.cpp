@@ -3,15 +3,42 @@
 #include "base/text.hpp"
 
 namespace kvmscope {
+namespace {
+
+// When the host's clock showed a moment, on the trace's clock. Each setting of the clock is asked.
+// A moment that it never showed stands for the nearest one that it did, except before the trace's
+// start and after its end. Returns nothing if it showed the moment twice.
+std::optional<u64> timestamp_of(const TypedMoment& typed, const Calendar& calendar) {
+  const WallClock& clock = calendar.clock;
+  u64 nearest = 0;
+  u64 least_distance = kNever;
+  for (size_t i = 0; i < clock.size(); ++i) {
+    const bool is_last = i + 1 == clock.size();
+    if (!is_last && clock[i + 1].from <= calendar.start) continue;
+    const u64 from = i == 0 ? calendar.start : std::max(clock[i].from, calendar.start);
+    const u64 until = std::max(from, is_last ? calendar.until : clock[i + 1].from - 1);
+    const u64 wanted = typed.nearest_to(clock[i].at(from / 2 + until / 2));
+    const u64 first = from + clock[i].offset;
+    const u64 shown = std::clamp(wanted, first, saturating_add(first, until - from));
+    const u64 distance = std::max(shown, wanted) - std::min(shown, wanted);
+    if (distance == 0 && least_distance == 0) return std::nullopt;
+    if (distance >= least_distance) continue;
+    least_distance = distance;
+    nearest = (is_last ? std::max(shown, wanted) : shown) - clock[i].offset;
+  }
+  return nearest;
+}
+
+}  // namespace
 
 std::optional<Calendar> calendar_of(const TraceInfo& info, u64 start, Span part) {
   // Only a damaged file has a moment past the year 2200.
   constexpr u64 kLatest = 7'258'118'400 * kSecond;
-  if (!info.wall_clock || !info.clock_is_time) return std::nullopt;
-  const u64 offset = info.wall_clock->offset;
-  if (start + offset > kLatest) return std::nullopt;
-  return Calendar{start + offset, part.start + offset, std::max(part.start, part.end) + offset,
-                  zone_to_show(start + offset, info.wall_clock->zone)};
+  const Calendar calendar{info.live_wall_clock ? info.live_wall_clock() : info.wall_clock, start,
+                          part.start, std::max(part.start, part.end)};
+  if (calendar.clock.empty() || !info.clock_is_time || calendar.at(start).time > kLatest)
+    return std::nullopt;
+  return calendar;
 }
 
 Calendar needed_calendar(const TraceInfo& info, u64 start, std::string_view wish) {
@@ -52,14 +79,20 @@ bool TimeWindow::has_time_of_day() const {
 Span TimeWindow::in_trace(const TraceInfo& info, u64 start) const {
   if (!has_time_of_day()) return {std::get<u64>(bounds_[0]), std::get<u64>(bounds_[1])};
   const Calendar calendar = needed_calendar(info, start, "--time has a time of day");
-  const std::string began = format_moment(calendar.start, calendar.zone);
+  const std::string began = format_moment(calendar.at(start));
   const auto since_start = [&](const Bound& bound) {
     const auto* typed = std::get_if<TypedMoment>(&bound);
     if (typed == nullptr) return std::get<u64>(bound);
-    const u64 moment = typed->nearest_to(calendar.start / 2 + calendar.until / 2, calendar.zone);
     if (!typed->day && calendar.until - calendar.start >= kDay)
       fail_usage("the trace lasts over a day from {}, so --time needs dates too", began);
-    return moment - std::min(moment, calendar.start);
+    const auto timestamp = timestamp_of(*typed, calendar);
+    if (!timestamp) {
+      fail_usage(
+          "the host's clock was set back during the trace, and showed a time of --time {} twice. "
+          "Give seconds from the start",
+          text_);
+    }
+    return *timestamp - std::min(*timestamp, start);
   };
   const Span window{since_start(bounds_[0]), since_start(bounds_[1])};
   if (window.end == 0) fail_usage("--time {} ends before the trace begins, at {}", text_, began);

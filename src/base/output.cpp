@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 

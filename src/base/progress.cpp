@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"

@@ -95,6 +95,15 @@ std::optional<u64> parse_number(std::string_view text, int base) {
   return value;
 }
 
+std::optional<u32> number_between(std::string_view text, std::string_view before,
+                                  std::string_view after) {
+  if (!text.starts_with(before)) return std::nullopt;
+  text.remove_prefix(before.size());
+  if (!text.ends_with(after)) return std::nullopt;
+  const auto number = parse_number(text.substr(0, text.size() - after.size()));
+  return number ? std::optional(static_cast<u32>(*number)) : std::nullopt;
+}
+
 std::optional<u64> labelled_number(std::string_view text, std::string_view label) {
   for (const std::string_view line : split(text, '\n')) {
     if (!line.starts_with(label) || !line.substr(label.size()).starts_with(':')) continue;

@@ -30,6 +30,9 @@ inline bool contains(std::string_view text, std::string_view part) {
 
 // The whole text must be the number. A 0x prefix selects hex whatever the base.
 std::optional<u64> parse_number(std::string_view text, int base = 10);
+// 3 from "CPU 3/KVM", between "CPU " and "/KVM".
+std::optional<u32> number_between(std::string_view text, std::string_view before,
+                                  std::string_view after);
 // The number after "LABEL:" at the start of a line, as in /proc and tracefs statistics.
 std::optional<u64> labelled_number(std::string_view text, std::string_view label);
 

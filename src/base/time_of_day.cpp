@@ -12,8 +12,8 @@ namespace {
 
 constexpr i64 kSecondsPerDay = kDay / kSecond;
 
-std::string format_calendar(u64 moment, i64 zone, const char* format) {
-  const time_t seconds = static_cast<time_t>(moment / kSecond) + zone;
+std::string format_calendar(Moment moment, const char* format) {
+  const time_t seconds = static_cast<time_t>(moment.time / kSecond) + moment.zone;
   tm fields{};
   gmtime_r(&seconds, &fields);
   std::string text(32, '\0');
@@ -40,14 +40,15 @@ i64 zone_to_show(u64 moment, std::optional<i64> hosts_zone) {
   return local.tm_gmtoff;
 }
 
-std::string format_time_of_day(u64 moment, i64 zone, unsigned decimals) {
-  return format_calendar(moment, zone, "%T.") +
-         fmt::format("{:09}", moment % kSecond).substr(0, decimals);
+std::string format_time_of_day(Moment moment, unsigned decimals) {
+  return format_calendar(moment, "%T.") +
+         fmt::format("{:09}", moment.time % kSecond).substr(0, decimals);
 }
 
-std::string format_moment(u64 moment, i64 zone) {
+std::string format_moment(Moment moment) {
+  const i64 zone = moment.zone;
   const i64 minutes = std::abs(zone) / 60;
-  return format_calendar(moment, zone, "%F ") + format_time_of_day(moment, zone) +
+  return format_calendar(moment, "%F ") + format_time_of_day(moment) +
          (zone == 0
               ? " UTC"
               : fmt::format(" {}{:02}:{:02}", zone < 0 ? '-' : '+', minutes / 60, minutes % 60));
@@ -78,9 +79,9 @@ std::optional<TypedMoment> parse_moment(std::string_view text) {
   return rest.empty() ? std::optional(moment) : std::nullopt;
 }
 
-u64 TypedMoment::nearest_to(u64 moment, i64 usual_zone) const {
-  const i64 east = zone.value_or(usual_zone);
-  const i64 earliest = static_cast<i64>(moment / kSecond) - kSecondsPerDay / 2;
+u64 TypedMoment::nearest_to(Moment moment) const {
+  const i64 east = zone.value_or(moment.zone);
+  const i64 earliest = static_cast<i64>(moment.time / kSecond) - kSecondsPerDay / 2;
   const auto seconds = static_cast<i64>(time_of_day / kSecond);
   const i64 first_day = (earliest + east - seconds + kSecondsPerDay - 1) / kSecondsPerDay;
   const i64 whole = day.value_or(first_day) * kSecondsPerDay + seconds - east;

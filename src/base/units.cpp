@@ -45,12 +45,6 @@ std::string format_scaled(double value, std::span<const Unit> units) {
   return three_digits(value / static_cast<double>(unit->scale)) + std::string(unit->suffix);
 }
 
-u64 read_clock(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return static_cast<u64>(now.tv_sec) * kSecond + static_cast<u64>(now.tv_nsec);
-}
-
 constexpr std::array<Unit, 7> kDurationUnits{{{"ns", 1},
                                               {"us", kMicrosecond},
                                               {"ms", kMillisecond},
@@ -128,9 +122,5 @@ std::string format_date(u64 nanoseconds) {
                      date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
                      nanoseconds % kSecond / kMillisecond);
 }
-
-u64 monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
-
-u64 wall_clock_now() { return read_clock(CLOCK_REALTIME); }
 
 }  // namespace kvmscope

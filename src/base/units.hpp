@@ -35,9 +35,6 @@ std::string format_timestamp(u64 nanoseconds);
 // RFC 3339 in UTC, with milliseconds, from nanoseconds since 1970.
 std::string format_date(u64 nanoseconds);
 
-u64 monotonic_now();
-u64 wall_clock_now();
-
 // Stops at kNever instead of wrapping around, for numbers that come from a file.
 inline u64 saturating_add(u64 left, u64 right) {
   return left > kNever - right ? kNever : left + right;

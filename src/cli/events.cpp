@@ -81,6 +81,8 @@ Command events_command() {
        }},
       {"--time-of-day", "", "Show the time of day, in place of the seconds from the start",
        [options](Text) { options->query.shows_time_of_day = true; }},
+      {"--show-input", "", "Show what was typed at the guest, if the trace holds it",
+       [options](Text) { options->query.shows_input = true; }},
   };
   std::vector<std::string> formats = names_in(kListingFormats);
   formats.emplace_back(kTimelineFormat);

@@ -1,13 +1,32 @@
+#include <malloc.h>
+#include <pthread.h>
+
 #include <csignal>
 #include <tuple>
 
 #include "base/output.hpp"
 #include "cli/command.hpp"
+#include "host/machine.hpp"
+
+namespace {
+
+// Each thread would reserve 8 MiB for its stack and 64 MiB for a heap of its own. It uses next to
+// none of that, but ulimit -v counts it all.
+void spare_address_space() {
+  mallopt(M_ARENA_MAX, 1);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 512 * kvmscope::kKiB);
+  pthread_setattr_default_np(&attributes);
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   using namespace kvmscope;
   // A closed pipe ends the program quietly, even if our parent ignores the signal.
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
+  if (address_space_limit()) spare_address_space();
   try {
     const std::vector<Command> commands{why_command(),  record_command(), report_command(),
                                         top_command(),  events_command(), diff_command(),

@@ -11,6 +11,7 @@
 #include "decoders/architecture.hpp"
 #include "decoders/lttng/lttng_events.hpp"
 #include "decoders/text/kvm_grammar.hpp"
+#include "host/machine.hpp"
 
 namespace kvmscope {
 namespace {
@@ -171,7 +172,12 @@ Source Reader::open(File file) const {
   return with_arch(open_source(std::move(file), source_options(false)));
 }
 
-unsigned Reader::jobs() const { return jobs_ != 0 ? jobs_ : default_jobs(); }
+// A thread needs a few MiB for its stack and its buffers, and most of a limit must stay for the
+// results.
+unsigned Reader::jobs() const {
+  const u64 most = std::max<u64>(address_space_limit().value_or(kNever) / (32 * kMiB), 1);
+  return static_cast<unsigned>(std::min<u64>(jobs_ != 0 ? jobs_ : default_jobs(), most));
+}
 
 SourceOptions Reader::source_options(bool keep_text) const {
   return {make_kvm_grammar(arch_), keep_text, jobs() > 1, translate_lttng_event};

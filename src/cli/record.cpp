@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/name_files.hpp"
 #include "cli/session_flags.hpp"
+#include "host/tracefs.hpp"
 #include "record/flight.hpp"
 #include "record/kept_ring.hpp"
 #include "record/recorder.hpp"
@@ -122,6 +123,7 @@ ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) 
   options.session.needs_vmm_reasons = options.is_flight;
   options.session.records_to_stdout = options.output == kStandardOutput;
   Session session(options.session);
+  if (!in_initial_pid_namespace()) print_message("warning: " + pid_namespace_warning().message);
   if (!options.is_flight) return record_everything(session, options);
   record_in_flight(session, options);
   return ExitStatus::done;

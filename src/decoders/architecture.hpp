@@ -10,12 +10,12 @@
 
 #include "decoders/detail_key.hpp"
 #include "decoders/event_rule.hpp"
+#include "decoders/typed_input.hpp"
 #include "model/trace_info.hpp"
 
 namespace kvmscope {
 
 class Reasons;
-class RecordView;
 class TextNames;
 struct Vocabulary;
 
@@ -72,6 +72,8 @@ struct Architecture {
   // Adds the reasons that the trace's own event formats name and no table has.
   void (*learn_reasons)(const EventFormat& format, Reasons& reasons) = nullptr;
   std::string_view name_of_32_bit_kernel{};
+  // The reads that are neither recorded nor shown.
+  const TypedInput* typed_input = &kInputThroughMemory;
 
   // For devices. The table is in data/devices/.
   Detail port_detail = Detail::none;

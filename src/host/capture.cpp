@@ -12,12 +12,15 @@
 namespace kvmscope {
 namespace {
 
+constexpr std::string_view kInputSet = "input";
+
 constexpr auto kSets = std::to_array<NamedSet>({
     {"minimal", CaptureSet::minimal},
     {"default", CaptureSet::standard},
     {"mmu", CaptureSet::mmu},
     {"faults", CaptureSet::faults},
     {"all", CaptureSet::faults, "kvm*:*"},
+    {kInputSet, CaptureSet::standard},
 });
 
 // Every set has the minimal events, and every larger one has the standard events too.
@@ -55,6 +58,17 @@ bool add(std::string_view item, const std::vector<std::string>& available, Chose
   return matched;
 }
 
+// Every host has kvm_mmio, but x86 comes first, and only that has kvm_pio.
+void leave_out_input(const std::vector<std::string>& available, Capture& capture) {
+  for (const Architecture* architecture : all_architectures()) {
+    const TypedInput& input = *architecture->typed_input;
+    if (std::ranges::count(available, input.event) == 0) continue;
+    if (std::ranges::count(capture.events, input.event) > 0)
+      capture.filters.emplace(input.event, input.filter());
+    return;
+  }
+}
+
 }  // namespace
 
 std::span<const NamedSet> capture_sets() { return kSets; }
@@ -66,11 +80,12 @@ Capture choose_events(std::string_view list, const std::vector<std::string>& ava
   const auto items = split(list, ',');
   for (const std::string_view item : items) {
     if (!add(trim(item), available, chosen)) capture.unknown.emplace_back(trim(item));
+    if (trim(item) == kInputSet) capture.has_typed_input = true;
   }
   if (capture.unknown.size() == items.size()) {
     fail_usage(
         "--capture {} matches no event of this kernel. Give minimal, default, mmu, faults, "
-        "all, or events such as kvm:kvm_pio",
+        "all, input, or events such as kvm:kvm_pio",
         list);
   }
   add("minimal", available, chosen);
@@ -81,6 +96,7 @@ Capture choose_events(std::string_view list, const std::vector<std::string>& ava
       capture.filters.insert(*filter);
   }
   capture.events.assign(events.begin(), events.end());
+  if (!capture.has_typed_input) leave_out_input(available, capture);
   return capture;
 }
 

@@ -23,10 +23,12 @@ struct Capture {
   std::vector<std::string> events;             // "system:event"
   std::vector<std::string> unknown;            // what the user named and this kernel lacks
   std::map<std::string, std::string> filters;  // by event
+  bool has_typed_input = false;
 };
 
 // `list` holds sets, events and globs, separated by commas. What is `redundant` is left out, unless
-// the list names the event itself or has a glob for it.
+// the list names the event itself or has a glob for it. What is typed at a guest is left out,
+// unless the list has the set `input`.
 Capture choose_events(std::string_view list, const std::vector<std::string>& available,
                       const RedundantEvents& redundant = {});
 

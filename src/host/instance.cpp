@@ -1,6 +1,7 @@
 #include "host/instance.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,7 +10,9 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/machine.hpp"
 #include "host/processes.hpp"
+#include "host/tracefs.hpp"
 #include "sources/ring/event_format.hpp"
 
 namespace kvmscope {
@@ -66,9 +69,8 @@ std::string own_instance_folder(const std::string& tracefs) {
   return fmt::format("{}/instances/{}", tracefs, own_instance_name());
 }
 
-u64 default_buffer_size(u64 cpus, u64 available_memory) {
-  const u64 total = std::min<u64>(512 * kMiB, available_memory / 16);
-  return std::clamp<u64>(std::bit_floor(total / cpus), kMiB, 16 * kMiB);
+u64 default_buffer_size(u64 cpus, u64 memory) {
+  return std::clamp<u64>(memory / 16 / cpus / kMiB, 1, 16) * kMiB;
 }
 
 std::vector<std::string> kept_instances(const std::string& tracefs, const std::string& root) {
@@ -111,8 +113,13 @@ Instance::Folder::~Folder() {
 
 Instance::Instance(const std::string& tracefs, const BufferSizes& sizes)
     : folder_(tracefs, own_instance_name(), false) {
-  free_on_close_ = File(open((directory_ + "free_buffer").c_str(), O_WRONLY | O_CLOEXEC), "");
+  death_switch_.emplace(directory_);
   try_write(kFreesOnClose, "1");
+  list_cpus();
+  // To resize a ring, the kernel waits for its CPU, uninterruptibly. A real-time task may hold that
+  // CPU for ever, or else it would be disturbed.
+  const std::set<u16> held = cpus_of_real_time_tasks();
+  if (!held.empty()) refuse_to_hang(tracefs, held);
   // This comes before the rings are sized. Up to Linux 6.6, sizing them first would make the kernel
   // believe that it had sized the top-level buffer too, and later tracers would find that tiny.
   stop();
@@ -122,13 +129,14 @@ Instance::Instance(const std::string& tracefs, const BufferSizes& sizes)
   for (const char* option : {"stacktrace", "userstacktrace"})
     try_write(fmt::format("options/{}", option), "0");
   write("options/markers", "1");
-  // From Linux 6.16 on, this copies what other tools write to the top-level trace_marker.
-  try_write("options/copy_trace_marker", "1");
+  // This copies what other tools write to the top-level trace_marker.
+  if (can_copy_markers_safely(kernel_release())) try_write("options/copy_trace_marker", "1");
   write("trace_clock", "mono");
   try_write("buffer_percent", "25");
-  list_cpus();
   size_sub_buffers(sizes.sub_buffer);
-  size_buffers(sizes.per_cpu);
+  size_buffers(sizes.per_cpu, held);
+  // Before Linux 5.7, which brought this option, a reader of `trace` would stop the tracing.
+  if (!held.empty() && try_write("options/pause-on-trace", "0")) death_switch_->never_shrink();
   layout_ = layout_from(read("events/header_page"));
 }
 
@@ -160,10 +168,7 @@ void Instance::keep() {
       File(open((directory_ + "set_event_pid").c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC), "");
   try_write("options/event-fork", "0");
   write(kFreesOnClose, "0");
-  // Closing free_buffer shrinks the rings, unless they are open for reading at that moment.
-  const File reader(open((directory_ + "trace").c_str(), O_RDONLY | O_CLOEXEC), "");
-  if (!reader) fail("cannot keep the ring: {}", errno_text());
-  free_on_close_ = File();
+  if (death_switch_ && !death_switch_->close()) fail("cannot keep the ring: {}", errno_text());
   folder_.stays = true;
 }
 
@@ -178,10 +183,30 @@ void Instance::size_sub_buffers(u64 size) {
   }
 }
 
-void Instance::size_buffers(u64 size) {
+// Up to Linux 6.6, the first event that any instance enables or disables makes the kernel size the
+// top-level ring. Until then, an instance's size reads "1408 (expanded: 1408)".
+void Instance::refuse_to_hang(const std::string& tracefs, const std::set<u16>& held) const {
+  const auto setting = [](const char* name) {
+    return parse_number(trim(try_read_file(fmt::format("/proc/sys/kernel/{}", name)).value_or("")));
+  };
+  // The kernel's own work gets its turn in what real-time tasks must leave of each period.
+  const bool are_throttled =
+      setting("sched_rt_runtime_us").value_or(kNever) < setting("sched_rt_period_us");
+  const std::string size = read("buffer_size_kb");
+  if (are_throttled || !contains(size, "expanded")) return;
+  const auto free_cpu = std::ranges::find_if(cpus_, [&](u16 cpu) { return !held.contains(cpu); });
+  fail(
+      "a real-time task holds CPU {}, and this kernel's first tracer must wait for every CPU while "
+      "the top-level ring is sized, so kvmscope would hang. Use top --collector bpf, or size that "
+      "ring for one CPU only, which leaves it tiny on the others: echo {} > "
+      "{}/per_cpu/cpu{}/buffer_size_kb",
+      fmt::join(held, ", "), split_words(size).front(), tracefs,
+      free_cpu != cpus_.end() ? *free_cpu : 0);
+}
+
+void Instance::size_buffers(u64 size, const std::set<u16>& held) {
   const auto cpus = static_cast<u64>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
-  const std::string memory = try_read_file("/proc/meminfo").value_or("");
-  const u64 available = labelled_number(memory, "MemAvailable").value_or(kMiB) * kKiB;
+  const u64 available = available_memory();
   if (size == 0) size = default_buffer_size(cpus, available);
   // The kernel would try to allocate it all, and the OOM killer might then end a VM.
   if (size > available / 2 / cpus) {
@@ -190,10 +215,20 @@ void Instance::size_buffers(u64 size) {
         "smaller -m",
         format_size(size), count_of(cpus, "CPU"), format_size(available));
   }
-  if (!try_write("buffer_size_kb", std::to_string((size + kKiB - 1) / kKiB))) {
-    fail("cannot allocate {} for each CPU: {}. Give a smaller -m", format_size(size), errno_text());
-  }
+  const auto resize = [&](const std::string& file) {
+    if (!try_write(file, std::to_string((size + kKiB - 1) / kKiB)))
+      fail("cannot allocate {} for each CPU: {}. Give a smaller -m", format_size(size),
+           errno_text());
+  };
   capacity_ = size * cpus;
+  if (held.empty()) return resize("buffer_size_kb");
+  const u64 first_size = parse_number(trim(read("buffer_size_kb"))).value_or(0) * kKiB;
+  for (const u16 cpu : cpus_) {
+    if (!held.contains(cpu)) resize(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu));
+  }
+  capacity_ = std::max(capacity_, first_size * held.size());
+  print_message(fmt::format("a real-time task holds CPU {}, so the ring there keeps its size of {}",
+                            fmt::join(held, ", "), format_size(first_size)));
 }
 
 bool Instance::try_write(const std::string& file, std::string_view text) const {
@@ -215,8 +250,7 @@ void Instance::enable(const std::vector<std::string>& events) {
   for (std::string event : events) {
     const auto filter = filters_.find(event);
     std::replace(event.begin(), event.end(), ':', '/');
-    // A filter only saves work, so a kernel may refuse it.
-    if (filter != filters_.end()) try_write(fmt::format("events/{}/filter", event), filter->second);
+    if (filter != filters_.end()) write(fmt::format("events/{}/filter", event), filter->second);
     write(fmt::format("events/{}/enable", event), "1");
   }
 }

@@ -13,7 +13,10 @@
 // next recorder see that the owner is dead, and remove it. Only one that was kept on purpose stays.
 #pragma once
 
+#include <set>
+
 #include "base/file.hpp"
+#include "host/death_switch.hpp"
 #include "host/thread_filter.hpp"
 #include "sources/ring/kernel_pages.hpp"
 #include "sources/ring/ring_page.hpp"
@@ -92,13 +95,12 @@ class Instance final : public ThreadFilter {
   void write(const std::string& file, std::string_view text) const;
   void list_cpus();
   void size_sub_buffers(u64 size);
-  void size_buffers(u64 size);
+  void refuse_to_hang(const std::string& tracefs, const std::set<u16>& held) const;
+  void size_buffers(u64 size, const std::set<u16>& held);
 
   Folder folder_;
   std::string directory_ = folder_.path + "/";
-  // The instance's free_buffer file. When it is closed, even by SIGKILL, the kernel stops the
-  // tracing and frees the buffers.
-  File free_on_close_;
+  std::optional<DeathSwitch> death_switch_;
   std::vector<u16> cpus_;
   PageLayout layout_;
   u64 capacity_ = 0;
@@ -124,7 +126,8 @@ std::vector<std::string> stale_instances(const std::string& tracefs, const std::
 // Removes those instances, and returns how many it removed.
 size_t remove_stale_instances(const std::string& tracefs);
 
-// Large enough for a burst, small enough for a host with hundreds of CPUs.
-u64 default_buffer_size(u64 cpus, u64 available_memory);
+// 16 MiB holds 80 ms of a very busy CPU. It is less where all the rings together would take more
+// than a sixteenth of the available `memory`.
+u64 default_buffer_size(u64 cpus, u64 memory);
 
 }  // namespace kvmscope

@@ -1,16 +1,16 @@
 #include "host/machine.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include <array>
-#include <ctime>
+#include <mutex>
 #include <tuple>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "host/processes.hpp"
 
 namespace kvmscope {
@@ -71,6 +71,8 @@ std::string search_for_qemu_version(const File& program) {
 std::string qemu_version(const std::string& path) {
   constexpr size_t kMostPrograms = 100;
   static std::map<std::tuple<u64, u64, i64>, std::string> versions;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   const File program(open(path.c_str(), O_RDONLY | O_CLOEXEC), path);
   struct stat status {};
   if (fstat(program.descriptor(), &status) != 0) return "";
@@ -111,13 +113,15 @@ HostFacts host_facts() {
   return facts;
 }
 
-WallClock host_wall_clock() {
-  const u64 now = wall_clock_now();
-  const u64 offset = now - monotonic_now();
-  const auto seconds = static_cast<time_t>(now / kSecond);
-  tm local{};
-  localtime_r(&seconds, &local);
-  return {offset, local.tm_gmtoff};
+u64 available_memory() {
+  const std::string memory = try_read_file("/proc/meminfo").value_or("");
+  return labelled_number(memory, "MemAvailable").value_or(kMiB) * kKiB;
+}
+
+std::optional<u64> address_space_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
 }
 
 VmFacts vm_facts_of(u32 pid) {

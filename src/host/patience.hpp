@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/clocks.hpp"
 #include "base/file.hpp"
 #include "base/units.hpp"
 

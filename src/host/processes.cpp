@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 
+#include "base/clocks.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -15,10 +15,21 @@ namespace kvmscope {
 namespace {
 
 // The words of a stat file, counted from after the name.
-enum StatWord { kState = 0, kThreadCount = 17, kStartTime = 19 };
+enum StatWord { kState = 0, kThreadCount = 17, kStartTime = 19, kLastCpu = 36 };
 
 std::string proc_file(u32 pid, std::string_view name, const std::string& root = "") {
   return try_read_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
+}
+
+u64 tick() { return kSecond / static_cast<u64>(sysconf(_SC_CLK_TCK)); }
+
+// In ticks since the host's boot, whatever our time namespace adds. It is never late.
+std::optional<u64> start_time_in(const std::vector<std::string_view>& words) {
+  const auto ticks = words.size() > kStartTime ? parse_number(words[kStartTime]) : std::nullopt;
+  if (!ticks) return std::nullopt;
+  return static_cast<u64>(
+             std::max<i64>(static_cast<i64>(*ticks * tick() - boot_clock_offset()), 0)) /
+         tick();
 }
 
 std::vector<u32> numbers_in(const std::string& directory) {
@@ -45,7 +56,7 @@ std::optional<u64> process_start_time(u32 pid, const std::string& root) {
   if (words.size() <= kStartTime) return std::nullopt;
   // A main thread can be a zombie while the others run on.
   if (words[kState] == "Z" && words[kThreadCount] == "1") return std::nullopt;
-  return parse_number(words[kStartTime]);
+  return start_time_in(words);
 }
 
 std::optional<ThreadStatus> thread_status(u32 thread) {
@@ -53,15 +64,12 @@ std::optional<ThreadStatus> thread_status(u32 thread) {
   const size_t name = stat.find('(') + 1;
   const size_t name_end = stat.rfind(')');
   const auto words = split_words(std::string_view(stat).substr(name_end + 1));
-  const auto ticks = words.size() > kStartTime ? parse_number(words[kStartTime]) : std::nullopt;
+  const auto ticks = start_time_in(words);
   if (!ticks) return std::nullopt;
   // The ticks count the time in suspension too. The clocks are read in the order that errs early.
   const u64 monotonic = monotonic_now();
-  timespec boot{};
-  clock_gettime(CLOCK_BOOTTIME, &boot);
-  const u64 since_boot = static_cast<u64>(boot.tv_sec) * kSecond + static_cast<u64>(boot.tv_nsec);
-  const u64 born = *ticks * (kSecond / static_cast<u64>(sysconf(_SC_CLK_TCK)));
-  const u64 age = since_boot - std::min(since_boot, born);
+  const u64 since_boot = boot_clock_now();
+  const u64 age = since_boot - std::min(since_boot, *ticks * tick());
   return ThreadStatus{stat.substr(name, name_end - name), *ticks,
                       monotonic - std::min(monotonic, age)};
 }
@@ -85,6 +93,22 @@ std::string comm_of(u32 thread, const std::string& root) {
 std::optional<u64> swapped_bytes(u32 thread) {
   const auto size = labelled_number(proc_file(thread, "status"), "VmSwap");
   return size ? std::optional(*size * kKiB) : std::nullopt;
+}
+
+std::set<u16> cpus_of_real_time_tasks() {
+  std::set<u16> cpus;
+  for (const u32 pid : numbers_in("/proc")) {
+    for (const u32 thread : threads_of(pid)) {
+      // This call spares reading a file for each ordinary thread.
+      const int policy = sched_getscheduler(static_cast<pid_t>(thread)) & ~SCHED_RESET_ON_FORK;
+      if (policy != SCHED_FIFO && policy != SCHED_RR) continue;
+      const std::string stat = proc_file(pid, fmt::format("task/{}/stat", thread));
+      const auto words = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
+      if (words.size() > kLastCpu && words[kState] == "R" && pid != static_cast<u32>(getpid()))
+        cpus.insert(static_cast<u16>(parse_number(words[kLastCpu]).value_or(0)));
+    }
+  }
+  return cpus;
 }
 
 std::map<u32, u32> vhost_kernel_threads() {

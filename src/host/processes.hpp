@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/bytes.hpp"
@@ -28,6 +29,8 @@ std::string comm_of(u32 thread, const std::string& root = "");
 // How much of the private memory of the thread's process is in swap. Returns nothing once the
 // thread has ended.
 std::optional<u64> swapped_bytes(u32 thread);
+// The CPUs on which another process has a real-time thread that is running or ready to run now.
+std::set<u16> cpus_of_real_time_tasks();
 // Before Linux 6.4 a vhost worker is a kernel thread, and no part of its VM's process. This maps
 // each of those to the thread that it works for.
 std::map<u32, u32> vhost_kernel_threads();

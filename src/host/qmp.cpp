@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/clocks.hpp"
+
 namespace kvmscope {
 namespace {
 

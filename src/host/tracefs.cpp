@@ -78,10 +78,19 @@ bool in_initial_pid_namespace(const std::string& root) {
          (link.empty() && access((root + "/proc/self").c_str(), F_OK) == 0);
 }
 
-bool triggers_stay_in_instances() {
+std::string kernel_release() {
   utsname host{};
   uname(&host);
-  return strverscmp(host.release, "5.17") >= 0;
+  return host.release;
+}
+
+bool triggers_stay_in_instances() { return strverscmp(kernel_release().c_str(), "5.17") >= 0; }
+
+// The fix, commit 07183aac4a68, came between two release candidates of 7.0. Debian's names for
+// those have no third number, and Fedora's and the kernel's own have "rc".
+bool can_copy_markers_safely(const std::string& release) {
+  return strverscmp(release.c_str(), "7.0.1") >= 0 ||
+         (release.starts_with("7.0.0") && !contains(release, "-rc") && !contains(release, ".rc"));
 }
 
 std::vector<std::string> available_events(const std::string& tracefs) {

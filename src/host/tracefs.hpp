@@ -20,6 +20,11 @@ bool in_initial_pid_namespace(const std::string& root = "");
 // `root` is a folder that stands in for /.
 std::vector<std::string> mounts_of(std::string_view type, const std::string& root = "");
 
+// As uname -r prints it.
+std::string kernel_release();
+// Whether the option copy_trace_marker is known to be harmless. In Linux 6.16 to 6.19, removing an
+// instance that has it set is a use-after-free if a task is writing a marker at that moment.
+bool can_copy_markers_safely(const std::string& release);
 // On older kernels a trigger acts on the top-level buffer, whichever instance set it. Some vendors'
 // have the fix under an older number.
 bool triggers_stay_in_instances();

@@ -3,35 +3,12 @@
 #include <linux/kvm.h>
 #include <sys/syscall.h>
 
-#include <array>
-
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "host/processes.hpp"
+#include "model/vcpu_name.hpp"
 
 namespace kvmscope {
-namespace {
-
-std::optional<u32> number_between(std::string_view text, std::string_view before,
-                                  std::string_view after) {
-  if (!text.starts_with(before)) return std::nullopt;
-  text.remove_prefix(before.size());
-  if (!text.ends_with(after)) return std::nullopt;
-  const auto number = parse_number(text.substr(0, text.size() - after.size()));
-  return number ? std::optional(static_cast<u32>(*number)) : std::nullopt;
-}
-
-}  // namespace
-
-std::optional<u32> vcpu_in_thread_name(std::string_view comm) {
-  // QEMU, Firecracker, Cloud Hypervisor, crosvm and kvmtool.
-  constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"CPU ", "/KVM"}, {"fc_vcpu ", ""}, {"vcpu", ""}, {"crosvm_vcpu", ""}, {"kvm-vcpu-", ""}});
-  for (const auto& [before, after] : kNames) {
-    if (const auto number = number_between(comm, before, after)) return number;
-  }
-  return std::nullopt;
-}
 
 std::optional<u32> vcpu_run_by(u32 thread) {
   // "16 0xb 0xae80 ...": the call's number and its arguments.

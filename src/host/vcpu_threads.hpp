@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "base/bytes.hpp"
 
@@ -12,8 +11,5 @@ namespace kvmscope {
 // From the descriptor with which the thread is in KVM_RUN. /proc shows that only while the thread
 // sleeps, so for a busy one this falls back on its name.
 std::optional<u32> vcpu_run_by(u32 thread);
-
-// 3 from "CPU 3/KVM", and from what the other well-known VMMs call that thread.
-std::optional<u32> vcpu_in_thread_name(std::string_view comm);
 
 }  // namespace kvmscope

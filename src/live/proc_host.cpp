@@ -18,18 +18,34 @@ TraceInfo describe_this_host() {
   info.kernel = host.release;
   info.machine = host.machine;
   info.host_facts = host_facts();
-  info.wall_clock = host_wall_clock();
   info.clock = "mono";
   return info;
 }
 
 ProcHost::ProcHost(const Targets& targets, const TraceInfo& info)
     : targets_(targets),
+      started_at_(info.start.value_or(0)),
       events_name_vcpus_(std::ranges::any_of(info.formats, [](const EventFormat& format) {
         return format.field("vcpu_id") != nullptr;
       })) {}
 
+// The analysis can be so far behind that the VM has ended.
+void ProcHost::recall_birth(u32 thread, Identities& known) const {
+  ThreadIdentity& own = known.threads[thread];
+  const u32 relative = own.pid != 0 ? own.pid : own.parent != 0 ? own.parent : thread;
+  // One whose start is not in the trace is older than the trace.
+  const auto noted = known.threads.find(relative);
+  const u64 born_by = noted != known.threads.end() ? noted->second.born_by : 0;
+  const auto birth = targets_.births()->find(relative, born_by != 0 ? born_by : started_at_);
+  if (!birth) return;
+  own.pid = known.threads[birth->pid].pid = birth->pid;
+  known.threads[birth->pid].comm = birth->threads.at(birth->pid).comm;
+  known.vm_facts.try_emplace(birth->pid, birth->facts);
+  if (!birth->name.empty()) known.vm_names[birth->pid] = birth->name;
+}
+
 void ProcHost::identify(u32 thread, Identities& known) const {
+  recall_birth(thread, known);
   // The events are read a while after they happened, and by then /proc may show the id's next life.
   const auto status_in_this_life = [&known](u32 id) {
     const u64 born_by = known.threads[id].born_by;

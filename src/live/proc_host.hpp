@@ -10,7 +10,8 @@ TraceInfo describe_this_host();
 
 class ProcHost final : public LiveHost {
  public:
-  // `info` has the events' formats.
+  // `info` has the events' formats and the start. This is not for a PID namespace, whose ids are
+  // not the trace's.
   ProcHost(const Targets& targets, const TraceInfo& info);
 
   void identify(u32 thread, Identities& known) const override;
@@ -18,7 +19,10 @@ class ProcHost final : public LiveHost {
   std::vector<u32> vms_at_start() const override { return targets_.vms(); }
 
  private:
+  void recall_birth(u32 thread, Identities& known) const;
+
   const Targets& targets_;
+  u64 started_at_;
   bool events_name_vcpus_;  // not on arm64 and RISC-V
 };
 

@@ -1,5 +1,6 @@
 #include "live/tracefs_collector.hpp"
 
+#include "base/clocks.hpp"
 #include "sources/ring/live_stream.hpp"
 
 namespace kvmscope {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/clocks.hpp"
 #include "host/tracefs.hpp"
 #include "sources/ring/event_format.hpp"
 #include "sources/ring/live_stream.hpp"
@@ -78,10 +79,16 @@ Source TracefsSource::open() {
   // Before tracing starts, since the ring would fill up during a search of a large host.
   session_.targets().discover(instance);
   info.lives = session_.targets().lives();
-  if (in_initial_pid_namespace()) info.host = &host_.emplace(session_.targets(), info);
+  info.input = session_.input();
+  info.live_wall_clock = [this] { return session_.clock().clock(); };
   info.device_feed = session_.device_maps().feed();
   session_.start();
   info.start = session_.started_at();
+  if (in_initial_pid_namespace()) {
+    info.host = &host_.emplace(session_.targets(), info);
+  } else {
+    info.warnings.push_back(pid_namespace_warning());
+  }
   return source;
 }
 

@@ -55,6 +55,7 @@ struct Loss {
 
 struct VcpuAccountRows {
   std::optional<u32> vcpu;
+  std::optional<u32> kvm_id;
   std::optional<u32> thread;
   u64 observed = 0;
   u64 longest_runqueue = 0;  // in one exit

@@ -34,7 +34,8 @@ struct VcpuThread {
   u32 thread = 0;
   u32 pid = 0;           // 0: unknown
   u32 vm = 0;            // a number that ThreadDirectory names
-  u32 number = kNoVcpu;  // within its VM
+  u32 number = kNoVcpu;  // within its VM, as the VMM counts; see model/vcpu_name.hpp
+  u32 kvm_id = kNoVcpu;  // as KVM's events have it
   // Both stand for the thread id, which is sparse and gets used again.
   u32 index = 0;   // small, for indexing arrays; a later thread may get the same
   u32 serial = 0;  // counts the vCPU threads from 1; no other gets the same

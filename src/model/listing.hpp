@@ -35,6 +35,7 @@ struct ListedExit {
   u32 code = 0;
   std::string vm;
   std::optional<u32> vcpu;
+  std::optional<u32> kvm_id;
   std::optional<u32> thread;
   std::string symbol;
   std::string mark;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
 #include "base/bytes.hpp"
@@ -14,12 +13,6 @@ struct HostFacts {
   std::string name;
   std::string processor;
   std::map<std::string, std::string> kvm_parameters;  // such as "kvm_intel.enable_apicv" = "Y"
-};
-
-// Ties a trace's clock to the calendar.
-struct WallClock {
-  u64 offset = 0;           // added to a timestamp, it gives the nanoseconds since 1970
-  std::optional<i64> zone;  // the host's, in seconds east of UTC
 };
 
 struct VmFacts {

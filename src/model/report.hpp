@@ -160,14 +160,6 @@ struct Losses {
   u64 detached = 0;
 };
 
-// Moments since 1970, where the trace's clock is tied to the calendar.
-struct Calendar {
-  u64 start = 0;  // of the trace
-  u64 from = 0;   // these two bound the part that is reported
-  u64 until = 0;
-  i64 zone = 0;  // in which to show them, in seconds east of UTC
-};
-
 struct TraceSummary {
   std::string name;
   std::string format;
@@ -204,6 +196,7 @@ struct VcpuSummary {
 struct OpenExit {
   std::string vm;
   std::optional<u32> vcpu;
+  std::optional<u32> kvm_id;
   std::optional<u32> thread;
   ExitSummary summary;  // its duration is its age
   bool in_vmm = false;

@@ -3,11 +3,14 @@
 // before the first record arrives.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "model/calendar.hpp"
 #include "model/device_map.hpp"
 #include "model/host_evidence.hpp"
 #include "model/machine.hpp"
@@ -26,10 +29,19 @@ inline bool means_missing_data(const Warning& warning) {
   return warning.kind == "lost_events" || warning.kind == "damaged" || warning.kind == "unfinished";
 }
 
+inline Warning pid_namespace_warning() {
+  return {
+      "pid_namespace",
+      "the trace was made inside a PID namespace, which hides the host's processes. So VMs have "
+      "no names, and where one was already running, each of its vCPUs counts as a VM. Trace on "
+      "the host, or with the host's PID namespace"};
+}
+
 struct ThreadIdentity {
   u32 pid = 0;  // 0: unknown
   std::string comm;
   u64 born_by = 0;  // a thread with this id that was born later is another one; 0: unknown
+  u32 parent = 0;   // another thread of its process, where the pid is unknown
   bool operator==(const ThreadIdentity&) const = default;
 };
 
@@ -95,6 +107,13 @@ struct Outage {
   u64 end;  // kNever if it never came back
 };
 
+// What became of the reads that may return what is typed at a guest; see decoders/typed_input.hpp.
+enum class InputValues : u8 {
+  unasked,  // they are in the trace, because its recorder takes all reads
+  left_out,
+  asked_for,
+};
+
 // What a source knows about its trace before the first record.
 struct TraceInfo {
   std::string name;    // for messages
@@ -104,7 +123,8 @@ struct TraceInfo {
   std::string machine;  // as uname -m, where the file says
   std::string arch;     // where the user or the text has settled it
   HostFacts host_facts;
-  std::optional<WallClock> wall_clock;
+  WallClock wall_clock;
+  std::function<WallClock()> live_wall_clock;  // in place of that, since it may yet be set
   std::string clock;
   u64 resolution = 1;  // of the timestamps
   size_t instances = 1;
@@ -119,6 +139,7 @@ struct TraceInfo {
   // False for a recording of chosen tasks that lacks the wake-ups which other tasks sent them.
   bool has_all_wakeups = true;
   bool is_live = false;
+  InputValues input = InputValues::unasked;
 
   // When tracing was on, where the recorder noted it.
   std::optional<u64> start;
@@ -135,5 +156,9 @@ struct TraceInfo {
   DeviceMapFeed* device_feed = nullptr;  // only for a live trace with --devices
   std::vector<Warning> warnings;
 };
+
+inline bool is_from_a_pid_namespace(const TraceInfo& info) {
+  return std::ranges::count(info.warnings, pid_namespace_warning().kind, &Warning::kind) > 0;
+}
 
 }  // namespace kvmscope

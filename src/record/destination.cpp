@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -101,7 +102,9 @@ Destination::Stamp Destination::stamp_of(const std::string& name) const {
 }
 
 std::string Destination::path() const {
-  return is_same_inode(folder_, AT_FDCWD, folder_path_ + ".")
+  struct stat folder {};
+  const bool was_removed = fstat(folder_.descriptor(), &folder) == 0 && folder.st_nlink == 0;
+  return was_removed || is_same_inode(folder_, AT_FDCWD, folder_path_ + ".")
              ? folder_path_ + name_
              : fmt::format("{}/{}", read_link(link_to(folder_)), name_);
 }
@@ -116,11 +119,15 @@ bool Destination::rename_unless_taken(const std::string& from, const std::string
   return true;
 }
 
+bool Destination::has_placed_file() const {
+  return placed_ && is_same_inode(placed_, folder_.descriptor(), name_);
+}
+
 void Destination::place(Draft& draft) {
   draft.link();
   const int folder = folder_.descriptor();
   const std::string old = name_ + ".old";
-  if (placed_ && is_same_inode(placed_, folder, name_)) {
+  if (has_placed_file()) {
     if (renameat(folder, draft.name_.c_str(), folder, name_.c_str()) != 0)
       fail("cannot write {}: {}", path(), errno_text());
   } else {
@@ -148,6 +155,7 @@ Destination::Draft::Draft(const Destination& destination) : destination_(destina
     name_ = fmt::format("{}.new-{}", destination.name_, wall_clock_now());
     file_ = File(openat(folder, name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600), path);
   }
+  if (!file_ && errno == ENOENT) fail("cannot write {}: its folder was removed", path);
   if (!file_) fail("cannot write {}: {}. Give another path with -o", path, errno_text());
   give_to_sudo_caller(file_);
 }

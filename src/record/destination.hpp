@@ -39,6 +39,8 @@ class Destination {
     File file_;
   };
   void place(Draft& draft);
+  // Whether the name still leads to the file that was placed last.
+  bool has_placed_file() const;
 
   // As of now, since the folder or the name may have changed.
   std::string path() const;

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
+#include "base/clocks.hpp"
 #include "base/messages.hpp"
 #include "base/text.hpp"
 #include "host/libvirt.hpp"

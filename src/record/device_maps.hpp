@@ -16,6 +16,7 @@
 #include <set>
 #include <thread>
 
+#include "base/clocks.hpp"
 #include "host/qemu_map.hpp"
 #include "model/trace_info.hpp"
 

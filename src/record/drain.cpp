@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/clocks.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {

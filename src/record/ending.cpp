@@ -1,5 +1,6 @@
 #include "record/ending.hpp"
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 
 namespace kvmscope {

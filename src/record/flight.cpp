@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "host/tracefs.hpp"

@@ -1,6 +1,7 @@
 #include "record/kept_ring.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <set>
@@ -50,6 +51,13 @@ std::string keep_ring(Instance& instance, const RecordingNotes& notes, const std
 
 FlightFile recover_ring(const std::string& name, const std::string& path) {
   const std::string tracefs = find_usable_tracefs();
+  // Reading a ring empties it, so of two readers each would get a part. The lock comes before the
+  // check, because the first reader holds it until the instance is gone.
+  const File lock(open(fmt::format("{}/instances/{}", tracefs, name).c_str(),
+                       O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                  name);
+  if (lock && flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0)
+    fail("another kvmscope is saving {} at this moment", name);
   if (const auto kept = kept_instances(tracefs); std::ranges::count(kept, name) == 0) {
     fail("no ring is kept as {}{}", name, kept.empty() ? "" : ". There is: " + join(kept, ", "));
   }
@@ -70,6 +78,7 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
                       }});
   instance.remove_at_the_end();
   unlink(notes_path(name).c_str());
+  if (copy.events() == 0) fail("the ring of {} was empty, so there was nothing to save", name);
 
   const u64 end = copy.last_time();
   const u64 start = std::min(noted.start.value_or(first_time), end);

@@ -70,8 +70,11 @@ struct RelayedStream {
 
 [[noreturn]] void run_relay(std::array<RelayedStream, 2> streams, const LinePatterns& patterns,
                             const std::string& folder) {
-  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGPIPE, SIGUSR1})
-    std::ignore = std::signal(signal, SIG_IGN);
+  // Ctrl-C is for us and the command, whose last lines must still get through. So the relay leaves
+  // the terminal's group of processes, and obeys the signals that are sent to it alone. SIGUSR1 is
+  // for a flight recorder, which has the same name as the relay.
+  setpgid(0, 0);
+  for (const int signal : {SIGTTOU, SIGPIPE, SIGUSR1}) std::ignore = std::signal(signal, SIG_IGN);
   const auto see = [&](std::string_view line) {
     const std::string shown = as_shown(line);
     if (!trim(shown).empty() && patterns.match(shown))

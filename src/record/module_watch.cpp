@@ -1,5 +1,6 @@
 #include "record/module_watch.hpp"
 
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "sources/ring/event_format.hpp"
 

@@ -8,6 +8,7 @@
 // The new ids are changed back as the pages are read, so one set of formats fits the whole trace.
 #pragma once
 
+#include "base/clocks.hpp"
 #include "host/instance.hpp"
 #include "model/trace_info.hpp"
 #include "record/pace.hpp"

@@ -1,5 +1,6 @@
 #include "record/named_vms.hpp"
 
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "host/processes.hpp"
 

@@ -1,9 +1,12 @@
 // Spaces out a look at /proc that is repeated during a recording. The look takes longer on a larger
-// host, so the pause grows with it, and the looks together take about 2% of a CPU.
+// host, so the pause grows with it, and the looks together take about 2% of a CPU. Only
+// the processor time counts, or a loaded host, which makes each look wait, would be looked at
+// least.
 #pragma once
 
 #include <algorithm>
 
+#include "base/clocks.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {
@@ -15,14 +18,12 @@ class Pace {
   template <typename Look>
   void run_if_due(Look look) {
     constexpr u64 kPauseToLookRatio = 50;
-    // A look can also be slow because it waited for a lock, and must not then blind us for long.
     constexpr u64 kLongestPause = 2 * kSecond;
-    const u64 began = monotonic_now();
-    if (began < next_) return;
+    if (monotonic_now() < next_) return;
+    const u64 before = processor_time_of_thread();
     look();
-    const u64 now = monotonic_now();
-    next_ =
-        now + std::max(least_pause_, std::min((now - began) * kPauseToLookRatio, kLongestPause));
+    const u64 pause = (processor_time_of_thread() - before) * kPauseToLookRatio;
+    next_ = monotonic_now() + std::max(least_pause_, std::min(pause, kLongestPause));
   }
 
  private:

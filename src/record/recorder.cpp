@@ -1,5 +1,6 @@
 #include "record/recorder.hpp"
 
+#include "base/clocks.hpp"
 #include "base/messages.hpp"
 #include "base/shell_word.hpp"
 #include "record/drain.hpp"
@@ -79,7 +80,11 @@ class Recording {
     RecordingNotes notes{{}, {}, session_.discover()};
     if (!news.empty()) notes.outages = session_.outages();
     notes.device_maps = session_.device_maps().take_new();
-    if (!notes.lives.empty() || !notes.outages.empty() || !notes.device_maps.empty())
+    if (WallClock clock = session_.clock().clock();
+        std::exchange(clock_set_at_, clock.back().from) != clock.back().from)
+      notes.wall_clock = std::move(clock);
+    if (!notes.lives.empty() || !notes.outages.empty() || !notes.device_maps.empty() ||
+        !notes.wall_clock.empty())
       spool_.add_notes(write_recording_notes(notes));
   }
 
@@ -101,6 +106,7 @@ class Recording {
   SpoolWriter& spool_;
   Drain drain_;
   Evidence evidence_;
+  u64 clock_set_at_ = session_.clock().clock().back().from;  // as far as the spool knows
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "record/rescue.hpp"
+
 namespace kvmscope {
 
 File standard_output_for_recording() {
@@ -27,21 +29,30 @@ void RecordingFile::publish() {
   if (destination_) destination_->place(*draft_);
 }
 
-bool RecordingFile::has_name() const { return destination_ && access(path().c_str(), F_OK) == 0; }
+bool RecordingFile::has_name() const { return destination_ && destination_->has_placed_file(); }
 
 void RecordingFile::finish(const TraceDatMetadata& metadata) {
   // The symbols and the counters come first, since the notes say that the spool is complete.
   if (!destination_) spool_->add_metadata(metadata);
-  spool_->add_notes(metadata.notes);
-  if (!destination_) return;
+  try {
+    spool_->add_notes(metadata.notes);
+    if (destination_) convert(*destination_, metadata);
+  } catch (const Error& error) {
+    // The spool is still open, also when it has been removed with its folder.
+    if (destination_ && !has_name()) save_elsewhere(*spool_, metadata, error);
+    throw;
+  }
+}
+
+void RecordingFile::convert(Destination& destination, const TraceDatMetadata& metadata) {
   if (spool_->disk().spare() + spool_->disk().reserve() / 2 < spool_->size()) {
     fail("the disk has no room for the {} copy that makes {} a trace.dat",
          format_size(spool_->size()), path());
   }
-  Destination::Draft copy(*destination_);
+  Destination::Draft copy(destination);
   spool_->copy_as_trace_dat(metadata, [&copy](Bytes bytes) { copy.file().write(bytes); });
   copy.file().sync();
-  destination_->place(copy);
+  destination.place(copy);
   converted_size_ = copy.file().size();
 }
 

@@ -24,7 +24,8 @@ class RecordingFile {
   SpoolWriter& spool() { return *spool_; }
   // Gives the spool its name.
   void publish();
-  // Call this when the spool has all its pages. If it fails, the spool remains.
+  // Call this when the spool has all its pages. If it fails, the spool remains, or else
+  // the recording is saved elsewhere.
   void finish(const TraceDatMetadata& metadata);
 
   // Whether the file can be found under path().
@@ -35,6 +36,8 @@ class RecordingFile {
   File take_nameless() { return std::move(unnamed_); }
 
  private:
+  void convert(Destination& destination, const TraceDatMetadata& metadata);
+
   std::optional<Destination> destination_;
   std::optional<Destination::Draft> draft_;
   File unnamed_;

@@ -9,6 +9,7 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "record/recording_file.hpp"
+#include "record/rescue.hpp"
 
 namespace kvmscope {
 namespace {
@@ -138,16 +139,7 @@ u64 ReservedFile::write(const RingCopy& copy, const TraceDatMetadata& metadata) 
   try {
     return write_here(copy, metadata);
   } catch (const Error& error) {
-    for (const char* folder : {"/run", "/dev/shm"}) {
-      const std::string path = fmt::format("{}/kvmscope-{}.dat", folder, getpid());
-      try {
-        ReservedFile(path, -1).write_here(copy, metadata);
-      } catch (const Error&) {
-        continue;
-      }
-      fail("{}. The recording was saved as {} instead, which a reboot removes", error.what(), path);
-    }
-    fail("{}. Neither /run nor /dev/shm could take the recording instead", error.what());
+    save_elsewhere(copy.spool(), metadata, error);
   }
 }
 

@@ -4,7 +4,7 @@
 //   ReservedFile     at the start: the name, and room for the rings
 //   check()          before the rings are read: the folder, the room and the size limit
 //   RingCopy         compresses the rings into memory
-//   write()          makes the trace.dat. If even that fails, the copy in memory goes to /run
+//   write()          makes the trace.dat. If even that fails, the copy in memory goes elsewhere
 #pragma once
 
 #include "host/instance.hpp"

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "decoders/common/interrupt_delivery.hpp"
@@ -69,6 +70,7 @@ Session::Session(const SessionOptions& options)
       device_maps_(options.devices) {
   if (options.targets.is_empty()) targets_.add_command(child_->pid());
   raise_descriptor_limit();
+  targets_.watch_births();
   targets_.attach(instance_);
   if (!targets_.is_whole_host() && std::ranges::any_of(capture_.events, logs_interrupt_delivery))
     print_message(fmt::format("warning: {}", kUnseenInterrupts));
@@ -132,6 +134,7 @@ u64 Session::stop() {
   instance_.pause();
   stopped_at_ = monotonic_now();
   instance_.stop();
+  urgency_.end();
   return stopped_at_;
 }
 
@@ -163,7 +166,9 @@ RecordingNotes Session::notes() const {
           .outages = outages(),
           .has_chosen_threads = !targets_.is_whole_host(),
           .host = host_,
-          .wall_clock = host_wall_clock()};
+          .wall_clock = clock_.clock(),
+          .input = input(),
+          .is_from_a_pid_namespace = !in_initial_pid_namespace()};
 }
 
 }  // namespace kvmscope

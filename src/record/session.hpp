@@ -10,6 +10,7 @@
 #include "host/capture.hpp"
 #include "host/instance.hpp"
 #include "record/child.hpp"
+#include "record/clock_watch.hpp"
 #include "record/device_maps.hpp"
 #include "record/ending.hpp"
 #include "record/module_watch.hpp"
@@ -18,6 +19,7 @@
 #include "record/stack_trigger.hpp"
 #include "record/targets.hpp"
 #include "record/trace_dat_writer.hpp"
+#include "record/urgency.hpp"
 #include "record/watchdog.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 
@@ -72,6 +74,10 @@ class Session {
 
   // The host and its event formats.
   const TraceDatMetadata& metadata() const { return metadata_; }
+  const ClockWatch& clock() const { return clock_; }
+  InputValues input() const {
+    return capture_.has_typed_input ? InputValues::asked_for : InputValues::left_out;
+  }
   Instance& instance() { return instance_; }
   DeviceMaps& device_maps() { return device_maps_; }
   Targets& targets() { return targets_; }
@@ -86,10 +92,12 @@ class Session {
   std::string tracefs_;
   Targets targets_;
   Capture capture_;
-  // Forked before signals and limits change, which it should not inherit.
+  // Forked before the signals, the priority and the limits change, which it should not inherit.
   std::unique_ptr<Child> child_;
   Ending ending_;
   Signals signals_;
+  Urgency urgency_;
+  ClockWatch clock_;
   Instance instance_;
   TraceDatMetadata metadata_;
   HostFacts host_;

@@ -42,6 +42,7 @@ void Signals::allow_stopping() {
   while (sigtimedwait(&set, nullptr, &no_wait) > 0) {
   }
   pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  std::ignore = std::signal(SIGPIPE, SIG_DFL);
   let_messages_block(true);
 }
 

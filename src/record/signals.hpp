@@ -26,7 +26,7 @@ class Signals {
   int stop_descriptor() const { return stop_.descriptor(); }
 
   // For a program that has work left after its session. It forgets the requests to stop that have
-  // come so far, and lets the next one end the program.
+  // come so far, and lets the next one end the program, as a closed pipe then does.
   static void allow_stopping();
 
  private:

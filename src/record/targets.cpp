@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -11,6 +12,7 @@
 #include "host/processes.hpp"
 #include "host/tracefs.hpp"
 #include "host/vcpu_threads.hpp"
+#include "model/vcpu_name.hpp"
 
 namespace kvmscope {
 namespace {
@@ -21,14 +23,11 @@ constexpr size_t kMostThreads = 200000;
 
 Targets::Targets(const TargetChoice& choice)
     : whole_host_(choice.whole_host), ids_are_global_(in_initial_pid_namespace()) {
-  if (!ids_are_global_) {
-    if (!whole_host_) {
-      fail(
-          "this is a PID namespace, and the kernel's trace filter knows only the host's pids, so "
-          "it would trace the wrong process. Run on the host (or with the host's PID namespace), "
-          "or use -a");
-    }
-    print_message("warning: inside a PID namespace, VMs cannot be named");
+  if (!ids_are_global_ && !whole_host_) {
+    fail(
+        "this is a PID namespace, and the kernel's trace filter knows only the host's pids, so "
+        "it would trace the wrong process. Run on the host (or with the host's PID namespace), "
+        "or use -a");
   }
   for (const u32 pid : named_.emplace(choice.vm_names, choice.restart_wait).pids()) add(pid);
   for (const u32 id : choice.pids) {
@@ -55,6 +54,10 @@ std::vector<Warning> Targets::follow_names(ThreadFilter& filter) {
     attach(filter);
   }
   return std::move(changes.news);
+}
+
+void Targets::watch_births() {
+  if (ids_are_global_) births_ = std::make_unique<VmBirths>();
 }
 
 void Targets::attach(ThreadFilter& filter) {
@@ -104,22 +107,50 @@ bool Targets::have_live_vms(const ThreadFilter& filter) const {
 
 Targets::Latest* Targets::note_thread(u32 thread, u32 pid, ThreadLives& found) {
   const auto status = pid != 0 ? thread_status(thread) : std::nullopt;
-  if (!status) return nullptr;
+  return status ? &note_thread(thread, pid, *status, monotonic_now(), found) : nullptr;
+}
+
+Targets::Latest& Targets::note_thread(u32 thread, u32 pid, const ThreadStatus& status, u64 seen_at,
+                                      ThreadLives& found) {
   const auto [entry, is_new_id] = latest_.try_emplace(thread);
   Latest& latest = entry->second;
-  if (is_new_id || latest.start_time != status->start_time) {
+  if (is_new_id || latest.start_time != status.start_time) {
     // The earlier life was still there when it was last noted.
     const u64 earliest = is_new_id ? 0 : lives_.at({thread, latest.from}).born_by + 1;
-    latest = {status->start_time, std::max(status->born_from, earliest)};
+    latest = {status.start_time, std::max(status.born_from, earliest)};
   }
   ThreadLife& life = lives_[{thread, latest.from}];
-  if (life.pid != pid || life.comm != status->comm) {
+  if (life.pid != pid || life.comm != status.comm) {
     life.pid = pid;
-    life.comm = status->comm;
-    life.born_by = monotonic_now();
+    life.comm = status.comm;
+    life.born_by = seen_at;
     found[{thread, latest.from}] = life;
   }
-  return &latest;
+  return latest;
+}
+
+ThreadLives Targets::note_births() {
+  ThreadLives found;
+  for (const VmBirth& birth : births_ ? births_->take() : std::vector<VmBirth>()) {
+    for (const auto& [thread, status] : birth.threads) {
+      // A search may have seen the id since.
+      const auto* known = life_at(lives_, thread, kNever);
+      if (known == nullptr || known->second.born_by < birth.seen_at)
+        note_thread(thread, birth.pid, status, birth.seen_at, found);
+    }
+    const auto latest = latest_.find(birth.pid);
+    if (latest == latest_.end() ||
+        latest->second.start_time != birth.threads.at(birth.pid).start_time ||
+        std::exchange(latest->second.is_vm, true))
+      continue;
+    // The next search tells whether it is traced.
+    traced_vms_.erase(birth.pid);
+    ThreadLife& life = lives_.at({birth.pid, latest->second.from});
+    life.vm_name = birth.name;
+    life.vm_facts = birth.facts;
+    found[{birth.pid, latest->second.from}] = life;
+  }
+  return found;
 }
 
 // Returns false for a process that has no VM. One that has only just got the pid of a VM may not
@@ -255,13 +286,13 @@ void Targets::forget_ended_threads() {
 }
 
 ThreadLives Targets::discover(const ThreadFilter& filter) {
-  ThreadLives found;
+  std::optional<ThreadLives> found;
   search_pace_.run_if_due([&] { found = discover_now(filter); });
-  return found;
+  return found ? std::move(*found) : note_births();
 }
 
 ThreadLives Targets::discover_now(const ThreadFilter& filter) {
-  ThreadLives found;
+  ThreadLives found = note_births();
   if (!ids_are_global_) return found;
   const auto listed = vms_in_debugfs();
   std::set<u32> pids;

@@ -17,6 +17,7 @@
 #include "model/trace_info.hpp"
 #include "record/named_vms.hpp"
 #include "record/pace.hpp"
+#include "record/vm_births.hpp"
 
 namespace kvmscope {
 
@@ -38,6 +39,10 @@ class Targets {
   // The processes that -p and --vm named.
   const std::vector<u32>& chosen_pids() const { return chosen_pids_; }
   bool is_whole_host() const { return whole_host_; }
+  // Starts the thread that notes each new VM. Call it once the signals are blocked.
+  void watch_births();
+  // Null in a PID namespace. discover() takes them, so they are for a caller that does not search.
+  const VmBirths* births() const { return births_.get(); }
   void attach(ThreadFilter& filter);
   // The kernel adds new threads to the filter by itself, but not a vhost worker that is a kernel
   // thread. This does nothing if it is called too soon after the last search for those.
@@ -49,8 +54,8 @@ class Targets {
   // Whether a VM that a traced process started still runs, as after -daemonize.
   bool have_live_vms(const ThreadFilter& filter) const;
 
-  // Looks for new threads and VMs, and returns only what is new. It does nothing if it is called
-  // too soon after the last search.
+  // Looks for new threads and VMs, and returns only what is new. If it is called too soon
+  // after the last search, it returns only the VMs that were created meanwhile.
   ThreadLives discover(const ThreadFilter& filter);
   // The same without that pause, for when a file is about to be written.
   ThreadLives discover_now(const ThreadFilter& filter);
@@ -78,6 +83,9 @@ class Targets {
   };
   // Returns null if the thread has ended.
   Latest* note_thread(u32 thread, u32 pid, ThreadLives& found);
+  Latest& note_thread(u32 thread, u32 pid, const ThreadStatus& status, u64 seen_at,
+                      ThreadLives& found);
+  ThreadLives note_births();
   bool note_vm(u32 pid, ThreadLives& found);
   void note_vcpus(u32 pid, const std::map<u32, u32>& vcpus, ThreadLives& found);
   void ask_for_vcpus(u32 pid, ThreadLives& found);
@@ -88,6 +96,7 @@ class Targets {
   bool whole_host_;
   bool ids_are_global_;
   std::optional<NamedVms> named_;
+  std::unique_ptr<VmBirths> births_;
   std::map<u32, u64> start_times_;  // by pid
   std::vector<u32> chosen_pids_;
   ThreadLives lives_;

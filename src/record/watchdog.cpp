@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/clocks.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {

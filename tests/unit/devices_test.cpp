@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "catch.hpp"
 #include "decoders/devices/range_map.hpp"

@@ -15,6 +15,7 @@
 #include "host/capture.hpp"
 #include "host/guest_name.hpp"
 #include "host/instance.hpp"
+#include "host/tracefs.hpp"
 
 namespace kvmscope {
 namespace {
@@ -85,10 +86,33 @@ TEST_CASE("redundant events are left out, unless the user names them") {
   }
 }
 
+TEST_CASE("reads that may be typed input are filtered out, unless the list asks for them") {
+  const std::vector<std::string> x86{"kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio"};
+  const std::vector<std::string> arm64{"kvm:kvm_exit", "kvm:kvm_mmio"};
+  for (const char* list : {"default", "all", "kvm", "kvm_pio,kvm_mmio"}) {
+    CHECK(choose_events(list, x86).filters.at("kvm:kvm_pio").starts_with("rw != 0 || "));
+    CHECK(choose_events(list, arm64).filters.at("kvm:kvm_mmio").starts_with("type != 1 || "));
+    CHECK(choose_events(std::string(list) + ", input", x86).filters.empty());
+    CHECK(choose_events(std::string(list) + ", input", arm64).filters.empty());
+  }
+}
+
+TEST_CASE("markers are copied only on kernels that have the fix") {
+  for (const char* release :
+       {"6.12.122+deb12-amd64", "6.16.0", "6.17.0-8-generic", "6.19.9-arch1-1", "7.0.0-rc3",
+        "7.0.0-0.rc3.28.fc45.x86_64", "7.0-amd64"})
+    CHECK_FALSE(can_copy_markers_safely(release));
+  for (const char* release :
+       {"7.0.0", "7.0.0-14-generic", "7.0.12-arch1-1", "7.1-amd64", "7.10.2", "10.0.0"})
+    CHECK(can_copy_markers_safely(release));
+}
+
 TEST_CASE("default buffers stay reasonable on large and small hosts") {
   constexpr u64 kPlenty = 1024 * kKiB * kMiB;
   CHECK(default_buffer_size(2, kPlenty) == 16 * kMiB);
-  CHECK(default_buffer_size(512, kPlenty) * 512 == 512 * kMiB);
+  CHECK(default_buffer_size(512, kPlenty) == 16 * kMiB);
+  CHECK(default_buffer_size(512, kPlenty / 16) == 8 * kMiB);
+  CHECK(default_buffer_size(512, 256 * kMiB) == kMiB);
   CHECK(default_buffer_size(8, 256 * kMiB) == 2 * kMiB);
 }
 

@@ -92,8 +92,12 @@ std::vector<VmAccount> summarize_accounts(const VcpuTotals& vcpus,
   std::optional<u32> latest_vm;
   for (const VcpuTotals::Entry* entry : vcpus.entries()) {
     const VcpuThread& vcpu = entry->vcpu;
-    VcpuAccountRows own{
-        known_number(vcpu), known_thread(vcpu), 0, entry->account.longest_runqueue(), {}};
+    VcpuAccountRows own{known_number(vcpu),
+                        known_kvm_id(vcpu),
+                        known_thread(vcpu),
+                        0,
+                        entry->account.longest_runqueue(),
+                        {}};
     for (const auto& [line, amount] : entry->account.lines()) {
       own.rows.push_back(namer.row_for(vcpu.vm, line, amount));
       own.observed += amount.time;

@@ -6,6 +6,7 @@ namespace kvmscope {
 
 void VcpuTotals::Entry::merge(const Entry& other) {
   vcpu.number = std::min(vcpu.number, other.vcpu.number);
+  vcpu.kvm_id = std::min(vcpu.kvm_id, other.vcpu.kvm_id);
   has_run = has_run || other.has_run;
   exits += other.exits;
   emulations += other.emulations;

@@ -49,6 +49,7 @@ class VcpuTotals {
     }
     entry.has_run = true;
     entry.vcpu.number = exits.back().vcpu.number;
+    entry.vcpu.kvm_id = exits.back().vcpu.kvm_id;
     entry.exits += exits.size();
     entry.emulations += emulations;
     entry.time.guest += guest;
@@ -66,6 +67,7 @@ class VcpuTotals {
     entry.has_run = true;
     // A vCPU's number may be learnt late, and on POWER one thread can run several.
     entry.vcpu.number = std::min(entry.vcpu.number, exit.vcpu.number);
+    entry.vcpu.kvm_id = std::min(entry.vcpu.kvm_id, exit.vcpu.kvm_id);
     entry.exits += exit.was_logged ? 1 : 0;
     entry.emulations += exit.emulations;
     // A halt that lasts to the end of the trace is not timed, but it has a length.

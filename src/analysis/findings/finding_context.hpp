@@ -31,6 +31,7 @@ struct FindingContext {
   NamedValues identify(const VcpuThread& vcpu) const {
     return {{"vm", names.threads().vm_label(vcpu.vm)},
             {"vcpu", vcpu.number == kNoVcpu ? Value{} : Value{u64{vcpu.number}}},
+            {"kvm_id", vcpu.kvm_id == kNoVcpu ? Value{} : Value{u64{vcpu.kvm_id}}},
             {"thread", vcpu.thread >= kFirstUnknownThread ? Value{} : Value{u64{vcpu.thread}}}};
   }
 

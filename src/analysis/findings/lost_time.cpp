@@ -45,6 +45,7 @@ std::optional<Finding> runqueue_wait(const VmAccount& account, const VcpuAccount
                                                suggested_command("why", context.info),
       {{"vm", account.vm},
        {"vcpu", vcpu.vcpu ? Value{u64{*vcpu.vcpu}} : Value{}},
+       {"kvm_id", vcpu.kvm_id ? Value{u64{*vcpu.kvm_id}} : Value{}},
        {"thread", vcpu.thread ? Value{u64{*vcpu.thread}} : Value{}},
        {"runqueue_ns", waited},
        {"observed_ns", observed},

@@ -74,6 +74,15 @@ class Loop {
     return is_kick || streak_.guest_time > length() / 2;
   }
 
+  // Whether the guest may have read something new each time, which the recorder left out.
+  bool lacks_what_was_read() const {
+    return context_.info.input == InputValues::left_out &&
+           std::ranges::any_of(places_, [this](const LoopPlace& place) {
+             return place.first.data == 0 && architecture_.typed_input->may_be_read_by(
+                                                 place.first.cause, place.first.detail);
+           });
+  }
+
   // Interrupts hit a busy guest all over its code, and a spinning one at an instruction or two.
   bool is_narrow() const {
     const u64 at_two = places_[0].count + (places_.size() > 1 ? places_[1].count : 0);
@@ -98,6 +107,14 @@ class Loop {
             fmt::format("{} was only ever interrupted{}: {}. {}.",
                         context_.names.describe_vcpu(vcpu), when(), where(), why),
             "Look the address up with --symbols, or ask the guest.", evidence(vcpu)};
+  }
+
+  Finding as_reading_input(const VcpuThread& vcpu) const {
+    return {"idle_or_spinning", Severity::note,
+            fmt::format("{} kept reading{}: {}. What it read may be typed input and was not "
+                        "recorded, so the trace cannot tell a hang from a transfer.",
+                        context_.names.describe_vcpu(vcpu), when(), where()),
+            "Record again with --capture input.", evidence(vcpu)};
   }
 
  private:
@@ -184,8 +201,10 @@ std::optional<Finding> judge_loop(const Streak& streak, bool goes_on, u64 exits,
   if (streak.hits < kLeastHostTicks) return std::nullopt;
   const Loop loop(streak, context);
   if (!loop.is_long(goes_on, exits)) return std::nullopt;
-  if (!loop.is_only_interrupted())
-    return loop.may_be_work() ? std::nullopt : std::optional(loop.as_stuck(goes_on, vcpu));
+  if (!loop.is_only_interrupted()) {
+    if (loop.may_be_work()) return std::nullopt;
+    return loop.lacks_what_was_read() ? loop.as_reading_input(vcpu) : loop.as_stuck(goes_on, vcpu);
+  }
   if (!habits.halts) {
     return loop.as_doubt(vcpu,
                          "The trace has no halt of this VM, so it cannot tell a guest that spins "

@@ -66,7 +66,7 @@ EventLister::EventLister(Source source, PipelineOptions options, ListQuery query
 
 std::string EventLister::time_of_day(u64 time) const {
   if (!calendar_) return "";
-  return format_time_of_day(calendar_->start + pipeline_.since_start(time), calendar_->zone, 9);
+  return format_time_of_day(calendar_->at(std::max(time, pipeline_.start())), 9);
 }
 
 bool EventLister::is_wanted(const EventFormat& format) {
@@ -106,6 +106,9 @@ ListedEvent EventLister::describe(const Event& raw, Bytes record) {
   const Vocabulary words{names.architecture(), names.reasons(),
                          pipeline_.decoder().context().assumed_table, names.symbols()};
   listed.text = event_in_words(view, words, printer_);
+  if (!query_.shows_input && pipeline_.info().input != InputValues::asked_for &&
+      names.architecture().typed_input->may_be_in(view))
+    hide_input(listed.text, listed.fields);
   name_task_state(view, names.surroundings().least_kernel, listed.text, listed.fields);
   has_listed_ = true;
   return listed;
@@ -130,6 +133,7 @@ ListedExit EventLister::describe(const Picked& picked) {
   listed.time_of_day = time_of_day(exit.time);
   listed.vm = names.threads().vm_label(exit.vcpu.vm);
   listed.vcpu = known_number(exit.vcpu);
+  listed.kvm_id = known_kvm_id(exit.vcpu);
   listed.thread = known_thread(exit.vcpu);
   listed.symbol = names.symbols().locate(exit.rip);
   if (exit.level != Level::unknown) listed.level = exit.level == Level::l2 ? "L2" : "L1";

@@ -18,6 +18,7 @@ struct ListQuery {
   std::vector<std::string> event_names;       // each is a list of globs, one of which must match
   std::vector<std::string> unwanted_names{};  // likewise, but none may match
   bool shows_time_of_day = false;
+  bool shows_input = false;  // also in a trace that was not recorded with --capture input
 };
 
 struct ListWriter {
@@ -71,9 +72,8 @@ class EventLister final : private ExitSink {
   ListWriter writer_;
   Pipeline pipeline_;
   KernelPrinter printer_;
-  bool by_exit_;
-  std::optional<Calendar>
-      calendar_;  // only if times of day are shown  // events wait until their exit has closed
+  bool by_exit_;                      // events wait until their exit has closed
+  std::optional<Calendar> calendar_;  // only if times of day are shown
   bool in_window_ = false;
   bool has_listed_ = false;
   Excerpt pending_;                        // the latest record, whose interpretation may follow

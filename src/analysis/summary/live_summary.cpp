@@ -8,8 +8,7 @@ LiveSummary summarize_live(Pipeline& pipeline, u64 time) {
   for (const u32 vm : pipeline.running_vms()) {
     if (pipeline.filter().passes_vm(vm)) live.running_vms.push_back(names.threads().vm_label(vm));
   }
-  // A live trace's clock is the monotonic one.
-  live.time = wall_clock_now() - (monotonic_now() - time);
+  live.time = Calendar{pipeline.info().live_wall_clock()}.at(time).time;
   live.host = pipeline.info().name;
   return live;
 }

@@ -134,6 +134,7 @@ OpenExit summarize_open_exit(const StillOpen& open, const Names& names, u64 star
   summary.duration = exit.open_for;
   return {names.threads().vm_label(exit.vcpu.vm),
           known_number(exit.vcpu),
+          known_kvm_id(exit.vcpu),
           known_thread(exit.vcpu),
           std::move(summary),
           open.in_vmm,

@@ -5,6 +5,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "model/vcpu_name.hpp"
 
 namespace kvmscope {
 namespace {
@@ -16,7 +17,11 @@ std::string comm_of(const Event& event) {
 }  // namespace
 
 ThreadDirectory::ThreadDirectory(const TraceInfo& info)
-    : known_(info.identities), lives_(info.lives), host_(info.host), is_live_(info.is_live) {
+    : known_(info.identities),
+      lives_(info.lives),
+      host_(info.host),
+      is_live_(info.is_live),
+      is_our_recording_(info.start && !info.is_live) {
   for (const auto& [key, life] : lives_) known_.threads.erase(key.first);
   for (const auto& [key, life] : lives_) {
     if (key.second <= info.start.value_or(0)) adopt(key.first, life);
@@ -52,6 +57,8 @@ void ThreadDirectory::meet_vcpu_thread(u32 thread) {
   const bool was_counted = known_.vm_names.contains(pid(thread));
   if (host_ != nullptr) host_->identify(thread, known_);
   if (pid(thread) != 0) vm_processes_.insert(pid(thread));
+  if (pid(thread) == 0 && is_our_recording_) has_stray_vcpus_ = true;
+  if (const auto named = vcpu_in_thread_name(comm(thread))) known_.vcpus[thread] = *named;
   const u32 number = vm(thread);
   Vm& machine = vms_.at(number);
   machine.facts = facts_of(machine.id);
@@ -68,13 +75,20 @@ void ThreadDirectory::meet_vcpu_thread(u32 thread) {
   }
 }
 
+// On POWER one thread can run several vCPUs, and its name then says nothing about them.
+void ThreadDirectory::set_kvm_id(VcpuThread& vcpu, u32 id) {
+  const bool is_first = std::exchange(vcpu.kvm_id, id) == kNoVcpu;
+  vcpu.number = is_first ? vcpu_in_thread_name(comm(vcpu.thread)).value_or(id) : id;
+  known_.vcpus[vcpu.thread] = vcpu.number;
+}
+
 void ThreadDirectory::adopt(u32 thread, const ThreadLife& life) {
   known_.threads[thread] = {life.pid, life.comm, life.born_by};
   known_.vcpus.erase(thread);
   known_.vm_names.erase(thread);
   known_.vm_facts.erase(thread);
   if (life.vm_facts != VmFacts()) known_.vm_facts[thread] = life.vm_facts;
-  if (life.vcpu) known_.vcpus[thread] = *life.vcpu;
+  if (life.vcpu) known_.vcpus[thread] = vcpu_in_thread_name(life.comm).value_or(*life.vcpu);
   if (!life.vm_name.empty()) known_.vm_names[thread] = life.vm_name;
 }
 
@@ -87,7 +101,7 @@ void ThreadDirectory::add_thread(const Event& event) {
   if (event.cpu != kUnseenCpu) {
     u32 process = event.task.shares_process ? pid(event.thread) : child;
     if (process == 0 || is_noted) process = pid(child);
-    known_.threads[child] = {process, comm_of(event), event.time};
+    known_.threads[child] = {process, comm_of(event), event.time, process == 0 ? event.thread : 0};
   }
   ended_.erase(child);
   vm_processes_.erase(child);

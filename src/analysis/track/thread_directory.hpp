@@ -21,7 +21,8 @@ class ThreadDirectory {
 
   // For a thread that turns out to run a vCPU.
   void meet_vcpu_thread(u32 thread);
-  void set_vcpu(u32 thread, u32 vcpu) { known_.vcpus[thread] = vcpu; }
+  // Also settles the vCPU's number.
+  void set_kvm_id(VcpuThread& vcpu, u32 id);
 
   u32 pid(u32 thread) const;
   u32 vcpu(u32 thread) const;
@@ -33,6 +34,8 @@ class ThreadDirectory {
   }
 
   bool knows_a_vm_process() const { return !vm_processes_.empty(); }
+  // Whether our recorder, which tries to, could not find the process of some vCPU's thread.
+  bool has_stray_vcpus() const { return has_stray_vcpus_; }
   bool is_vm(u32 pid) const { return vm_processes_.contains(pid); }
 
   // All but the index and the serial number. Gives the thread's VM a number if it has none.
@@ -86,6 +89,8 @@ class ThreadDirectory {
   std::set<u32> vm_processes_;
   const LiveHost* host_;
   bool is_live_;
+  bool is_our_recording_;
+  bool has_stray_vcpus_ = false;
   std::set<u32> ended_;  // but still needed for their names
   u32 next_vm_ = 0;
   std::map<u32, Vm> vms_;

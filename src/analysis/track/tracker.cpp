@@ -44,7 +44,7 @@ Tracker::Thread* Tracker::find_owner(const Event& event, u32 id) {
   exit.guest_time = saw_entry ? event.time - thread.entered_at : 0;
   thread.entered_at = kNever;
   open(exit, event);
-  if (names_another_vcpu(event, exit.vcpu)) learn_vcpu_number(exit, event.exit.vcpu);
+  if (names_another_vcpu(event, exit.vcpu)) learn_kvm_id(exit, event.exit.vcpu);
   if (thread.early_count != 0) adopt_early_details(thread);
   thread.hinted = exit.details.present();
   thread.clock.start(event.time);
@@ -69,7 +69,7 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
   if (is_in_unbroken_exit(thread)) {
     if (!clock.finish(entry.time) || !clock_is_time_) {
       exit.untimed = Untimed::no_clock;
-    } else if (entry.entry.shares_thread && entry.entry.vcpu != exit.vcpu.number) {
+    } else if (entry.entry.shares_thread && entry.entry.vcpu != exit.vcpu.kvm_id) {
       exit.untimed = Untimed::shared_thread;
     } else if (clock.lacks_events()) {
       exit.untimed = Untimed::missing_events;
@@ -97,7 +97,7 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
 [[gnu::always_inline]] inline void Tracker::on_entry(const Event& event) {
   Thread& thread = find_or_add(event);
   Exit& exit = thread.exit;
-  if (exit.vcpu.number == kNoVcpu) learn_vcpu_number(exit, event.entry.vcpu);
+  if (exit.vcpu.kvm_id == kNoVcpu) learn_kvm_id(exit, event.entry.vcpu);
   exit.guest_ran_again = true;
   thread.early_count = 0;
   // This spares nearly all exits the general case. Aggregate::add() has the gain.

@@ -177,7 +177,7 @@ class Tracker {
   Thread* search(u32 id);
   Thread& add(u32 id, u64 time);
   void wake_all();
-  void learn_vcpu_number(Exit& exit, u32 number);
+  void learn_kvm_id(Exit& exit, u32 id);
   void end_vcpu(Thread& thread, u64 time);
   void begin_thread_exit(u32 id, u64 time);
   void end_thread(u32 id, u64 time);

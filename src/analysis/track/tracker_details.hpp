@@ -7,7 +7,7 @@
 namespace kvmscope {
 
 inline bool names_another_vcpu(const Event& exit, const VcpuThread& vcpu) {
-  return exit.exit.vcpu != vcpu.number && exit.exit.vcpu != kNoVcpu;
+  return exit.exit.vcpu != vcpu.kvm_id && exit.exit.vcpu != kNoVcpu;
 }
 
 inline void Tracker::add_detail(Exit& exit, Detail kind, u64 value) const {

@@ -47,7 +47,7 @@ namespace kvmscope {
   }
   if (next->entry.shares_thread || exit.has_trait(trait::kHalt) ||
       exit.untimed != Untimed::no_entry ||
-      (exit.vcpu.number == kNoVcpu && next->entry.vcpu != kNoVcpu))
+      (exit.vcpu.kvm_id == kNoVcpu && next->entry.vcpu != kNoVcpu))
     return nullptr;
   exit.is_timed = exit.tells_all_time = exit.guest_ran_again = true;
   exit.duration = now - exit.time;
@@ -89,7 +89,7 @@ namespace kvmscope {
 // A run must also teach the tracker nothing new.
 bool Tracker::can_begin_run(const Thread& thread, const Run& run) const {
   return is_plainly_in_guest(thread, run.header.time) &&
-         (run.vcpu == kNoVcpu || run.vcpu == thread.exit.vcpu.number) &&
+         (run.vcpu == kNoVcpu || run.vcpu == thread.exit.vcpu.kvm_id) &&
          coverage_.has_all_of(run.kinds);
 }
 

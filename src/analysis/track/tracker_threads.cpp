@@ -64,10 +64,8 @@ void Tracker::wake_all() {
   return thread;
 }
 
-[[gnu::cold]] void Tracker::learn_vcpu_number(Exit& exit, u32 number) {
-  if (number == kNoVcpu) return;
-  exit.vcpu.number = number;
-  directory_.set_vcpu(exit.vcpu.thread, number);
+[[gnu::cold]] void Tracker::learn_kvm_id(Exit& exit, u32 id) {
+  if (id != kNoVcpu) directory_.set_kvm_id(exit.vcpu, id);
 }
 
 void Tracker::end_vcpu(Thread& thread, u64 time) {

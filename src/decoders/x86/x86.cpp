@@ -13,6 +13,20 @@ constexpr auto kReasonTables = std::to_array<ReasonTable>({
     {"pvm", "pvm"},
 });
 
+// A serial port has eight registers, and the first is for the data.
+constexpr auto kInputPorts = std::to_array<InputRegisters>({
+    {0x60, 0x60, 8, InputRegisters::kAnySize},    // the PS/2 keyboard and mouse
+    {0x100, 0x3ff, 8, InputRegisters::kAnySize},  // on the ISA bus, such as COM1 to COM4
+    {0x400, 0xffff, 8, 1},  // on PCI. Wider reads here are of other devices, such as ACPI's timer
+});
+constexpr TypedInput kInputThroughPorts{.event = "kvm:kvm_pio",
+                                        .detail = kPort,
+                                        .direction_field = "rw",
+                                        .direction_of_a_read = 0,
+                                        .address_field = "port",
+                                        .size_field = "size",
+                                        .registers = kInputPorts};
+
 }  // namespace
 
 constexpr Architecture::Advice kAdvice{
@@ -40,6 +54,7 @@ const Architecture kArchitecture{
     .early_details = early_details,
     .learn_reasons = learn_reasons,
     .name_of_32_bit_kernel = "i386",
+    .typed_input = &kInputThroughPorts,
     .port_detail = kPort,
     .port_event = "kvm_pio",
     .fixed_devices = "x86",

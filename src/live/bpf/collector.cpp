@@ -1,6 +1,7 @@
 // The eBPF collector's session. It keeps the promises of record/session.hpp with the same parts.
 #include <unistd.h>
 
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "live/bpf/bpf.hpp"
 #include "live/bpf/reporter.hpp"
@@ -39,11 +40,13 @@ class BpfCollector final : public Collector {
   std::shared_ptr<Program> program_;
   u64 step_;
   Targets targets_;
-  // Forked before the signals change, which it should not inherit.
+  // Forked before the signals and the priority change, which it should not inherit.
   std::unique_ptr<Child> child_;
   Ending ending_;
   Signals signals_;
-  ProcHost host_{targets_, program_->plan().info};
+  Urgency urgency_;
+  ClockWatch clock_;
+  std::optional<ProcHost> host_;
   std::optional<Reporter> reporter_;
   u64 deadline_ = kNever;
   std::vector<Warning> news_;  // for the next report
@@ -64,12 +67,14 @@ BpfCollector::BpfCollector(std::shared_ptr<Program> program, const SessionOption
                  : std::make_unique<Child>(session.command, STDOUT_FILENO, LinePatterns(), "")),
       ending_(targets_, child_.get(), session.targets.is_empty()) {
   if (session.targets.is_empty()) targets_.add_command(child_->pid());
+  targets_.watch_births();
   targets_.attach(*program_);
   targets_.discover(*program_);
   TraceInfo info = program_->plan().info;
   info.lives = targets_.lives();
-  info.host = &host_;
+  info.live_wall_clock = [this] { return clock_.clock(); };
   info.start = monotonic_now();
+  info.host = &host_.emplace(targets_, info);
   program_->start();
   deadline_ = saturating_add(*info.start, session.length);
   reporter_.emplace(*program_, std::move(info), pipeline, query);

@@ -14,7 +14,7 @@ namespace {
 
 // Beside these, there are the keys of details.
 constexpr auto kKeptKeys = std::to_array<std::string_view>(
-    {"reason", "detail", "vm", "pid", "vcpu", "thread", "cpu", "level", "reflected"});
+    {"reason", "detail", "vm", "pid", "vcpu", "kvm-id", "thread", "cpu", "level", "reflected"});
 
 std::vector<const Key*> keys_of(const PipelineOptions& pipeline, const Query& query) {
   std::vector<const Key*> keys = query.shape.by;

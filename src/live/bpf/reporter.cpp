@@ -5,6 +5,7 @@
 #include "analysis/summary/shortfalls.hpp"
 #include "analysis/summary/summary.hpp"
 #include "analysis/time_window.hpp"
+#include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "live/bpf/translate.hpp"
 
@@ -191,7 +192,7 @@ void Reporter::describe_trace(Span span, Report& report) {
                   .calendar = calendar_of(info_, *info_.start, span)};
   report.interval = {span.start - *info_.start, span.end - *info_.start};
   report.where = where_;
-  report.live = {wall_clock_now() - (monotonic_now() - span.end), info_.name, {}};
+  report.live = {Calendar{info_.live_wall_clock()}.at(span.end).time, info_.name, {}};
   for (const u32 vm : vcpus_.running_vms()) {
     if (filter_.passes_vm(vm)) report.live->running_vms.push_back(threads_.vm_label(vm));
   }

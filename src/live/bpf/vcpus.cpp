@@ -44,7 +44,7 @@ void Vcpus::meet(const Thread& thread) {
   Process& process = entry->second;
   if (is_new || (process.start_in_kernel != 0 && process.start_in_kernel != thread.process_start)) {
     tell_directory(EventKind::thread_start, thread.pid, thread.pid, thread.process_name,
-                   thread.born);
+                   thread.process_start);
     process.start_in_proc = process_start_time(thread.pid);
   }
   process.start_in_kernel = thread.process_start;
@@ -64,7 +64,7 @@ void Vcpus::copy(const Thread& thread, Vcpu& vcpu) {
   const u64 ended_at = read_now(thread.ended_at);
   vcpu.state = thread;
   vcpu.state.ended_at = ended_at;
-  if (vcpu.state.vcpu != kNoVcpu) vcpu.who.number = vcpu.state.vcpu;
+  if (vcpu.state.vcpu != vcpu.who.kvm_id) directory_.set_kvm_id(vcpu.who, vcpu.state.vcpu);
   if (vcpu.has_ended()) program_.free_slot(vcpu.state.slot);
 }
 

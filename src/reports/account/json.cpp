@@ -68,6 +68,7 @@ Json account_json(const VmAccount& account) {
       {"vcpus", list(account.vcpus,
                      [](const VcpuAccountRows& vcpu) {
                        return Json{{"vcpu", or_null(vcpu.vcpu)},
+                                   {"kvm_id", or_null(vcpu.kvm_id)},
                                    {"thread", or_null(vcpu.thread)},
                                    {"observed_ns", vcpu.observed},
                                    {"rows", list(vcpu.rows, account_row_json)}};

@@ -60,9 +60,10 @@ inline Json trace_json(const TraceSummary& trace) {
           {"gaps", trace.losses.gaps},
           {"damaged", trace.losses.damaged},
           {"complete_from_ns", or_null(trace.complete_from)},
-          {"start_time",
-           maybe(trace.calendar,
-                 [](const Calendar& calendar) { return Json(format_date(calendar.start)); })},
+          {"start_time", maybe(trace.calendar,
+                               [](const Calendar& calendar) {
+                                 return Json(format_date(calendar.at(calendar.start).time));
+                               })},
           {"host", or_null(trace.host.name)},
           {"processor", or_null(trace.host.processor)},
           {"kvm_parameters",

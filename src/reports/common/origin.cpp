@@ -15,10 +15,11 @@ std::string join_known(std::vector<std::string> parts, std::string_view separato
 
 std::string describe_period(const TraceSummary& trace) {
   if (!trace.calendar) return "";
-  const auto& [start, from, until, zone] = *trace.calendar;
-  return fmt::format(
-      "{} to {}", format_moment(from, zone),
-      until - from < kDay ? format_time_of_day(until, zone) : format_moment(until, zone));
+  const Moment from = trace.calendar->at(trace.calendar->from);
+  const Moment until = trace.calendar->at(trace.calendar->until);
+  const bool goes_without_saying = until.time - from.time < kDay && until.zone == from.zone;
+  return fmt::format("{} to {}", format_moment(from),
+                     goes_without_saying ? format_time_of_day(until) : format_moment(until));
 }
 
 std::string describe_host(const HostFacts& host) {
@@ -39,7 +40,7 @@ std::string describe_vmm(const VmFacts& facts) {
 
 std::string describe_moment(const TraceSummary& trace, u64 since_start) {
   return trace.calendar
-             ? format_time_of_day(trace.calendar->start + since_start, trace.calendar->zone)
+             ? format_time_of_day(trace.calendar->at(trace.calendar->start + since_start))
              : fmt::format("{:.3f}s", static_cast<double>(since_start) / 1e9);
 }
 

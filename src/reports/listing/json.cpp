@@ -51,6 +51,7 @@ void write_exit_json(const ListedExit& exit, Output& output) {
             {"detail", or_null(summary.detail.value)},
             {"vm", exit.vm},
             {"vcpu", or_null(exit.vcpu)},
+            {"kvm_id", or_null(exit.kvm_id)},
             {"thread", or_null(exit.thread)},
             {"rip", hex(summary.rip)},
             {"symbol", or_null(exit.symbol)},

@@ -69,6 +69,7 @@ Json open_exit_json(const OpenExit& open) {
   const ExitSummary& exit = open.summary;
   return {{"vm", open.vm},
           {"vcpu", or_null(open.vcpu)},
+          {"kvm_id", or_null(open.kvm_id)},
           {"thread", or_null(open.thread)},
           {"reason", exit.reason},
           {"detail", or_null(exit.detail.value)},

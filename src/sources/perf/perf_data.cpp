@@ -142,9 +142,8 @@ class PerfFirstPass {
     // perf record -k notes a version, the clock's id, and one moment by the calendar and that
     // clock.
     if (feature == kClockData && data.size() >= 3 * sizeof(u64)) {
-      info.wall_clock = {
-          load<u64>(&data[sizeof(u64)], swap_) - load<u64>(&data[2 * sizeof(u64)], swap_),
-          std::nullopt};
+      info.wall_clock = {{.offset = load<u64>(&data[sizeof(u64)], swap_) -
+                                    load<u64>(&data[2 * sizeof(u64)], swap_)}};
     }
     if (feature == kCpuCounts) scope_.add_cpu_counts(data);
     if (feature == kCommandLine) scope_.add_command_line(data);

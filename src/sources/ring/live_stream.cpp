@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clocks.hpp"
+
 namespace kvmscope {
 
 LiveStream::LiveStream(KernelPages pages, std::function<u64()> overwritten, const bool& is_over)

@@ -97,15 +97,27 @@ Node vm_facts_as_note(const VmFacts& facts) {
   return note;
 }
 
+Node setting_as_note(const ClockSetting& setting) {
+  return {{"from_ns", setting.from},
+          {"offset_ns", setting.offset},
+          {"zone_s", setting.zone.value_or(0)}};
+}
+
+ClockSetting noted_setting(const Node& note) {
+  constexpr i64 kFarthestZone = 86400;
+  return {note.value("from_ns", u64{0}), note.at("offset_ns").get<u64>(),
+          std::clamp(note.at("zone_s").get<i64>(), -kFarthestZone, kFarthestZone)};
+}
+
 void add_noted_machine(const Node& notes, TraceInfo& info) {
   if (const auto host = notes.find("machine"); host != notes.end()) {
     info.host_facts = {host->value("name", ""), host->value("processor", ""),
                        host->value("kvm_parameters", std::map<std::string, std::string>())};
   }
   if (const auto clock = notes.find("wall_clock"); clock != notes.end()) {
-    constexpr i64 kFarthestZone = 86400;
-    info.wall_clock = {clock->at("offset_ns").get<u64>(),
-                       std::clamp(clock->at("zone_s").get<i64>(), -kFarthestZone, kFarthestZone)};
+    info.wall_clock = {noted_setting(*clock)};
+    for (const Node& step : clock->value("steps", Node::array()))
+      info.wall_clock.push_back(noted_setting(step));
   }
 }
 
@@ -125,6 +137,10 @@ void add_notes(const Node& notes, TraceInfo& info) {
   add_noted_machine(notes, info);
   if (notes.contains("cut_ns")) info.cut_at = notes["cut_ns"].get<u64>();
   info.has_chosen_threads = notes.value("chosen_threads", info.has_chosen_threads);
+  if (notes.contains("input"))
+    info.input = notes["input"].get<bool>() ? InputValues::asked_for : InputValues::left_out;
+  if (notes.value("pid_namespace", false) && !is_from_a_pid_namespace(info))
+    info.warnings.push_back(pid_namespace_warning());
   if (notes.contains("outages")) {
     info.outages.clear();
     for (const Node& outage : notes["outages"])
@@ -159,10 +175,13 @@ std::string write_recording_notes(const RecordingNotes& notes) {
                        {"processor", notes.host->processor},
                        {"kvm_parameters", notes.host->kvm_parameters}};
   }
-  if (notes.wall_clock) {
-    json["wall_clock"] = {{"offset_ns", notes.wall_clock->offset},
-                          {"zone_s", notes.wall_clock->zone.value_or(0)}};
+  if (!notes.wall_clock.empty()) {
+    Node& clock = json["wall_clock"] = setting_as_note(notes.wall_clock.front());
+    for (const ClockSetting& step : std::span(notes.wall_clock).subspan(1))
+      clock["steps"].push_back(setting_as_note(step));
   }
+  if (notes.input != InputValues::unasked) json["input"] = notes.input == InputValues::asked_for;
+  if (notes.is_from_a_pid_namespace) json["pid_namespace"] = true;
   if (notes.cut_at) json["cut_ns"] = *notes.cut_at;
   if (notes.has_chosen_threads) json["chosen_threads"] = true;
   for (const Outage& outage : notes.outages) {
@@ -195,9 +214,19 @@ std::string write_recording_notes(const RecordingNotes& notes) {
 }
 
 RecordingNotes notes_in(const TraceInfo& info) {
-  return {info.start,         info.end,        info.lives,     info.flight,
-          info.host_evidence, info.outages,    info.cut_at,    info.has_chosen_threads,
-          info.device_maps,   info.host_facts, info.wall_clock};
+  return {info.start,
+          info.end,
+          info.lives,
+          info.flight,
+          info.host_evidence,
+          info.outages,
+          info.cut_at,
+          info.has_chosen_threads,
+          info.device_maps,
+          info.host_facts,
+          info.wall_clock,
+          info.input,
+          is_from_a_pid_namespace(info)};
 }
 
 void read_recording_notes(std::string_view text, TraceInfo& info) {

@@ -19,7 +19,9 @@ struct RecordingNotes {
   bool has_chosen_threads = false;
   std::vector<DeviceMap> device_maps{};
   std::optional<HostFacts> host{};
-  std::optional<WallClock> wall_clock{};
+  WallClock wall_clock{};
+  InputValues input = InputValues::unasked;
+  bool is_from_a_pid_namespace = false;
 };
 
 std::string write_recording_notes(const RecordingNotes& notes);

@@ -67,7 +67,7 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
       break;
     case trace_dat::kDate:
       scale.offset += parse_offset(text) * kMicrosecond;
-      info.wall_clock = WallClock{};  // the timestamps now count from 1970
+      info.wall_clock = {ClockSetting{}};  // the timestamps now count from 1970
       break;
     case trace_dat::kTimeOffset:
       scale.offset += parse_offset(text);

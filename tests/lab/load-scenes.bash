@@ -1,0 +1,104 @@
+#!/bin/bash
+# The scenes on a host that has no time to spare, which tests/cli/test_lab_load.py judges. They need
+# boots of their own.
+# shellcheck disable=SC2154 # set by ./scenes
+
+# brief_vms NAME COUNT SECONDS PAUSE: starts VMs that each live that long, and waits for them.
+brief_vms() {
+  local number
+  for ((number = 1; number <= $2; number++)); do
+    (exec -a firecracker known_guest "--id=$1-$number" -s $(($3 * 1000000)) 1 1) &
+    read -rt "$4" <>/run/silent
+  done
+  wait
+}
+
+scene_brief_vms() {
+  hog 8 &
+  local hogs=$!
+  start_recorder brief -a
+  (brief_vms brief 40 1 0.3)
+  stop_with INT brief "$recorder"
+
+  # This guest makes events about as fast as an ordinary task can analyse them here.
+  start_top busy-top -a --json --by vm
+  start_endless_guest -g flood
+  (brief_vms longer 18 15 0.3)
+  end "$endless"
+  stop_with INT busy-top "$top"
+  end "$hogs"
+}
+
+# These VMs begin and end while top cannot write, and so analyses nothing. The first is older than top.
+scene_late_analysis() {
+  local collector
+  for collector in tracefs bpf; do
+    rm -f /run/go /run/full /run/counting
+    mkfifo /run/full
+    exec 5<>/run/full
+    dd if=/dev/zero of=/run/full oflag=nonblock bs=4096 2>/dev/null
+    (await test -e /run/go && exec -a firecracker known_guest --id=waiting -s 200000 1 1) 5<&- &
+    local waiting=$!
+    kvmscope top -a --collector $collector --json --by vm -I 10ms -- sh -c ': >/run/counting; exec sleep 1000' \
+      >/run/full 2>"late-$collector.err" 5<&- &
+    top=$!
+    await test -e /run/counting
+    sleep 0.5
+    release_guest
+    (brief_vms late 5 1 0.1)
+    wait "$waiting"
+    tail -c +65537 /run/full >"late-$collector.out" 5<&- &
+    sleep 2
+    stop_with INT "late-$collector" "$top"
+    exec 5<&-
+    wait $!
+  done
+}
+
+# For 16 CPUs. Each has a hog, and four guests make events as fast as they can.
+scene_hogs() {
+  hog 1 &
+  local hogs=$!
+  start_guest -g flood 4 "${ROUNDS:-10}"
+  start_recorder hogged -p "$guest" -m "${RING:-256K}"
+  start_top hogged-top -p "$guest" -m "${RING:-256K}" --json -I 1000s
+  ps -Lo nice= -p "$recorder,$top" >hogged.priorities
+  release_guest
+  finish_recorder hogged "$recorder"
+  finish_recorder hogged-top "$top"
+  end "$hogs"
+  # shellcheck disable=SC2016 # expanded by the inner shell
+  record sized -a -- sh -c 'nice >sized.nice; cat /sys/kernel/tracing/instances/*/buffer_size_kb >sized.ring'
+  # shellcheck disable=SC2016 # expanded by the inner shell
+  run niced nice -n 5 kvmscope record -o niced.dat -a -- sh -c 'ps -Lo nice= -p $PPID >niced.priorities'
+}
+
+# For a real-time kernel. A vCPU never gives up CPU 1, and nothing makes it.
+scene_real_time() {
+  echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+  taskset -p 1 $$ >/dev/null
+  start_endless_guest -g flood
+  sleep 1
+  taskset -ap 2 "$endless" >/dev/null
+  chrt -afp 1 "$endless"
+  record rt-first -p "$endless" --for 300ms
+  instances >rt-first.instances
+  run rt-bpf kvmscope top --collector bpf --json -n 1 -I 300ms >rt-bpf.out
+  sh -c "$(sed -n 's/.*: echo/echo/p' rt-first.err)"
+  record rt -p "$endless" --for 300ms
+  run rt-why kvmscope why -p "$endless" --for 300ms --json >rt-why.out
+  record rt-flight --flight -p "$endless" --for 300ms
+  start_recorder rt-killed -p "$endless"
+  kill -KILL "$recorder"
+  wait "$recorder" 2>/dev/null
+  cat "$tracefs"/instances/*/tracing_on >rt-killed.tracing_on
+  run rt-top kvmscope top --json -n 1 -I 300ms >rt-top.out
+
+  # The vCPU takes its CPU only once the recorder runs.
+  chrt -aop 0 "$endless"
+  start_recorder rt-later -p "$endless"
+  chrt -afp 1 "$endless"
+  stop_with INT rt-later "$recorder"
+  instances >rt.instances
+  end "$endless"
+}
