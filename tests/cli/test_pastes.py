@@ -255,6 +255,11 @@ def test_exits_without_a_reason_are_refused(scope, body):
     ("kvm statistics - summary\n\n Event  Total %Total CurAvg/s\n kvm_exit  1772  50.0  66\n", "kvm_stat"),
     (" kvm_exit(HLT)  1772  66\n", "kvm_stat"), ("kvm_entry: 1200\nkvm_exit: 1200\n", "kvm_stat"),
     ("efer_reload  0  0\nexits  1200  3\n", "kvm_stat"), ("/sys/kernel/debug/kvm/exits:1200\n", "kvm_stat"),
+    ("Samples: 9K of event 'kvm:kvm_exit', Event count (approx.): 9100\n", "perf report or perf top"),
+    ("# Samples: 9K of event 'kvm:kvm_exit'\n#\n# Overhead  Command\n", "perf report or perf top"),
+    ("Overhead  Trace output\n  61.00%  reason HLT rip 0xfff0 info 0 0\n", "perf report or perf top"),
+    (">  7,25%  TRAP: HSR_EC: 0x0001 (WFx), PC: 0x4000\n", "perf report or perf top"),
+    ("Available samples\n9K kvm:kvm_exit\n812 kvm:kvm_pio\n", "perf report or perf top"),
     ("     12,345      kvm:kvm_exit\n", "perf stat"), ("12345,,kvm:kvm_exit,100,100.00,,\n", "perf stat")])
 def test_a_summary_is_told_that_it_is_one(scope, text, tool):
     message = scope.error("report", text.encode())

@@ -28,6 +28,15 @@ bool is_from_perf_kvm_stat(std::string_view line, const std::vector<std::string_
           is_count(words[1]) && is_share(words[2]));
 }
 
+// Its headings, or a row, which begins with a share such as "61.00%".
+bool is_from_perf_report(std::string_view line, const std::vector<std::string_view>& words) {
+  const std::string_view first = words.front();
+  return contains(line, "Event count (approx") || contains(line, " of event '") ||
+         trim(line) == "Available samples" ||
+         (first.ends_with('%') && first.find_first_of(".,") + 4 == first.size() &&
+          is_count(first.substr(0, first.size() - 1)));
+}
+
 // "exits 1200 3", "/sys/kernel/debug/kvm/exits:1200", "vcpu.0.exits.sum=1200", or such names as the
 // heading of a log.
 size_t count_statistics(std::string_view line) {
@@ -52,6 +61,7 @@ std::string_view summarizing_tool(std::string_view line) {
   const auto words = split_words(line);
   if (words.empty()) return {};
   if (is_from_perf_kvm_stat(line, words)) return "perf kvm stat";
+  if (is_from_perf_report(line, words)) return "perf report or perf top";
   if (contains(line, "Performance counter stats") || contains(line, ",,kvm:kvm_"))
     return "perf stat";
   for (size_t index = 1; index < words.size(); ++index) {
@@ -69,6 +79,16 @@ std::string_view summarizing_tool(std::string_view line) {
   return {};
 }
 
+std::string_view way_to_a_trace(std::string_view tool) {
+  if (tool == "perf kvm stat") {
+    return "Give the perf.data.guest that perf kvm stat record writes, or make a trace with: "
+           "kvmscope record";
+  }
+  if (tool.starts_with("perf report"))
+    return "Give the perf.data that perf record writes, or make a trace with: kvmscope record";
+  return "Make a trace with: kvmscope record, or trace-cmd record -e kvm";
+}
+
 }  // namespace
 
 void refuse_kvm_summary(const TextGrammar::NextLine& next_line) {
@@ -84,10 +104,7 @@ void refuse_kvm_summary(const TextGrammar::NextLine& next_line) {
       tool = "kvm_stat or /sys/kernel/debug/kvm";
   }
   fail("it is a summary from {}, not a trace: it has counts, but not the events behind them. {}",
-       tool,
-       tool == "perf kvm stat" ? "Give the perf.data.guest that perf kvm stat record writes, or "
-                                 "make a trace with: kvmscope record"
-                               : "Make a trace with: kvmscope record, or trace-cmd record -e kvm");
+       tool, way_to_a_trace(tool));
 }
 
 }  // namespace kvmscope
