@@ -84,9 +84,9 @@ const Architecture& architecture_named(std::string_view name) {
 
 const Architecture& architecture_of(const TraceInfo& info) {
   const Architecture* given = find_architecture(info.arch);
-  bool has_exit_event = false;
+  const EventFormat* unknown_exit = nullptr;
   for (const EventFormat& format : info.formats) {
-    has_exit_event = has_exit_event || format.name == "kvm_exit";
+    if (format.name == "kvm_exit") unknown_exit = &format;
     for (const Architecture* architecture : kArchitectures) {
       if (!is_exit_of(*architecture, format)) continue;
       if (given == nullptr || given == architecture) return *architecture;
@@ -94,7 +94,14 @@ const Architecture& architecture_of(const TraceInfo& info) {
            info.arch);
     }
   }
-  if (has_exit_event) {
+  // The two log the same event with different numbers, and neither logs kvm_entry.
+  if (unknown_exit != nullptr && unknown_exit->field("exit_nr") != nullptr) {
+    fail(
+        "{} holds the exits of KVM PR or Book E on ppc. On ppc64, kvmscope reads only KVM HV, "
+        "whose events are kvm_hv:*",
+        info.name);
+  }
+  if (unknown_exit != nullptr) {
     fail("the kvm_exit event of {} is damaged, or of an architecture that kvmscope does not know",
          info.name);
   }

@@ -105,6 +105,15 @@ def test_a_power8_thread_that_goes_on_to_another_vcpu_is_not_timed(scope):
     assert column(scope.report(ppc64(0xC00, next_vcpu=4)), "timed") == {"SYSCALL": 0}
 
 
+@pytest.mark.parametrize("trace", [
+    b"vmm-9 [1] 1.000000: kvm_exit: exit=SYSCALL | pc=0x4100 | msr=0x9033 | dar=0x0 | srr1=0x9033 | last_inst=0x0\n",
+    b"kvm_exit: exit=DTLB_MISS | pc=0x4100 | msr=0x9033 | dar=0x0 | last_inst=0x0\n",
+    b"vmm 9 [1] 1.000000: kvm_pr:kvm_exit: exit_nr=3072 pc=0x4100 msr=0x9033 dar=0x0\n",
+    Trace(order="big", layouts={"kvm_pr:kvm_exit": "u32 exit_nr, long pc, long msr"}).event("kvm_exit")])
+def test_ppc_without_hv_is_refused_by_name(scope, trace):
+    assert "KVM PR or Book E on ppc" in scope.error("report", trace)
+
+
 @pytest.mark.parametrize("paragraph, arch, key", [
     (1, "arm64", ("SYS64", None, "SCTLR_EL1:W")), (2, "riscv", ("IRQ_S_TIMER", None, None)),
     (3, "s390", ("Instruction", 1, "0x500")), (4, "ppc64", ("SYSCALL", 8, "0x58")),
