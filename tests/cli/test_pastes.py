@@ -84,6 +84,20 @@ def test_the_tracers_other_lines_break_nothing(scope, aside):
     assert outcome(scope, paste(100, aside, 103, 105, 110)) == (2, 2, 8, [])
 
 
+@pytest.mark.parametrize("wrapped", [
+    "my_probe:\nthe queue length is :0, head:0", "my_probe:\nwoke up again", "\nmy_probe: the ring is full",
+    "bprint:\nvcpu_run: nothing to do and no request", "kvm_vcpu_block:\nthe wait is over"])
+def test_an_event_that_was_wrapped_before_its_body_may_print_anything(scope, wrapped):
+    assert outcome(scope, paste(100, line(101, wrapped), 107)) == (1, 1, 7, [])
+
+
+@pytest.mark.parametrize("wrapped", [
+    "my_probe:\n...", "my_probe:\n<snip>", "my_probe:\nmuch later", "my_probe: 1\nand then", "\nand then",
+    "my_probe:\nthe ring is full\nand then"])
+def test_an_omission_after_another_event_is_still_one(scope, wrapped):
+    assert outcome(scope, paste(100, line(101, wrapped), 107)) == (1, 0, 0, ["elided"])
+
+
 @pytest.mark.parametrize("width", [50, 60, 72, 78])
 def test_a_wrapped_recording_has_no_omission(scope, recording, width):
     lines = recording("svm-6.12-known.txt").read_text().splitlines()

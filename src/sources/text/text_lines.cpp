@@ -153,7 +153,8 @@ bool LogicalLines::continues(const Line& next, size_t width) const {
       (contains(next.text, " ") && grammar_.is_body_word(last_word(columns.body)));
   return reads_as_fields(next.text,
                          {.first = width == terminal_width_ || awaits_value,
-                          .last = next.text.size() == terminal_width_},
+                          .last = next.text.size() == terminal_width_,
+                          .all = columns.body.empty() && columns.time.has_value()},
                          grammar_);
 }
 

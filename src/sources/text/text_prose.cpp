@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/text.hpp"
 
@@ -9,10 +10,12 @@ namespace kvmscope {
 namespace {
 
 constexpr auto kOmissionWords = std::to_array<std::string_view>(
-    {"snip",    "snipped",   "cut",     "skip",    "skipped", "skipping", "omitted",  "elided",
-     "trimmed", "truncated", "removed", "deleted", "repeat",  "repeats",  "repeated", "repeating",
-     "similar", "same",      "more",    "many",    "lines",   "times",    "later",    "etc",
-     "again",   "then",      "and",     "the",     "after"});
+    {"snip",     "snipped",   "cut",       "skip",    "skipped", "skipping", "omitted",
+     "elided",   "trimmed",   "truncated", "removed", "deleted", "repeat",   "repeats",
+     "repeated", "repeating", "similar",   "lines",   "times",   "later",    "etc"});
+// No event that the grammar knows prints these, but any other may.
+constexpr auto kProseWords = std::to_array<std::string_view>(
+    {"same", "more", "many", "again", "then", "and", "the", "after"});
 
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 bool is_decimal(char letter) { return letter >= '0' && letter <= '9'; }
@@ -49,6 +52,17 @@ bool is_repeat_count(std::string_view word) {
   return word.size() > 2 && word.ends_with('x') && is_decimal(word[0]) && word[0] != '0';
 }
 
+bool has_any_of(std::span<const std::string_view> known,
+                const std::vector<std::string_view>& words) {
+  return std::ranges::any_of(words, [known](std::string_view word) {
+    word = without_punctuation(word);
+    if (word.empty() || word.size() > 9 || is_decimal(word[0])) return false;
+    return std::ranges::any_of(known, [word](std::string_view one) {
+      return one.size() == word.size() && equal_ignoring_case(one, word);
+    });
+  });
+}
+
 bool marks_omission(std::string_view line, const std::vector<std::string_view>& words) {
   if (words.empty()) return false;
   // These few signs can end up alone on a line when an event is wrapped.
@@ -60,16 +74,8 @@ bool marks_omission(std::string_view line, const std::vector<std::string_view>& 
       (first.starts_with("--") && first.size() != 3 && !contains(line, "0x")) ||
       first.starts_with("===") || first.starts_with("```"))
     return true;
-  return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
-    word = without_punctuation(word);
-    if (word.empty() || word.size() > 9) return false;
-    return (words.size() == 1 && is_repeat_count(word)) ||
-           (!is_decimal(word[0]) && std::any_of(kOmissionWords.begin(), kOmissionWords.end(),
-                                                [word](std::string_view known) {
-                                                  return known.size() == word.size() &&
-                                                         equal_ignoring_case(known, word);
-                                                }));
-  });
+  return (words.size() == 1 && is_repeat_count(without_punctuation(first))) ||
+         has_any_of(kOmissionWords, words);
 }
 
 }  // namespace
@@ -83,6 +89,8 @@ bool reads_as_fields(std::string_view line, FreeWords free, const TextGrammar& g
   if (words.empty() || marks_omission(line, words) || is_tracers_aside(line) ||
       (contains(line, ": ") && looks_like_an_event(line, grammar)))
     return false;
+  if (free.all) return true;
+  if (has_any_of(kProseWords, words)) return false;
   size_t for_fields = 0;
   size_t for_prose = 0;
   for (size_t index = 0; index < words.size(); ++index) {

@@ -10,10 +10,11 @@ namespace kvmscope {
 // "...", "<snip>", "--", "[ 300 similar lines ]" and the like.
 bool marks_omission(std::string_view line);
 
-// The words at a line's ends that need not be known, because they are cut or are a field's value.
+// The words of a line that need not be known, because they are cut or are a field's value.
 struct FreeWords {
   bool first;
   bool last;
+  bool all = false;  // the line is an event's whole body, and events may print anything
 };
 // Whether the line can be the rest of an event's body.
 bool reads_as_fields(std::string_view line, FreeWords free, const TextGrammar& grammar);
