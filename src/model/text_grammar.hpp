@@ -33,7 +33,8 @@ class TextGrammar {
   // The first pass shows the grammar every event. Returns false if the event is a known one whose
   // body cannot be read. `flags` is the line's column such as "d.h1.", or empty.
   virtual bool survey(std::string_view event, std::string_view body, std::string_view flags) = 0;
-  // Stores in `info` the formats of the events that were seen, and the architecture they point to.
+  // Stores in `info` the formats of the events that were seen, the architecture they point to, and
+  // the names that they give to threads which have none yet.
   // With `keep_text`, each record also gets its text, in the field kOriginalText.
   virtual void conclude(bool keep_text, TraceInfo& info) = 0;
   // The second pass appends each event's record to `records`. Returns nothing if the body cannot be

@@ -166,6 +166,18 @@ def test_a_prefix_before_each_line(scope, prefix, columns):
     assert {vm: time["total"] for vm, time in times.items()} == {"qemu:7001": 20000, "qemu:7002": 40000}
 
 
+@pytest.mark.parametrize("unknown", ["<...>-7", ":7 7"])
+@pytest.mark.parametrize("time, event", [
+    (99, "sched_switch: prev_comm=cat prev_pid=8 prev_prio=120 prev_state=S ==> next_comm=a vmm next_pid=7"),
+    (99, "sched_switch: cat:8 [120] S ==> a vmm:7 [120]"), (104, "sched_switch: a vmm:7 [120] R ==> cat:8 [120]"),
+    (99, "sched_wakeup: comm=a vmm pid=7 prio=120 target_cpu=001"), (99, "sched_waking: a vmm:7 [120] CPU:001")])
+def test_the_scheduler_names_a_thread_that_the_first_column_does_not(scope, unknown, time, event):
+    naming = line(time, event, thread=9)
+    content = paste(naming, 100, 103) if time < 100 else paste(100, 103, naming)
+    assert scope.counts(content.replace(b"qemu-7", unknown.encode()), "vm") == {"a vmm:7": 1}
+    assert scope.counts(content, "vm") == {"qemu:7": 1}
+
+
 @pytest.mark.parametrize("body, expected", [
     ("vcpu 1 reason EXTERNAL_INTERRUPT intr_info 0x800000fd",
      {"exit_reason": 1, "isa": 1, "intr_info": 0x800000fd, "info1": 0, "guest_rip": 0, "rip_left_out": 1}),

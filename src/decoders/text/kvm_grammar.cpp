@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/data_table.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "decoders/text/summaries.hpp"
 #include "decoders/text/text_names.hpp"
@@ -43,6 +44,25 @@ std::vector<std::string> pattern_variants(std::string_view pattern) {
   return variants;
 }
 
+// A thread that the scheduler's events name.
+struct NamedThread {
+  size_t id_field;
+  size_t comm;  // an index into Match::comms
+};
+
+// A field such as prev_comm holds the name of the thread in prev_pid.
+std::vector<NamedThread> named_threads_in(const TextPattern& pattern) {
+  std::vector<NamedThread> named;
+  size_t comm = 0;
+  for (const FieldFormat& field : pattern.layout().fields) {
+    if (!field.is_text) continue;
+    if (const auto id = pattern.index_of(field.name.substr(0, field.name.rfind("comm")) + "pid"))
+      named.push_back({*id, comm});
+    ++comm;
+  }
+  return named;
+}
+
 // One pattern of dialects.txt, and how many lines of this text it matched.
 struct Dialect {
   std::string_view arch;  // empty: all
@@ -50,6 +70,7 @@ struct Dialect {
   TextPattern pattern;
   std::optional<size_t> vcpu_field =
       pattern.index_of("vcpu_id") ? pattern.index_of("vcpu_id") : pattern.index_of("id");
+  std::vector<NamedThread> named_threads = named_threads_in(pattern);
   u64 lines = 0;
   std::optional<u16> format_id{};
 };
@@ -110,6 +131,8 @@ class KvmGrammar final : public TextGrammar {
         continue;
       if (dialect.vcpu_field && vcpus_.size() < 2)
         vcpus_.insert(match.numbers[*dialect.vcpu_field]);
+      for (const NamedThread& thread : dialect.named_threads)
+        note_name(match.numbers[thread.id_field], match.comms[thread.comm]);
       ++dialect.lines;
       matched_arch = dialect.arch;
       is_read = true;
@@ -126,6 +149,10 @@ class KvmGrammar final : public TextGrammar {
     if (has_old_arm_exits_) refuse_without_other_exits();
     if (arch_.empty()) arch_ = elect_architecture();
     info.arch = arch_;
+    for (const auto& [thread, comm] : thread_names_) {
+      std::string& known = info.identities.threads[thread].comm;
+      if (known.empty()) known = comm;
+    }
     const std::string made_up_names = names_of(arch_).conclude(given_, info);
     std::set<std::string_view> sorted;
     for (const auto& [name, known] : events_) sorted.insert(name);
@@ -183,6 +210,13 @@ class KvmGrammar final : public TextGrammar {
     text = trim(text);
     records.insert(records.end(), text.begin(), text.end());
     return {mark_format_, {}};
+  }
+
+  // The kernel remembers few names for the first column, and prints "<...>" for the other threads.
+  void note_name(u64 thread, std::string_view comm) {
+    if (thread == 0 || thread > limits::kThreads) return;
+    std::string& known = thread_names_[static_cast<u32>(thread)];
+    if (known != comm) known = comm.substr(0, sizeof(Comm) - 1);
   }
 
   void refuse_without_other_exits() const {
@@ -263,6 +297,7 @@ class KvmGrammar final : public TextGrammar {
   TextMap<KnownEvent> events_;
   std::map<std::string_view, std::unique_ptr<TextNames>> names_;  // by architecture
   std::set<u64> vcpus_;
+  std::unordered_map<u32, std::string> thread_names_;
   bool raw_is_hex_ = true;
   bool keep_text_ = false;
   bool has_old_arm_exits_ = false;

@@ -139,7 +139,6 @@ void TextPattern::add_capture(std::string_view field, std::string_view type) {
   if (is("last")) token.kind = Kind::last_name;
   if (is("name")) token.kind = Kind::name;
   if (is("comm")) token.kind = Kind::comm;
-  if (is("lastid")) token.kind = Kind::last_id;
   if (is("bytes")) token.kind = Kind::bytes;
   if (type.starts_with('?') || type.starts_with('=')) {
     token.kind = type[0] == '?' ? Kind::flag : Kind::constant;
@@ -249,10 +248,6 @@ bool TextPattern::match_rare_token(const Token& token, std::string_view& text, M
   text.remove_prefix(taken.size());
   if (token.kind == Kind::name) match.name = trim(taken);
   if (token.kind == Kind::comm) match.comms[token.constant] = taken;
-  if (token.kind == Kind::last_id) {
-    std::string_view id = taken.substr(taken.rfind(':') + 1);
-    return take_number(id, 10, value);
-  }
   return token.kind != Kind::name || !match.name.empty();
 }
 

@@ -10,7 +10,6 @@
 //   a/b/c  one of these words, as its index; ?word is 1 if the word comes next, else 0
 //   name   text up to the next literal, looked up by the caller
 //   comm   the same, kept as text; skip: the same, dropped
-//   lastid the same, as the number after its last colon ("CPU 0/KVM:135")
 //   task   the same, as the text before its last colon, where " [" is the next literal but one
 //   last   a name that runs to the end of the text, or to an ellipsis there
 //   flags  the kernel's bits for the context in the line's flags column, which must be there
@@ -64,7 +63,6 @@ class TextPattern {
     name,
     comm,
     skip,
-    last_id,
     bytes,
     constant
   };

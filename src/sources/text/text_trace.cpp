@@ -176,8 +176,11 @@ class TextFirstPass {
   void note_thread(const TextColumns& columns) {
     ThreadIdentity& identity = info_.identities.threads[*columns.thread];
     if (columns.pid != 0) identity.pid = columns.pid;
-    if (columns.comm != identity.comm && columns.comm != "<...>")
-      identity.comm = columns.comm.substr(0, 64);
+    if (columns.comm == identity.comm || columns.comm == "<...>") return;
+    // perf prints ":5200" for a thread whose name it does not know.
+    if (columns.comm.starts_with(':') && parse_number(columns.comm.substr(1)) == *columns.thread)
+      return;
+    identity.comm = columns.comm.substr(0, 64);
   }
 
   // A loss lasts from the CPU's last event before the marker to its first event after it.
