@@ -1,5 +1,6 @@
 """Text as it arrives in mails and bug reports: cut, repeated, garbled, trimmed, or no trace at all."""
 import gzip
+import itertools
 import quopri
 import re
 import subprocess
@@ -180,7 +181,7 @@ def test_the_scheduler_names_a_thread_that_the_first_column_does_not(scope, unkn
 
 @pytest.mark.parametrize("body, expected", [
     ("vcpu 1 reason EXTERNAL_INTERRUPT intr_info 0x800000fd",
-     {"exit_reason": 1, "isa": 1, "intr_info": 0x800000fd, "info1": 0, "guest_rip": 0, "rip_left_out": 1}),
+     {"exit_reason": 1, "isa": 1, "intr_info": 0x800000fd, "info1": None, "guest_rip": 0, "rip_left_out": 1}),
     ("vcpu 1 reason HLT", {"exit_reason": 12, "vcpu_id": 1, "rip_left_out": 1}),
     ("vcpu 1 reason PF excp ...", {"exit_reason": 0x4e, "isa": 2}),
     ("reason IO_INSTRUCTION info 3f80000 0", {"exit_reason": 30, "info1": "0x3f80000", "rip_left_out": 1}),
@@ -190,6 +191,29 @@ def test_the_scheduler_names_a_thread_that_the_first_column_does_not(scope, unkn
 def test_trimmed_exits(scope, body, expected):
     (found,) = fields(scope, line(1, "kvm_exit: " + body))
     assert {name: found.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("dots", ["", " ..."])
+@pytest.mark.parametrize("reason, values, telling, detail", [
+    ("EXCEPTION_NMI", (0x40, 0x80000306, 0x80000b0e), "intr_info", "#PF"),
+    ("EXTERNAL_INTERRUPT", (0, 0x80000031, 0x800000fd), "intr_info", "host:0xfd"),
+    ("IO_INSTRUCTION", (0x3f80008, 0, 0), "info1", "0x3f8:R"), ("io", (0x3f80210, 0x5001, 0), "info1", "0x3f8:W"),
+    ("npf", (0x100000006, 0x7000, 0x80000031), "info2", "0x7000")])
+def test_any_of_an_exits_fields_may_be_trimmed(scope, dots, reason, values, telling, detail):
+    parts = {"rip": "0x5000", "info1": f"{values[0]:#018x}", "info2": f"{values[1]:#018x}",
+             "intr_info": f"{values[2]:#010x}", "error_code": "0x00000000"}
+    choices = [kept for size in range(len(parts) + 1) for kept in itertools.combinations(parts, size)]
+    bodies = ["".join(f" {name} {parts[name]}" if name in kept else dots for name in parts) for kept in choices]
+    bodies = [re.sub(r"( \.\.\.)+", " ...", body) for body in bodies]
+    content = paste(*(line(n, f"kvm_exit: vcpu 0 reason {reason}{body}", thread=n) for n, body in enumerate(bodies, 1)))
+    assert scope.counts(content, "thread,reason,detail", "--strict") == {
+        (n, reason, detail if telling in kept else None): 1 for n, kept in enumerate(choices, 1)}
+
+
+@pytest.mark.parametrize("end, port", [("0x0000000003f8", None), ("0x0000000003f8...", None), ("0x3f80000", "0x3f8:W")])
+def test_a_padded_number_that_was_cut_is_not_read(scope, end, port):
+    content = paste(line(1, "kvm_exit: vcpu 0 reason IO_INSTRUCTION rip 0x5000 info1 " + end))
+    assert scope.counts(content, "reason,detail") == {("IO_INSTRUCTION", port): 1}
 
 
 @pytest.mark.parametrize("body", ["reason EPT_MISC", "reason HLT rip 0xzz", "reason HLT ri"])

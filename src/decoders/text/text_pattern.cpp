@@ -1,6 +1,7 @@
 #include "decoders/text/text_pattern.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -20,6 +21,8 @@ constexpr auto kDigits = [] {
   return values;
 }();
 
+bool is_alphanumeric(char letter) { return kDigits[static_cast<u8>(letter)] != kNoDigit; }
+
 void skip_blanks(std::string_view& text) {
   while (!text.empty() && is_blank(text[0])) text.remove_prefix(1);
 }
@@ -33,8 +36,12 @@ void skip_blanks(std::string_view& text) {
     return true;
   }
   std::string_view rest = text;
+  char previous = ' ';
   for (const char letter : literal) {
+    const bool follows_word = is_alphanumeric(std::exchange(previous, letter));
     if (letter == ' ') {
+      // A digit that touches a label is part of it, so "info 1" is not what "info1" says.
+      if (follows_word && !rest.empty() && kDigits[static_cast<u8>(rest[0])] < 10) return false;
       skip_blanks(rest);
     } else if (rest.starts_with(letter)) {
       rest.remove_prefix(1);
@@ -98,7 +105,16 @@ u64 context_bits(std::string_view flags) {
   return bits;
 }
 
+// Zeros in front show that the kernel's padding was kept, and so that digits are missing.
+bool take_padded_number(std::string_view& text, u64& value) {
+  constexpr size_t kPaddedSize = sizeof "0x0123456789abcdef" - 1;
+  const std::string_view before = text;
+  return take_number(text, 16, value) && (!before.starts_with("0x0") || text.starts_with(' ') ||
+                                          before.size() - text.size() == kPaddedSize);
+}
+
 std::string_view without_ellipsis(std::string_view text) {
+  if (text.empty() || is_alphanumeric(text.back())) return text;
   for (const std::string_view mark : {"[...]", "(...)", "<...>", "...", "[…]", "…"}) {
     if (text.ends_with(mark)) return trim(text.substr(0, text.size() - mark.size()));
   }
@@ -133,7 +149,7 @@ void TextPattern::add_capture(std::string_view field, std::string_view type) {
   if (is("x", "X")) token.kind = Kind::hex;
   if (is("r", "R")) token.kind = Kind::raw;
   if (is("n")) token.kind = Kind::negated;
-  if (is("v")) token.kind = Kind::valid;
+  if (is("P")) token.kind = Kind::padded;
   if (is("flags")) token.kind = Kind::context;
   if (is("task")) token.kind = Kind::task;
   if (is("last")) token.kind = Kind::last_name;
@@ -151,10 +167,10 @@ void TextPattern::add_capture(std::string_view field, std::string_view type) {
   if (is_text) token.constant = comms_++;
 
   const bool is_array = is_text || token.kind == Kind::bytes;
-  FieldFormat& added = layout_.append(field, is_text                   ? 16
-                                             : is("bytes")             ? 15
-                                             : is("D", "X") || is("R") ? 8
-                                                                       : 4);
+  FieldFormat& added = layout_.append(field, is_text                        ? 16
+                                             : is("bytes")                  ? 15
+                                             : is("D", "X") || is("R", "P") ? 8
+                                                                            : 4);
   added.is_text = is_text;
   added.is_signed = field == "errno";
   if (is_array) added.shape = FieldFormat::Shape::array;
@@ -176,8 +192,8 @@ bool TextPattern::match_rare_token(const Token& token, std::string_view& text, M
       if (!take_number(text, 10, value)) return false;
       value = 0 - value;
       return true;
-    case Kind::valid:
-      return take_number(text, 16, value) && value >> 31 == 1;
+    case Kind::padded:
+      return take_padded_number(text, value);
     case Kind::context:
       value = context_bits(match.flags);
       return !match.flags.empty();
@@ -220,7 +236,7 @@ bool TextPattern::match_rare_token(const Token& token, std::string_view& text, M
       value = token.constant;
       return true;
     case Kind::negated:
-    case Kind::valid:
+    case Kind::padded:
     case Kind::context:
     case Kind::task:
     case Kind::last_name: {
@@ -246,7 +262,7 @@ bool TextPattern::match_rare_token(const Token& token, std::string_view& text, M
   if (end == std::string_view::npos && !is_last) return false;
   const std::string_view taken = text.substr(0, end);
   text.remove_prefix(taken.size());
-  if (token.kind == Kind::name) match.name = trim(taken);
+  if (token.kind == Kind::name) match.name = without_ellipsis(trim(taken));
   if (token.kind == Kind::comm) match.comms[token.constant] = taken;
   return token.kind != Kind::name || !match.name.empty();
 }

@@ -4,11 +4,11 @@
 //   d D    a decimal number of 4 or 8 bytes; hex with 0x
 //   x X    a hex number
 //   n      a decimal number that was printed without its minus sign
-//   v      a hex number whose bit 31, which means "valid", is set
+//   P      a hex number that the kernel pads to 16 digits, unless the line was cut inside it
 //   r R    as trace-cmd -R prints a field that the kernel prints in bare hex: newer versions
 //          do too, older ones use decimal
 //   a/b/c  one of these words, as its index; ?word is 1 if the word comes next, else 0
-//   name   text up to the next literal, looked up by the caller
+//   name   text up to the next literal, less an ellipsis at its end, looked up by the caller
 //   comm   the same, kept as text; skip: the same, dropped
 //   task   the same, as the text before its last colon, where " [" is the next literal but one
 //   last   a name that runs to the end of the text, or to an ellipsis there
@@ -54,7 +54,7 @@ class TextPattern {
     hex,
     raw,
     negated,
-    valid,
+    padded,
     context,
     task,
     last_name,

@@ -52,7 +52,7 @@ std::string exit_text(const RecordView& record, const Vocabulary& words) {
   for (const auto& [bit, name] : kVmxFlags) {
     if (((code ^ reason) >> bit & 1) != 0) text += name;
   }
-  if (record.has("guest_rip") || record.has("rip")) {
+  if ((record.has("guest_rip") || record.has("rip")) && !record.has("rip_left_out")) {
     text += " " + rip_text(record.number("guest_rip", "rip"), words);
   }
   return text +

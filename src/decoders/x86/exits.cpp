@@ -157,6 +157,17 @@ void interpret_pvm(Event::Exit& exit) {
   if (exit.code == kPageFault) exit.traits |= trait::kNeedsDetail;
 }
 
+// The oldest kernels have no info fields, and a paste may lack any of them. They then read as 0,
+// which must not pass for port 0 or page 0.
+[[gnu::cold]] void drop_what_was_not_logged(Fields fields, Event::Exit& exit) {
+  const Detail kind = exit.hint_kind;
+  const bool needs_no_info =
+      kind == kIrq || kind == kException || (kind == kCr && exit.table == kSvm);
+  const bool is_in_info2 = kind == Detail::page || kind == Detail::mmio;
+  if (!needs_no_info && !fields.has(is_in_info2 ? kInfo2 : kInfo1)) exit.hint_kind = Detail::none;
+  if (!fields.has(kInfo1)) exit.fault = 0;
+}
+
 template <Vendor Of>
 [[gnu::noinline]] bool decode_exit_of(Fields fields, const DecodeContext& context,
                                       Event& __restrict event) {
@@ -181,16 +192,10 @@ template <Vendor Of>
       exit.hint_kind = Detail::none;
       exit.fault = 0;
     }
-    // A paste may lack the fields that come before intr_info.
-    if (fields.has(kRipLeftOut) && exit.hint_kind != kIrq && exit.hint_kind != kException)
-      exit.hint_kind = Detail::none;
   } else if (Of == kPvm) {
     interpret_pvm(exit);
   }
-  if (!fields.has(kInfo1)) {
-    exit.hint_kind = Detail::none;
-    exit.fault = 0;
-  }
+  if (!fields.has(kInfo1) || !fields.has(kInfo2)) drop_what_was_not_logged(fields, exit);
   return true;
 }
 

@@ -52,7 +52,8 @@ class X86TextNames final : public TextNames {
       if (pattern.index_of("rip_left_out") && !is_known(name)) return false;
       entry = exits_.try_emplace(std::string(name)).first;
     }
-    const bool is_modern = pattern.index_of("info1") || pattern.index_of("vcpu_id");
+    const bool is_modern =
+        pattern.index_of("info1") || pattern.index_of("vcpu_id") || pattern.index_of("intr_info");
     ++(is_modern ? entry->second.modern_lines : entry->second.old_lines);
     return true;
   }
