@@ -45,7 +45,7 @@ void skip_blanks(std::string_view& text) {
       skip_blanks(rest);
     } else if (rest.starts_with(letter)) {
       rest.remove_prefix(1);
-    } else {
+    } else if (letter != ',') {
       return false;
     }
   }

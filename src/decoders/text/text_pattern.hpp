@@ -1,6 +1,7 @@
 // One way in which an event is printed, such as "msr_{write:read/write} {ecx:x} = {data:X}".
 //
-// A space matches any run of blanks, and what follows the pattern is ignored. In braces:
+// A space matches any run of blanks, a comma may be missing, and what follows the pattern is
+// ignored. In braces:
 //   d D    a decimal number of 4 or 8 bytes; hex with 0x
 //   x X    a hex number
 //   n      a decimal number that was printed without its minus sign

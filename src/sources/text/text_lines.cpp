@@ -15,9 +15,14 @@ namespace {
 constexpr size_t kReadSize = 256 * kKiB;
 constexpr size_t kMostContinuations = 6;
 
+// Removes a mail's quote marks, or the margin of a comment in source code or of a list.
 std::string_view without_quoting(std::string_view line) {
   const size_t first = line.find_first_not_of(' ');
-  if (first == std::string_view::npos || line[first] != '>') return line;
+  if (first == std::string_view::npos) return line;
+  for (const std::string_view margin : {"* ", "// "}) {
+    if (line.substr(first).starts_with(margin)) return line.substr(first + margin.size());
+  }
+  if (line[first] != '>') return line;
   const size_t text = std::min(line.size(), line.find_first_not_of("> "));
   const size_t mark = line.rfind('>', text);
   return line.substr(std::min(mark + 2, text));
