@@ -59,7 +59,7 @@ constexpr u64 kLongOpen = 1'000'000'000;
 
 // What an exit gathers while it is open. The next exit starts with all of it afresh.
 struct Gathered {
-  // False for a stand-in, which carries an emulation or a death that had no kvm_exit.
+  // False for a stand-in, which carries an emulation, an exception or a death with no kvm_exit.
   bool was_logged = false;
   bool is_timed = false;  // both ends were seen, and nothing between them can be missing
   Untimed untimed = Untimed::no_entry;

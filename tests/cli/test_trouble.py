@@ -103,6 +103,38 @@ def test_a_death_names_the_exceptions_before_it(scope):
     assert scope.report(faulting(14, 14))["findings"] == []
 
 
+EXIT, INJECTION = "kvm_exit: reason MSR_READ rip 0x44 info 0 0", "kvm_inj_exception: #GP (0x0)"
+ENTRY, DEATH = "kvm_entry: vcpu 0", "kvm_exit: reason TRIPLE_FAULT rip 0x44 info 0 0"
+
+
+def excerpt(*lines, columns="vmm-9 [002] 1.{:06}: "):
+    """The lines that are events get these columns."""
+    return "".join((columns.format(time) if text.startswith("kvm_") else "") + text + "\n"
+                   for time, text in enumerate(lines)).encode()
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", ""])
+@pytest.mark.parametrize("lines", [
+    (EXIT, "Something odd follows.", INJECTION, ENTRY), (EXIT, "...", INJECTION), (INJECTION, ENTRY), (INJECTION,),
+    (ENTRY, INJECTION), (EXIT, INJECTION, "And then:", ENTRY), (EXIT, "CPU:2 [LOST 3 EVENTS]", INJECTION, ENTRY)])
+def test_an_exception_needs_no_exit_to_be_named_at_a_death(scope, columns, lines):
+    content = excerpt(*lines, DEATH, columns=columns)
+    assert only(scope, content, "fatal_exit")["evidence"]["exceptions"] == "#GP"
+    assert scope.report(content)["total"]["count"] == 1 + lines.count(EXIT)
+
+
+def test_an_exception_after_an_omission_is_not_blamed_on_the_exit_before_it(scope):
+    content = excerpt(EXIT, "...", INJECTION, "kvm_inj_exception: #DF (0x0)", ENTRY)
+    evidence = only(scope, content, "double_fault")["evidence"]
+    assert (evidence["exceptions"], evidence["rip"], evidence["vcpu"]) == ("#GP #DF", None, 0)
+    assert scope.counts(content, "reason,detail") == {("MSR_READ", None): 1}
+
+
+def test_a_recording_may_begin_with_an_exception(scope):
+    trace = Trace().event("kvm_inj_exception", exception=13).wait(US).entry().exit(TRIPLE_FAULT)
+    assert only(scope, trace, "fatal_exit")["evidence"]["exceptions"] == "#GP"
+
+
 def test_an_arm64_access_without_a_syndrome_is_an_emulation_failure(scope):
     trace = Trace(layouts={**ARM64, "kvm:kvm_guest_fault": "long vcpu_pc, long hsr, long hxfar, u64 ipa"})
     trace.event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=0x4000)

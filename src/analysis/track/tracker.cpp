@@ -29,15 +29,13 @@ Tracker::Thread* Tracker::find_owner(const Event& event, u32 id) {
 // For a thread that is new, or was not plainly running its guest.
 [[gnu::cold]] Tracker::Thread& Tracker::prepare_for_exit(const Event& event) {
   Thread& thread = find_or_add(event);
-  if (thread.exit.was_logged || thread.has_failure || thread.waits_outside_exit)
-    close_without_entry(thread, event.time, true);
+  if (thread.has_anything_open()) close_without_entry(thread, event.time, true);
   return thread;
 }
 
 [[gnu::always_inline]] inline void Tracker::on_exit(const Event& event) {
   Thread* found = find(event.thread);
-  if (found == nullptr || found->exit.was_logged || found->has_failure || found->waits_outside_exit)
-    found = &prepare_for_exit(event);
+  if (found == nullptr || found->has_anything_open()) found = &prepare_for_exit(event);
   Thread& thread = *found;
   Exit& exit = thread.exit;
   const bool saw_entry = thread.entered_at >= gaps_.end() && thread.entered_at <= event.time;
@@ -132,20 +130,33 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
   thread.early_count = 0;
 }
 
+[[gnu::cold]] void Tracker::on_detail_outside_exit(const Event& event) {
+  if ((event.detail.signs & sign::kException) != 0) {
+    // The guest gets the exception whichever exit caused it, so a stand-in carries it to the entry.
+    Thread& thread = find_or_add(event);
+    close_without_entry(thread, event.time, true);
+    thread.exit.time = event.time;
+    thread.exit.cpu = event.cpu;
+    thread.exit.traits = 0;
+    return apply_signs(thread.exit, event.detail);
+  }
+  Thread* thread = find(event.thread);
+  if (thread != nullptr && !thread->exit.was_logged &&
+      thread->early_count < thread->early_details.size())
+    thread->early_details[thread->early_count++] = event.detail;
+}
+
 [[gnu::always_inline]] inline void Tracker::on_detail(const Event& event) {
   Thread* thread = find(event.thread);
-  if (thread == nullptr) return;
+  if (thread == nullptr) return on_detail_outside_exit(event);
   const Event::Clue& detail = event.detail;
   if (thread->has_failure && architecture_.outcome_of != nullptr) {
     const auto outcome = architecture_.outcome_of(detail.kind, detail.value);
     if (outcome != EmulationFailure::Outcome::unknown) thread->failure.outcome = outcome;
   }
-  if (belongs_to_exit(event, *thread)) {
-    thread->clock.leave_vmm(event.time);
-    apply(thread->exit, thread->hinted, detail);
-  } else if (!thread->exit.was_logged && thread->early_count < thread->early_details.size()) {
-    thread->early_details[thread->early_count++] = detail;
-  }
+  if (!belongs_to_exit(event, *thread)) return on_detail_outside_exit(event);
+  thread->clock.leave_vmm(event.time);
+  apply(thread->exit, thread->hinted, detail);
 }
 
 // While it handles an exit of L2, KVM can make up another for L1, such as for a pending interrupt.

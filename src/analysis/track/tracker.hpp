@@ -114,6 +114,11 @@ class Tracker {
     // Logged while the thread was in the guest, as far as the trace had said.
     u8 early_count = 0;
     std::array<Event::Clue, 2> early_details{};
+
+    bool has_anything_open() const {
+      return exit.was_logged || exit.has_sign(sign::kException) || has_failure ||
+             waits_outside_exit;
+    }
   };
   static constexpr size_t kRecentThreads = 4096;
   // Looking here before `threads_` saves 5% of the plain report's instructions.
@@ -138,9 +143,9 @@ class Tracker {
   }
   // Whether nothing is pending for the thread, which has been in its guest since before `time`.
   bool is_plainly_in_guest(const Thread& thread, u64 time) const {
-    return !thread.exit.was_logged && !thread.has_failure && !thread.waits_outside_exit &&
-           !thread.is_exiting && thread.early_count == 0 && thread.clock.is_on_cpu() &&
-           thread.entered_at >= gaps_.end() && thread.entered_at <= time;
+    return !thread.has_anything_open() && !thread.is_exiting && thread.early_count == 0 &&
+           thread.clock.is_on_cpu() && thread.entered_at >= gaps_.end() &&
+           thread.entered_at <= time;
   }
   // Null unless the event belongs to that thread's open exit.
   Thread* find_owner(const Event& event, u32 id);
@@ -149,6 +154,7 @@ class Tracker {
   void on_exit(const Event& event);
   void on_entry(const Event& event);
   void on_detail(const Event& event);
+  void on_detail_outside_exit(const Event& event);
   void take(const Event& event);
   void take_in_order(std::span<const Event> events);
   void on_rarer_event(const Event& event);
@@ -270,7 +276,7 @@ inline Tracker::Thread* Tracker::find_in_unbroken_exit(u32 id) {
     thread.exit.level = Level::l1;
   }
   if (thread.has_failure) deliver_failure(thread);
-  if (thread.exit.was_logged) sink_->on_exit(thread.exit);
+  if (thread.exit.was_logged || thread.exit.has_sign(sign::kException)) sink_->on_exit(thread.exit);
   reset(thread.exit);
 }
 
