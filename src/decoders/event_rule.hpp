@@ -51,10 +51,6 @@ inline bool set_exit(Event& event, const DecodeContext& context, u32 reason, u64
   return true;
 }
 
-inline bool no_payload(Fields /*fields*/, const DecodeContext& /*context*/, Event& /*event*/) {
-  return true;
-}
-
 inline bool first_field_as_value(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.value = fields[0];
   return true;

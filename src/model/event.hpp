@@ -71,7 +71,7 @@ enum class EventKind : u8 {
   to_vmm,          // KVM_RUN returns
   fpu,             // `value` is 1 when the guest's FPU is loaded, as KVM_RUN begins, else 0
   halt_end,        // `value` is how long the halt lasted
-  nested_exit,     // the open exit came from a nested guest (L2)
+  nested_exit,     // an exit came from a nested guest (L2); `exit` is an echo of its record
   nested_reflect,  // an exit is passed on to the nested guest's hypervisor (L1), as `exit`
   sched_switch,
   sched_wake,
@@ -95,7 +95,7 @@ struct Run;
 
 struct Event {
   struct Exit {
-    // As a refinement's `table`, it changes only the traits.
+    // As the `table` of a refinement or of a nested_exit, it says that the event has no reason.
     static constexpr u8 kKeepReason = 0xff;
 
     u64 rip;

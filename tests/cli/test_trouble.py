@@ -2,7 +2,7 @@
 import pytest
 
 from builder import MS, SVM, US, Trace
-from driver import kinds
+from driver import column, kinds, rows
 from stories import ARM64
 
 EXCEPTION, TRIPLE_FAULT, CPUID, HLT, IO, MSR_WRITE, EOI, VIOLATION, MISCONFIG = 0, 2, 10, 12, 30, 32, 45, 48, 49
@@ -133,6 +133,50 @@ def test_an_exception_after_an_omission_is_not_blamed_on_the_exit_before_it(scop
 def test_a_recording_may_begin_with_an_exception(scope):
     trace = Trace().event("kvm_inj_exception", exception=13).wait(US).entry().exit(TRIPLE_FAULT)
     assert only(scope, trace, "fatal_exit")["evidence"]["exceptions"] == "#GP"
+
+
+FAILED_ENTRY = "vcpu 1 reason INVALID_STATE FAILED_VMENTRY rip 0x2000 info1 0x0 info2 0x0 intr_info 0x0 error_code 0x0"
+NESTED = "kvm_nested_vmexit: " + FAILED_ENTRY
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", ""])
+@pytest.mark.parametrize("body", [
+    FAILED_ENTRY, "vcpu 1 reason INVALID_STATE FAILED_VMENTRY rip 0x2000", "rip: 0x2000 reason: INVALID_STATE ...",
+    "rip: 0x0000000000002000 reason: INVALID_STATE FAILED_VMENTRY ext_inf1: 0x0 ext_inf2: 0x0 ext_int: 0x0",
+    "rip 2000 reason UNKNOWN (2147483681) info1 0 info2 0 int_info 0 int_info_err 0",
+    "rip=0x2000 exit_code=2147483681 exit_info1=0x0 exit_info2=0x0 exit_int_info=0x0 exit_int_info_err=0x0 isa=1"])
+def test_a_nested_guests_failed_entry_needs_no_kvm_exit(scope, columns, body):
+    content = excerpt("kvm_nested_vmexit: " + body, columns=columns)
+    report = scope.report(content, "--by", "reason,rip,level", "--strict")
+    assert (column(report), report["findings"]) == ({("INVALID_STATE", "0x2000", "L2"): 1}, [])
+    assert "INVALID_STATE" in scope.text("report", content)
+    assert [event["name"] for event in scope.lines("events", content, "--last", "1")[0]["events"]] == [
+        "kvm_nested_vmexit"]
+
+
+@pytest.mark.parametrize("lines, expected", [
+    (("kvm_exit: " + FAILED_ENTRY, NESTED, ENTRY), {("INVALID_STATE", "L2"): (1, 1)}),
+    (("kvm_exit: " + FAILED_ENTRY, "Here it is again:", NESTED, ENTRY), {("INVALID_STATE", "L2"): (1, 0)}),
+    (("kvm_exit: " + FAILED_ENTRY, "kvm_nested_vmexit: ...", ENTRY), {("INVALID_STATE", "L2"): (1, 1)}),
+    ((NESTED, ENTRY, NESTED, NESTED, ENTRY), {("INVALID_STATE", "L2"): (3, 0)}),
+    ((EXIT, ENTRY, NESTED, ENTRY), {("MSR_READ", "L1"): (1, 1), ("INVALID_STATE", "L2"): (1, 0)}),
+    ((EXIT, NESTED, ENTRY), {("MSR_READ", "L1"): (1, 0), ("INVALID_STATE", "L2"): (1, 0)})])
+def test_a_nested_exit_counts_once_and_is_timed_only_from_kvm_exit(scope, lines, expected):
+    report = scope.report(excerpt(*lines), "--by", "reason,level", "--strict")
+    assert {key: (row["count"], row["timed"]) for key, row in rows(report).items()} == expected
+
+
+def test_a_recording_of_only_nested_exits_shows_no_loop(scope):
+    trace = Trace()
+    for _ in range(3000):
+        trace.exit(CPUID, name="kvm_nested_vmexit").wait(MS)
+    report = scope.report(trace)
+    assert (column(report), report["findings"], kinds(report["warnings"])) == ({"CPUID": 3000}, [], ["no_exits"])
+
+
+def test_samples_of_nested_exits_add_nothing_to_those_of_kvm_exit(scope):
+    content = (f"vmm 9 [002] 1.000001: 50 kvm:{EXIT}\nvmm 9 [002] 1.000900: 50 kvm:{NESTED}\n").encode()
+    assert scope.counts(content, "reason") == {"MSR_READ": 1}
 
 
 def test_an_arm64_access_without_a_syndrome_is_an_emulation_failure(scope):

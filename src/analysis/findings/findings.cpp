@@ -39,6 +39,8 @@ void Findings::learn_habits(const Vcpu& vcpu) {
 void Findings::conclude(Vcpu& vcpu) {
   if (std::exchange(vcpu.active_serial, 0) == 0) return;
   vcpu.fatal.report(context_, found_);
+  // Without kvm_exit, other exits may lie unseen between those that look like a loop.
+  if (!context_.coverage.has(EventKind::exit)) return;
   const u64 exits = std::max(vcpu.history.count(), vcpu.summed_exits);
   report_loop(vcpu.loop, exits, vcpu.who, habits_[vcpu.who.vm], context_, found_);
 }

@@ -246,15 +246,17 @@ void EventLister::take(const Event& event) {
     pending_.add(event, {event.raw.data, event.raw.size});
     return;
   }
-  // An exit's record opens a new excerpt, after the tracker has closed the one before. In the
-  // stream, the tracker goes first so that an entry's vCPU and an access's device are known.
-  const bool tracker_first =
-      event.kind == EventKind::exit ||
-      (!by_exit_ && (event.kind == EventKind::entry || event.kind == EventKind::detail));
+  // A record that opens an exit also opens an excerpt, after the tracker has closed the one before.
+  // In the stream, the tracker goes first so that an entry's vCPU and an access's device are known.
+  const bool may_open_exit = event.kind == EventKind::exit ||
+                             event.kind == EventKind::nested_exit ||
+                             event.kind == EventKind::detail;
+  const bool tracker_first = may_open_exit || (!by_exit_ && event.kind == EventKind::entry);
   if (!tracker_first) settle_pending(&event);
   const Event* const pointer = &event;
   pipeline_.consume({&pointer, 1}, *this);
-  if (by_exit_ && event.kind == EventKind::exit) open_[event.thread].is_open = true;
+  if (by_exit_ && may_open_exit && pipeline_.tracker().open_exit(event.thread) != nullptr)
+    open_[event.thread].is_open = true;
   if (tracker_first) settle_pending(&event);
   if (event.kind == EventKind::thread_end) open_.erase(event.task.thread);
 }

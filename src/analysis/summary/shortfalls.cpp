@@ -66,7 +66,10 @@ void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
                                             [](const auto* entry) { return entry->vcpu.pid != 0; });
   const Coverage coverage = pipeline.coverage();
   if (!coverage.has(EventKind::exit)) {
-    warn("no_exits", "kvm:kvm_exit was not recorded. Record it, and kvm:kvm_entry for the times");
+    warn("no_exits",
+         fmt::format(
+             "kvm:kvm_exit was not recorded{}. Record it, and kvm:kvm_entry for the times",
+             all_exits > 0 ? ", so only the exits that other events describe are counted" : ""));
   } else if (all_exits == 0) {
     warn("no_exits", "there are no exits: no traced vCPU ran, or this KVM backend logs none");
   } else if (report.total.count == 0 && !has_pids && asks_for_pid(report)) {

@@ -130,6 +130,42 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
   thread.early_count = 0;
 }
 
+// An echo is an event that repeats its exit's reason and rip. Where the trace lacks that exit, the
+// echo opens it. It comes later than kvm_exit would, so the exit is counted but not timed.
+// `was_echoed` says that the open exit has had such an event. Returns null if the echo's exit is in
+// doubt.
+Tracker::Thread* Tracker::find_or_open_echoed(const Event& event, const Event::Exit& echo,
+                                              bool was_echoed) {
+  Thread* thread = find(event.thread);
+  const bool is_in_exit = thread != nullptr && thread->exit.was_logged;
+  if (is_in_exit && !was_echoed) {
+    const bool has_reason = thread->exit.reason.number == echo.reason;
+    const bool has_rip = thread->exit.rip == echo.rip;
+    if (belongs_to_exit(event, *thread) ? has_reason || has_rip : has_reason && has_rip)
+      return thread;
+  }
+  // Among samples, or the lines of threads that cannot be told apart, its kvm_exit may be counted.
+  if (event.time < gaps_.end() && coverage_.has(EventKind::exit)) return nullptr;
+  if (is_in_exit && thread->exit.untimed == Untimed::no_entry)
+    thread->exit.untimed = Untimed::missing_events;
+  Event opening = event;
+  opening.exit = echo;
+  on_exit(opening);
+  thread = find(event.thread);
+  thread->exit.guest_time = 0;
+  thread->exit.untimed = Untimed::gap;
+  return thread;
+}
+
+void Tracker::on_nested_exit(const Event& event) {
+  const Exit* open = open_exit(event.thread);
+  Thread* thread =
+      event.exit.table == Event::Exit::kKeepReason
+          ? find_owner(event, event.thread)
+          : find_or_open_echoed(event, event.exit, open != nullptr && open->level == Level::l2);
+  if (thread != nullptr) thread->exit.level = Level::l2;
+}
+
 [[gnu::cold]] void Tracker::on_detail_outside_exit(const Event& event) {
   if ((event.detail.signs & sign::kException) != 0) {
     // The guest gets the exception whichever exit caused it, so a stand-in carries it to the entry.
@@ -221,7 +257,7 @@ inline void Tracker::on_fpu(const Event& event) {
         thread->clock.end_halt(event.time, event.value);
       break;
     case EventKind::nested_exit:
-      if (Thread* thread = find_owner(event, event.thread)) thread->exit.level = Level::l2;
+      on_nested_exit(event);
       break;
     case EventKind::nested_reflect:
       on_reflection(event);

@@ -149,6 +149,7 @@ class Tracker {
   }
   // Null unless the event belongs to that thread's open exit.
   Thread* find_owner(const Event& event, u32 id);
+  Thread* find_or_open_echoed(const Event& event, const Event::Exit& echo, bool was_echoed);
 
   Thread& prepare_for_exit(const Event& event);
   void on_exit(const Event& event);
@@ -160,6 +161,7 @@ class Tracker {
   void on_rarer_event(const Event& event);
   void on_refinement(const Event& event);
   void on_fpu(const Event& event);
+  void on_nested_exit(const Event& event);
   void on_reflection(const Event& event);
   void adopt_early_details(Thread& thread);
   void finish_unusual_exit(Thread& thread, const Event& entry);

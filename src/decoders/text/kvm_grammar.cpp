@@ -166,7 +166,7 @@ class KvmGrammar final : public TextGrammar {
         format.system = known.system;
         format.name = name;
         format.id = *dialect.format_id;
-        if (name == "kvm_exit") format.print_format = made_up_names;
+        if (name == "kvm_exit" || name == "kvm_nested_vmexit") format.print_format = made_up_names;
         if (keep_text) format.append(kOriginalText, 0).shape = FieldFormat::Shape::array;
       }
     }

@@ -163,6 +163,7 @@ void TextPattern::add_capture(std::string_view field, std::string_view type) {
   }
   if (token.kind == Kind::choice) token.choices = split(type, '/');
   if (is("name", "last")) name_field_ = token.field;
+  if (is("last")) ends_with_name_ = true;
   const bool is_text = is("comm", "task");
   if (is_text) token.constant = comms_++;
 

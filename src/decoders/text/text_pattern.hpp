@@ -43,6 +43,7 @@ class TextPattern {
   std::string_view name_field_name() const {
     return name_field_ ? std::string_view(layout_.fields[*name_field_].name) : "";
   }
+  bool ends_with_name() const { return ends_with_name_; }
   bool has_bytes() const { return implied_length_.has_value(); }
 
   bool match(std::string_view text, bool raw_is_hex, Match& match) const;
@@ -82,6 +83,7 @@ class TextPattern {
 
   std::vector<Token> tokens_;
   size_t comms_ = 0;
+  bool ends_with_name_ = false;
   EventFormat layout_;
   std::optional<size_t> name_field_;
   std::optional<size_t> implied_length_;

@@ -64,6 +64,14 @@ bool decode_emulation(Fields fields, const DecodeContext& /*context*/, Event& ev
   return true;
 }
 
+// It has the fields of kvm_exit, unless a paste has lost them.
+bool decode_nested_exit(Fields fields, const DecodeContext& context, Event& event) {
+  if (fields.has(0)) return decode_exit(fields, context, event);
+  event.exit = {};
+  event.exit.table = Event::Exit::kKeepReason;
+  return true;
+}
+
 bool decode_get_page(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.value =
       static_cast<u64>(fields[0] != 0 ? ShadowPageAction::created : ShadowPageAction::reused);
@@ -108,7 +116,10 @@ constexpr auto kRules = std::to_array<EventRule>({
      decode_emulation, CaptureSet::standard, "emulation failures"},
     {"kvm:kvm_fpu", "load", EventKind::fpu, first_field_as_value, CaptureSet::standard,
      "the end of the VMM's time"},
-    {"kvm:kvm_nested_vmexit", "", EventKind::nested_exit, no_payload},
+    {"kvm:kvm_nested_vmexit",
+     "?exit_reason|exit_code ?info1|exit_info1 ?info2|exit_info2 ?intr_info|exit_int_info "
+     "?guest_rip|rip ?isa ?vcpu_id ?rip_left_out",
+     EventKind::nested_exit, decode_nested_exit},
     {"kvm:kvm_nested_vmexit_inject", "?exit_code ?isa", EventKind::nested_reflect,
      decode_reflection},
     {"kvmmmu:kvm_mmu_walker_error", "", EventKind::detail, decode_walk_error,
@@ -135,7 +146,9 @@ std::span<const EventRule> rules() { return kRules; }
 
 // kvm_exit's print format has one table of names for each vendor, in the order of their numbers.
 void learn_reasons(const EventFormat& format, Reasons& reasons) {
-  if (format.name != "kvm_exit" || format.field("exit_reason") == nullptr) return;
+  if ((format.name != "kvm_exit" && format.name != "kvm_nested_vmexit") ||
+      format.field("exit_reason") == nullptr)
+    return;
   u8 vendor = kVmx;
   for (const SymbolicTable& table : symbolic_tables(format.print_format)) {
     for (const auto& [code, name] : table) reasons.add({vendor, static_cast<u32>(code)}, name);

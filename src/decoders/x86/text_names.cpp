@@ -49,7 +49,8 @@ class X86TextNames final : public TextNames {
     if (entry == exits_.end()) {
       if (!has_room_for(name, exits_.size())) return false;
       // With no rip after it, only a known name shows that the line was not cut or garbled.
-      if (pattern.index_of("rip_left_out") && !is_known(name)) return false;
+      if ((pattern.index_of("rip_left_out") || pattern.ends_with_name()) && !is_known(name))
+        return false;
       entry = exits_.try_emplace(std::string(name)).first;
     }
     const bool is_modern =
@@ -188,10 +189,20 @@ class X86TextNames final : public TextNames {
     return std::nullopt;
   }
 
+  // trace-cmd prints these as bare numbers, such as "UNKNOWN (2147483681)", which AMD does not
+  // have.
+  bool is_failed_vmx_entry(u64 code) const {
+    return (code & ~u64{0xffff}) == kFailedEntry &&
+           reasons().traits({kVmx, reason_in(kVmx, static_cast<u32>(code))}) == trait::kFatal;
+  }
+
   u8 elect_vendor(TraceInfo& info) const {
     std::map<u8, u64> votes;
     for (const auto& [text, entry] : exits_) {
-      const std::string_view name = split_spelling(text).name;
+      const Spelling spelling = split_spelling(text);
+      const std::string_view name = spelling.name;
+      if (is_failed_vmx_entry(spelling.number.value_or(0)))
+        votes[kVmx] += entry.modern_lines + entry.old_lines;
       for (const Vendor vendor : kVendors) {
         if (reasons().number_named(vendor, name, true)) votes[vendor] += entry.modern_lines;
         if (reasons().number_named(vendor, name, vendor != kVmx)) votes[vendor] += entry.old_lines;
