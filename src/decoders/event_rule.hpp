@@ -39,7 +39,7 @@ struct EventRule {
 // The rest are building blocks for `decode`.
 
 inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0, u8 signs = 0) {
-  event.detail = {value, data, kind, signs, 0};
+  event.detail = {value, data, kind, signs, 0, 0, 0};
   return true;
 }
 

@@ -33,13 +33,14 @@ constexpr u8 kEntersNested = 64;  // the guest starts a guest of its own
 
 // What a detail event shows beyond its value.
 namespace sign {
-constexpr u8 kInjected = 1;     // KVM gave it to the guest afterwards, so it explains nothing
-constexpr u8 kException = 2;    // with kInjected: it is an exception, and no interrupt
-constexpr u8 kDoubleFault = 4;  // an exception arose while another was being delivered
-constexpr u8 kRefused = 8;      // KVM refused the access, and the guest gets a fault
-constexpr u8 kProgress = 16;    // the same again is no sign of a loop, as with a kick to a device
-constexpr u8 kWalkFailed = 32;  // KVM could not walk the guest's page tables
-constexpr u8 kHalts = 64;       // the call makes the vCPU idle, and logs no end
+constexpr u8 kInjected = 1;      // KVM gave it to the guest afterwards, so it explains nothing
+constexpr u8 kException = 2;     // with kInjected: it is an exception, and no interrupt
+constexpr u8 kDoubleFault = 4;   // an exception arose while another was being delivered
+constexpr u8 kRefused = 8;       // KVM refused the access, and the guest gets a fault
+constexpr u8 kProgress = 16;     // the same again is no sign of a loop, as with a kick to a device
+constexpr u8 kWalkFailed = 32;   // KVM could not walk the guest's page tables
+constexpr u8 kHalts = 64;        // the call makes the vCPU idle, and logs no end
+constexpr u8 kNoSyndrome = 128;  // the processor did not describe the access that faulted
 }  // namespace sign
 
 // A page fault's error code, in the same bits for every vendor. 0 is no fault, or not known.
@@ -118,6 +119,9 @@ struct Event {
     Detail kind;
     u8 signs;
     u8 fault;
+    // Only in an echo, which repeats these from its exit. The reason is otherwise 0.
+    u32 reason;
+    u64 rip;
   };
   struct Return {
     u32 reason;  // a vmm_reason

@@ -187,6 +187,44 @@ def test_an_arm64_access_without_a_syndrome_is_an_emulation_failure(scope):
     assert (evidence["rip"], evidence["address"]) == ("0x4000", "0x9000120")
 
 
+ABORT = "kvm_exit: TRAP: HSR_EC: 0x0024 (DABT_LOW), PC: 0x0000000000004000"
+FAULT = "kvm_guest_fault: ipa 0x9000000, hsr 0x92000045, hxfar 0xffff0120, pc 0x4000"
+NO_SYNDROME = "kvm_mmio_nisv: ipa 0x9000120, esr 0x92000045, far 0xffff0120, pc 0x4000"
+LEFT_TO_VMM = "kvm_userspace_exit: reason KVM_EXIT_ARM_NISV (28)"
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", "", " * "])
+@pytest.mark.parametrize("lines", [
+    (FAULT,), (FAULT.replace(",", ""),), (ABORT, FAULT), (FAULT, NO_SYNDROME), (ABORT, "Then:", FAULT, "Then:")])
+@pytest.mark.parametrize("end, outcome", [(LEFT_TO_VMM, "left_to_vmm"),
+                                          ("kvm_userspace_exit: reason error (38)", "vmm_error")])
+def test_an_access_without_a_syndrome_in_any_excerpt(scope, columns, lines, end, outcome):
+    report = scope.report(excerpt(*lines, end, columns=columns), "--strict")
+    assert (report["trace"]["arch"], column(report)) == ("arm64", {"DABT_LOW": 1})
+    evidence = report["findings"][-1]["evidence"]
+    assert [evidence[name] for name in ("cause", "count", "rip", "address", "outcome")] == [
+        "no_syndrome", 1, "0x4000", "0x9000120", outcome]
+
+
+@pytest.mark.parametrize("first", [ABORT, NO_SYNDROME])
+def test_an_access_without_a_syndrome_needs_no_address(scope, first):
+    evidence = only(scope, excerpt(first, LEFT_TO_VMM), "emulation_failure")["evidence"]
+    assert (evidence["rip"], evidence["address"], evidence["outcome"]) == ("0x4000", None, "left_to_vmm")
+
+
+def test_a_fault_with_a_syndrome_is_not_blamed_across_an_omission(scope):
+    assert scope.report(excerpt(FAULT.replace("0x92", "0x93"), "...", LEFT_TO_VMM))["findings"] == []
+
+
+def test_a_recording_of_faults_without_exits(scope):
+    trace = Trace(layouts={**ARM64, "kvm:kvm_guest_fault": "long vcpu_pc, long hsr, long hxfar, u64 ipa"})
+    trace.event("kvm_exit", ret=0).wait(US).event("kvm_entry").event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=0x4000)
+    for hsr in 0x93000045, 0x93000045, 0x82000006:
+        trace.event("kvm_guest_fault", vcpu_pc=0x4000, hsr=hsr, ipa=0x9000000).wait(US)
+    report = scope.report(trace.event("kvm_entry"))
+    assert (column(report), report["total"]["timed"]) == ({"IRQ": 1, "DABT_LOW": 2, "IABT_LOW": 1}, 1)
+
+
 def test_a_failed_fetch_blames_the_page_walk(scope):
     trace = Trace(layouts={"kvmmmu:kvm_mmu_walker_error": "u32 pferr"}).exit(MISCONFIG)
     trace.event("kvm_mmu_walker_error", pferr=9).emulate("ee").emulate("ee", failed=1)

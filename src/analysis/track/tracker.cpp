@@ -182,7 +182,25 @@ void Tracker::on_nested_exit(const Event& event) {
     thread->early_details[thread->early_count++] = event.detail;
 }
 
+[[gnu::noinline]] void Tracker::on_echoing_detail(const Event& event) {
+  const Event::Clue& detail = event.detail;
+  const Event::Exit echo{.rip = detail.rip,
+                         .hint = 0,
+                         .reason = detail.reason,
+                         .code = detail.reason,
+                         .vcpu = kNoVcpu,
+                         .table = 0,
+                         .hint_kind = Detail::none,
+                         .traits = reasons_.traits({0, detail.reason}),
+                         .fault = 0};
+  const Exit* open = open_exit(event.thread);
+  Thread* thread =
+      find_or_open_echoed(event, echo, open != nullptr && open->details.has(detail.kind));
+  if (thread != nullptr) apply(thread->exit, thread->hinted, detail);
+}
+
 [[gnu::always_inline]] inline void Tracker::on_detail(const Event& event) {
+  if (event.detail.reason != 0) return on_echoing_detail(event);
   Thread* thread = find(event.thread);
   if (thread == nullptr) return on_detail_outside_exit(event);
   const Event::Clue& detail = event.detail;

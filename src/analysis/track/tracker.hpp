@@ -155,6 +155,7 @@ class Tracker {
   void on_exit(const Event& event);
   void on_entry(const Event& event);
   void on_detail(const Event& event);
+  void on_echoing_detail(const Event& event);
   void on_detail_outside_exit(const Event& event);
   void take(const Event& event);
   void take_in_order(std::span<const Event> events);

@@ -30,7 +30,8 @@ void Tracker::on_emulation(const Event& event) {
   Exit& exit = thread.exit;
   const Event::Emulation& emulation = event.emulation;
   if (thread.has_failure) deliver_failure(thread);
-  if (exit.was_logged && !belongs_to_exit(event, thread)) {
+  const bool was_foretold = exit.has_sign(sign::kNoSyndrome) && exit.rip == emulation.rip;
+  if (exit.was_logged && !belongs_to_exit(event, thread) && !was_foretold) {
     // The gap may hide an entry and another exit, so this need not belong to the open one.
     close_without_entry(thread, event.time, true);
   }
@@ -57,20 +58,28 @@ void Tracker::on_return_to_vmm(const Event& event) {
   Thread* thread = ends_vcpu ? &find_or_add(event) : find(event.thread);
   if (thread == nullptr) return;
   Exit& exit = thread->exit;
-  if (thread->has_failure && result.reason == vmm_reason::kInternalError)
-    thread->failure.outcome = EmulationFailure::Outcome::vmm_error;
-  if (belongs_to_exit(event, *thread) ||
-      (ends_vcpu && exit.was_logged && exit.has_trait(trait::kFatal))) {
+  const bool is_failed_emulation =
+      architecture_.is_failed_emulation != nullptr && architecture_.is_failed_emulation(result);
+  // An exit that foretells this return has it even across a gap.
+  const bool is_of_exit = belongs_to_exit(event, *thread) ||
+                          (ends_vcpu && exit.was_logged && exit.has_trait(trait::kFatal)) ||
+                          (is_failed_emulation && exit.has_sign(sign::kNoSyndrome));
+  // An errno can have other causes, so it needs the fault's own event.
+  const bool is_fault =
+      exit.details.has(Detail::page) ||
+      (!ends_vcpu && (reasons_.possible_details(exit.reason) & set_of(Detail::page)) != 0);
+  if (is_of_exit && is_failed_emulation && is_fault) {
+    coverage_.add(EventKind::emulation);
+    begin_failure(*thread, {exit.rip, {}, true});
+  }
+  if (thread->has_failure && (is_failed_emulation || result.reason == vmm_reason::kInternalError)) {
+    using enum EmulationFailure::Outcome;
+    thread->failure.outcome = vmm_reason::is_failure(result.reason) ? vmm_error : left_to_vmm;
+  }
+  if (is_of_exit) {
     thread->clock.return_to_vmm(event.time);
     if (!exit.failed_in_vmm() || ends_vcpu) exit.last_return = result;
     if (!exit.details.has(Detail::vmm_reason)) exit.details.set(Detail::vmm_reason, result.reason);
-    if (architecture_.is_failed_emulation != nullptr && architecture_.is_failed_emulation(result) &&
-        exit.details.has(Detail::page)) {
-      coverage_.add(EventKind::emulation);
-      begin_failure(*thread, {exit.rip, {}, true});
-      thread->failure.outcome =
-          ends_vcpu ? EmulationFailure::Outcome::vmm_error : EmulationFailure::Outcome::left_to_vmm;
-    }
   } else if (ends_vcpu) {
     // When the instruction that enters the guest itself fails, there is no kvm_exit.
     close_without_entry(*thread, event.time, false);

@@ -23,8 +23,11 @@ namespace kvmscope {
     now = next->time;
     if (next->kind == EventKind::entry) break;
     if (next->kind == EventKind::detail && coverage_.has(EventKind::detail)) {
+      const Event::Clue& detail = next->detail;
+      if (detail.reason != 0 && (detail.rip != exit.rip || exit.details.has(detail.kind)))
+        return nullptr;  // it may be the echo of another exit
       leave_vmm();
-      apply(exit, hinted, next->detail);
+      apply(exit, hinted, detail);
     } else if (next->kind == EventKind::fpu && coverage_.has(EventKind::fpu)) {
       if (next->value != 0) {
         leave_vmm();

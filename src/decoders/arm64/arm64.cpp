@@ -31,11 +31,16 @@ bool decode_wait(Fields fields, const DecodeContext& /*context*/, Event& event) 
 
 // The hardware gives the address only as far as its page.
 bool decode_fault(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  enum { kPage, kVirtualAddress, kSyndrome };
+  enum { kPage, kVirtualAddress, kSyndrome, kPc };
+  constexpr u64 kDescribesAccess = 1 << 24;  // ISV
   set_detail(event, Detail::page, fields[kPage] | (fields[kVirtualAddress] & 0xfff));
   const u64 esr = fields[kSyndrome];
-  const bool is_fetch = esr >> 26 == kInstructionAbort;
   if (esr == 0) return true;
+  const u32 reason = esr >> 26 & 0x3f;
+  const bool is_fetch = reason == kInstructionAbort;
+  if (!is_fetch && (esr & kDescribesAccess) == 0) event.detail.signs = sign::kNoSyndrome;
+  if (fields.has(kPc)) event.detail.reason = reason;
+  event.detail.rip = fields[kPc];
   event.detail.fault = static_cast<u8>(fault::kKnown | (is_fetch ? fault::kFetch : 0) |
                                        (!is_fetch && (esr >> 6 & 1) != 0 ? fault::kWrite : 0) |
                                        ((esr & 0x3c) == 0x0c ? fault::kPresent : 0) |
@@ -122,7 +127,7 @@ constexpr auto kRules = std::to_array<EventRule>({
      CaptureSet::minimal},
     {"kvm:kvm_entry", "", EventKind::entry, decode_entry, CaptureSet::minimal},
     {"kvm:kvm_wfx_arm64", "is_wfe", EventKind::refinement, decode_wait, CaptureSet::minimal},
-    {"kvm:kvm_guest_fault", "ipa hxfar ?hsr", EventKind::detail, decode_fault},
+    {"kvm:kvm_guest_fault", "ipa hxfar ?hsr ?vcpu_pc", EventKind::detail, decode_fault},
     {"kvm:kvm_hvc_arm64", "r0", EventKind::detail, decode_call},
     {"kvm:kvm_mmio_nisv", "vcpu_pc", EventKind::emulation, decode_no_syndrome},
     {"kvm:kvm_handle_sys_reg", "hsr", EventKind::detail, decode_syndrome},
