@@ -39,7 +39,7 @@ struct EventRule {
 // The rest are building blocks for `decode`.
 
 inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0, u8 signs = 0) {
-  event.detail = {value, data, kind, signs, 0};
+  event.detail = {value, data, kind, signs, 0, 0, 0};
   return true;
 }
 
@@ -48,10 +48,6 @@ inline bool set_exit(Event& event, const DecodeContext& context, u32 reason, u64
                      u32 vcpu = kNoVcpu) {
   event.exit = {rip, 0, reason, reason, vcpu, 0, Detail::none, context.reasons.traits({0, reason}),
                 0};
-  return true;
-}
-
-inline bool no_payload(Fields /*fields*/, const DecodeContext& /*context*/, Event& /*event*/) {
   return true;
 }
 

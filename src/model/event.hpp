@@ -33,13 +33,14 @@ constexpr u8 kEntersNested = 64;  // the guest starts a guest of its own
 
 // What a detail event shows beyond its value.
 namespace sign {
-constexpr u8 kInjected = 1;     // KVM gave it to the guest afterwards, so it explains nothing
-constexpr u8 kException = 2;    // with kInjected: it is an exception, and no interrupt
-constexpr u8 kDoubleFault = 4;  // an exception arose while another was being delivered
-constexpr u8 kRefused = 8;      // KVM refused the access, and the guest gets a fault
-constexpr u8 kProgress = 16;    // the same again is no sign of a loop, as with a kick to a device
-constexpr u8 kWalkFailed = 32;  // KVM could not walk the guest's page tables
-constexpr u8 kHalts = 64;       // the call makes the vCPU idle, and logs no end
+constexpr u8 kInjected = 1;      // KVM gave it to the guest afterwards, so it explains nothing
+constexpr u8 kException = 2;     // with kInjected: it is an exception, and no interrupt
+constexpr u8 kDoubleFault = 4;   // an exception arose while another was being delivered
+constexpr u8 kRefused = 8;       // KVM refused the access, and the guest gets a fault
+constexpr u8 kProgress = 16;     // the same again is no sign of a loop, as with a kick to a device
+constexpr u8 kWalkFailed = 32;   // KVM could not walk the guest's page tables
+constexpr u8 kHalts = 64;        // the call makes the vCPU idle, and logs no end
+constexpr u8 kNoSyndrome = 128;  // the processor did not describe the access that faulted
 }  // namespace sign
 
 // A page fault's error code, in the same bits for every vendor. 0 is no fault, or not known.
@@ -71,7 +72,7 @@ enum class EventKind : u8 {
   to_vmm,          // KVM_RUN returns
   fpu,             // `value` is 1 when the guest's FPU is loaded, as KVM_RUN begins, else 0
   halt_end,        // `value` is how long the halt lasted
-  nested_exit,     // the open exit came from a nested guest (L2)
+  nested_exit,     // an exit came from a nested guest (L2); `exit` is an echo of its record
   nested_reflect,  // an exit is passed on to the nested guest's hypervisor (L1), as `exit`
   sched_switch,
   sched_wake,
@@ -95,7 +96,7 @@ struct Run;
 
 struct Event {
   struct Exit {
-    // As a refinement's `table`, it changes only the traits.
+    // As the `table` of a refinement or of a nested_exit, it says that the event has no reason.
     static constexpr u8 kKeepReason = 0xff;
 
     u64 rip;
@@ -118,6 +119,9 @@ struct Event {
     Detail kind;
     u8 signs;
     u8 fault;
+    // Only in an echo, which repeats these from its exit. The reason is otherwise 0.
+    u32 reason;
+    u64 rip;
   };
   struct Return {
     u32 reason;  // a vmm_reason

@@ -1,5 +1,6 @@
 """Text as it arrives in mails and bug reports: cut, repeated, garbled, trimmed, or no trace at all."""
 import gzip
+import itertools
 import quopri
 import re
 import subprocess
@@ -84,6 +85,20 @@ def test_the_tracers_other_lines_break_nothing(scope, aside):
     assert outcome(scope, paste(100, aside, 103, 105, 110)) == (2, 2, 8, [])
 
 
+@pytest.mark.parametrize("wrapped", [
+    "my_probe:\nthe queue length is :0, head:0", "my_probe:\nwoke up again", "\nmy_probe: the ring is full",
+    "bprint:\nvcpu_run: nothing to do and no request", "kvm_vcpu_block:\nthe wait is over"])
+def test_an_event_that_was_wrapped_before_its_body_may_print_anything(scope, wrapped):
+    assert outcome(scope, paste(100, line(101, wrapped), 107)) == (1, 1, 7, [])
+
+
+@pytest.mark.parametrize("wrapped", [
+    "my_probe:\n...", "my_probe:\n<snip>", "my_probe:\nmuch later", "my_probe: 1\nand then", "\nand then",
+    "my_probe:\nthe ring is full\nand then"])
+def test_an_omission_after_another_event_is_still_one(scope, wrapped):
+    assert outcome(scope, paste(100, line(101, wrapped), 107)) == (1, 0, 0, ["elided"])
+
+
 @pytest.mark.parametrize("width", [50, 60, 72, 78])
 def test_a_wrapped_recording_has_no_omission(scope, recording, width):
     lines = recording("svm-6.12-known.txt").read_text().splitlines()
@@ -152,9 +167,21 @@ def test_a_prefix_before_each_line(scope, prefix, columns):
     assert {vm: time["total"] for vm, time in times.items()} == {"qemu:7001": 20000, "qemu:7002": 40000}
 
 
+@pytest.mark.parametrize("unknown", ["<...>-7", ":7 7"])
+@pytest.mark.parametrize("time, event", [
+    (99, "sched_switch: prev_comm=cat prev_pid=8 prev_prio=120 prev_state=S ==> next_comm=a vmm next_pid=7"),
+    (99, "sched_switch: cat:8 [120] S ==> a vmm:7 [120]"), (104, "sched_switch: a vmm:7 [120] R ==> cat:8 [120]"),
+    (99, "sched_wakeup: comm=a vmm pid=7 prio=120 target_cpu=001"), (99, "sched_waking: a vmm:7 [120] CPU:001")])
+def test_the_scheduler_names_a_thread_that_the_first_column_does_not(scope, unknown, time, event):
+    naming = line(time, event, thread=9)
+    content = paste(naming, 100, 103) if time < 100 else paste(100, 103, naming)
+    assert scope.counts(content.replace(b"qemu-7", unknown.encode()), "vm") == {"a vmm:7": 1}
+    assert scope.counts(content, "vm") == {"qemu:7": 1}
+
+
 @pytest.mark.parametrize("body, expected", [
     ("vcpu 1 reason EXTERNAL_INTERRUPT intr_info 0x800000fd",
-     {"exit_reason": 1, "isa": 1, "intr_info": 0x800000fd, "info1": 0, "guest_rip": 0, "rip_left_out": 1}),
+     {"exit_reason": 1, "isa": 1, "intr_info": 0x800000fd, "info1": None, "guest_rip": 0, "rip_left_out": 1}),
     ("vcpu 1 reason HLT", {"exit_reason": 12, "vcpu_id": 1, "rip_left_out": 1}),
     ("vcpu 1 reason PF excp ...", {"exit_reason": 0x4e, "isa": 2}),
     ("reason IO_INSTRUCTION info 3f80000 0", {"exit_reason": 30, "info1": "0x3f80000", "rip_left_out": 1}),
@@ -164,6 +191,29 @@ def test_a_prefix_before_each_line(scope, prefix, columns):
 def test_trimmed_exits(scope, body, expected):
     (found,) = fields(scope, line(1, "kvm_exit: " + body))
     assert {name: found.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("dots", ["", " ..."])
+@pytest.mark.parametrize("reason, values, telling, detail", [
+    ("EXCEPTION_NMI", (0x40, 0x80000306, 0x80000b0e), "intr_info", "#PF"),
+    ("EXTERNAL_INTERRUPT", (0, 0x80000031, 0x800000fd), "intr_info", "host:0xfd"),
+    ("IO_INSTRUCTION", (0x3f80008, 0, 0), "info1", "0x3f8:R"), ("io", (0x3f80210, 0x5001, 0), "info1", "0x3f8:W"),
+    ("npf", (0x100000006, 0x7000, 0x80000031), "info2", "0x7000")])
+def test_any_of_an_exits_fields_may_be_trimmed(scope, dots, reason, values, telling, detail):
+    parts = {"rip": "0x5000", "info1": f"{values[0]:#018x}", "info2": f"{values[1]:#018x}",
+             "intr_info": f"{values[2]:#010x}", "error_code": "0x00000000"}
+    choices = [kept for size in range(len(parts) + 1) for kept in itertools.combinations(parts, size)]
+    bodies = ["".join(f" {name} {parts[name]}" if name in kept else dots for name in parts) for kept in choices]
+    bodies = [re.sub(r"( \.\.\.)+", " ...", body) for body in bodies]
+    content = paste(*(line(n, f"kvm_exit: vcpu 0 reason {reason}{body}", thread=n) for n, body in enumerate(bodies, 1)))
+    assert scope.counts(content, "thread,reason,detail", "--strict") == {
+        (n, reason, detail if telling in kept else None): 1 for n, kept in enumerate(choices, 1)}
+
+
+@pytest.mark.parametrize("end, port", [("0x0000000003f8", None), ("0x0000000003f8...", None), ("0x3f80000", "0x3f8:W")])
+def test_a_padded_number_that_was_cut_is_not_read(scope, end, port):
+    content = paste(line(1, "kvm_exit: vcpu 0 reason IO_INSTRUCTION rip 0x5000 info1 " + end))
+    assert scope.counts(content, "reason,detail") == {("IO_INSTRUCTION", port): 1}
 
 
 @pytest.mark.parametrize("body", ["reason EPT_MISC", "reason HLT rip 0xzz", "reason HLT ri"])
@@ -255,6 +305,11 @@ def test_exits_without_a_reason_are_refused(scope, body):
     ("kvm statistics - summary\n\n Event  Total %Total CurAvg/s\n kvm_exit  1772  50.0  66\n", "kvm_stat"),
     (" kvm_exit(HLT)  1772  66\n", "kvm_stat"), ("kvm_entry: 1200\nkvm_exit: 1200\n", "kvm_stat"),
     ("efer_reload  0  0\nexits  1200  3\n", "kvm_stat"), ("/sys/kernel/debug/kvm/exits:1200\n", "kvm_stat"),
+    ("Samples: 9K of event 'kvm:kvm_exit', Event count (approx.): 9100\n", "perf report or perf top"),
+    ("# Samples: 9K of event 'kvm:kvm_exit'\n#\n# Overhead  Command\n", "perf report or perf top"),
+    ("Overhead  Trace output\n  61.00%  reason HLT rip 0xfff0 info 0 0\n", "perf report or perf top"),
+    (">  7,25%  TRAP: HSR_EC: 0x0001 (WFx), PC: 0x4000\n", "perf report or perf top"),
+    ("Available samples\n9K kvm:kvm_exit\n812 kvm:kvm_pio\n", "perf report or perf top"),
     ("     12,345      kvm:kvm_exit\n", "perf stat"), ("12345,,kvm:kvm_exit,100,100.00,,\n", "perf stat")])
 def test_a_summary_is_told_that_it_is_one(scope, text, tool):
     message = scope.error("report", text.encode())

@@ -2,7 +2,7 @@
 import pytest
 
 from builder import MS, SVM, US, Trace
-from driver import kinds
+from driver import column, kinds, rows
 from stories import ARM64
 
 EXCEPTION, TRIPLE_FAULT, CPUID, HLT, IO, MSR_WRITE, EOI, VIOLATION, MISCONFIG = 0, 2, 10, 12, 30, 32, 45, 48, 49
@@ -103,12 +103,126 @@ def test_a_death_names_the_exceptions_before_it(scope):
     assert scope.report(faulting(14, 14))["findings"] == []
 
 
+EXIT, INJECTION = "kvm_exit: reason MSR_READ rip 0x44 info 0 0", "kvm_inj_exception: #GP (0x0)"
+ENTRY, DEATH = "kvm_entry: vcpu 0", "kvm_exit: reason TRIPLE_FAULT rip 0x44 info 0 0"
+
+
+def excerpt(*lines, columns="vmm-9 [002] 1.{:06}: "):
+    """The lines that are events get these columns."""
+    return "".join((columns.format(time) if text.startswith("kvm_") else "") + text + "\n"
+                   for time, text in enumerate(lines)).encode()
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", ""])
+@pytest.mark.parametrize("lines", [
+    (EXIT, "Something odd follows.", INJECTION, ENTRY), (EXIT, "...", INJECTION), (INJECTION, ENTRY), (INJECTION,),
+    (ENTRY, INJECTION), (EXIT, INJECTION, "And then:", ENTRY), (EXIT, "CPU:2 [LOST 3 EVENTS]", INJECTION, ENTRY)])
+def test_an_exception_needs_no_exit_to_be_named_at_a_death(scope, columns, lines):
+    content = excerpt(*lines, DEATH, columns=columns)
+    assert only(scope, content, "fatal_exit")["evidence"]["exceptions"] == "#GP"
+    assert scope.report(content)["total"]["count"] == 1 + lines.count(EXIT)
+
+
+def test_an_exception_after_an_omission_is_not_blamed_on_the_exit_before_it(scope):
+    content = excerpt(EXIT, "...", INJECTION, "kvm_inj_exception: #DF (0x0)", ENTRY)
+    evidence = only(scope, content, "double_fault")["evidence"]
+    assert (evidence["exceptions"], evidence["rip"], evidence["vcpu"]) == ("#GP #DF", None, 0)
+    assert scope.counts(content, "reason,detail") == {("MSR_READ", None): 1}
+
+
+def test_a_recording_may_begin_with_an_exception(scope):
+    trace = Trace().event("kvm_inj_exception", exception=13).wait(US).entry().exit(TRIPLE_FAULT)
+    assert only(scope, trace, "fatal_exit")["evidence"]["exceptions"] == "#GP"
+
+
+FAILED_ENTRY = "vcpu 1 reason INVALID_STATE FAILED_VMENTRY rip 0x2000 info1 0x0 info2 0x0 intr_info 0x0 error_code 0x0"
+NESTED = "kvm_nested_vmexit: " + FAILED_ENTRY
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", ""])
+@pytest.mark.parametrize("body", [
+    FAILED_ENTRY, "vcpu 1 reason INVALID_STATE FAILED_VMENTRY rip 0x2000", "rip: 0x2000 reason: INVALID_STATE ...",
+    "rip: 0x0000000000002000 reason: INVALID_STATE FAILED_VMENTRY ext_inf1: 0x0 ext_inf2: 0x0 ext_int: 0x0",
+    "rip 2000 reason UNKNOWN (2147483681) info1 0 info2 0 int_info 0 int_info_err 0",
+    "rip=0x2000 exit_code=2147483681 exit_info1=0x0 exit_info2=0x0 exit_int_info=0x0 exit_int_info_err=0x0 isa=1"])
+def test_a_nested_guests_failed_entry_needs_no_kvm_exit(scope, columns, body):
+    content = excerpt("kvm_nested_vmexit: " + body, columns=columns)
+    report = scope.report(content, "--by", "reason,rip,level", "--strict")
+    assert (column(report), report["findings"]) == ({("INVALID_STATE", "0x2000", "L2"): 1}, [])
+    assert "INVALID_STATE" in scope.text("report", content)
+    assert [event["name"] for event in scope.lines("events", content, "--last", "1")[0]["events"]] == [
+        "kvm_nested_vmexit"]
+
+
+@pytest.mark.parametrize("lines, expected", [
+    (("kvm_exit: " + FAILED_ENTRY, NESTED, ENTRY), {("INVALID_STATE", "L2"): (1, 1)}),
+    (("kvm_exit: " + FAILED_ENTRY, "Here it is again:", NESTED, ENTRY), {("INVALID_STATE", "L2"): (1, 0)}),
+    (("kvm_exit: " + FAILED_ENTRY, "kvm_nested_vmexit: ...", ENTRY), {("INVALID_STATE", "L2"): (1, 1)}),
+    ((NESTED, ENTRY, NESTED, NESTED, ENTRY), {("INVALID_STATE", "L2"): (3, 0)}),
+    ((EXIT, ENTRY, NESTED, ENTRY), {("MSR_READ", "L1"): (1, 1), ("INVALID_STATE", "L2"): (1, 0)}),
+    ((EXIT, NESTED, ENTRY), {("MSR_READ", "L1"): (1, 0), ("INVALID_STATE", "L2"): (1, 0)})])
+def test_a_nested_exit_counts_once_and_is_timed_only_from_kvm_exit(scope, lines, expected):
+    report = scope.report(excerpt(*lines), "--by", "reason,level", "--strict")
+    assert {key: (row["count"], row["timed"]) for key, row in rows(report).items()} == expected
+
+
+def test_a_recording_of_only_nested_exits_shows_no_loop(scope):
+    trace = Trace()
+    for _ in range(3000):
+        trace.exit(CPUID, name="kvm_nested_vmexit").wait(MS)
+    report = scope.report(trace)
+    assert (column(report), report["findings"], kinds(report["warnings"])) == ({"CPUID": 3000}, [], ["no_exits"])
+
+
+def test_samples_of_nested_exits_add_nothing_to_those_of_kvm_exit(scope):
+    content = (f"vmm 9 [002] 1.000001: 50 kvm:{EXIT}\nvmm 9 [002] 1.000900: 50 kvm:{NESTED}\n").encode()
+    assert scope.counts(content, "reason") == {"MSR_READ": 1}
+
+
 def test_an_arm64_access_without_a_syndrome_is_an_emulation_failure(scope):
     trace = Trace(layouts={**ARM64, "kvm:kvm_guest_fault": "long vcpu_pc, long hsr, long hxfar, u64 ipa"})
     trace.event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=0x4000)
     trace.event("kvm_guest_fault", hsr=0x92000045, hxfar=0xFFFF0120, ipa=0x9000000)
     evidence = only(scope, trace.event("kvm_userspace_exit", reason=28), "emulation_failure")["evidence"]
     assert (evidence["rip"], evidence["address"]) == ("0x4000", "0x9000120")
+
+
+ABORT = "kvm_exit: TRAP: HSR_EC: 0x0024 (DABT_LOW), PC: 0x0000000000004000"
+FAULT = "kvm_guest_fault: ipa 0x9000000, hsr 0x92000045, hxfar 0xffff0120, pc 0x4000"
+NO_SYNDROME = "kvm_mmio_nisv: ipa 0x9000120, esr 0x92000045, far 0xffff0120, pc 0x4000"
+LEFT_TO_VMM = "kvm_userspace_exit: reason KVM_EXIT_ARM_NISV (28)"
+
+
+@pytest.mark.parametrize("columns", ["vmm-9 [002] 1.{:06}: ", "", " * "])
+@pytest.mark.parametrize("lines", [
+    (FAULT,), (FAULT.replace(",", ""),), (ABORT, FAULT), (FAULT, NO_SYNDROME), (ABORT, "Then:", FAULT, "Then:")])
+@pytest.mark.parametrize("end, outcome", [(LEFT_TO_VMM, "left_to_vmm"),
+                                          ("kvm_userspace_exit: reason error (38)", "vmm_error")])
+def test_an_access_without_a_syndrome_in_any_excerpt(scope, columns, lines, end, outcome):
+    report = scope.report(excerpt(*lines, end, columns=columns), "--strict")
+    assert (report["trace"]["arch"], column(report)) == ("arm64", {"DABT_LOW": 1})
+    evidence = report["findings"][-1]["evidence"]
+    assert [evidence[name] for name in ("cause", "count", "rip", "address", "outcome")] == [
+        "no_syndrome", 1, "0x4000", "0x9000120", outcome]
+
+
+@pytest.mark.parametrize("first", [ABORT, NO_SYNDROME])
+def test_an_access_without_a_syndrome_needs_no_address(scope, first):
+    evidence = only(scope, excerpt(first, LEFT_TO_VMM), "emulation_failure")["evidence"]
+    assert (evidence["rip"], evidence["address"], evidence["outcome"]) == ("0x4000", None, "left_to_vmm")
+
+
+def test_a_fault_with_a_syndrome_is_not_blamed_across_an_omission(scope):
+    assert scope.report(excerpt(FAULT.replace("0x92", "0x93"), "...", LEFT_TO_VMM))["findings"] == []
+
+
+def test_a_recording_of_faults_without_exits(scope):
+    trace = Trace(layouts={**ARM64, "kvm:kvm_guest_fault": "long vcpu_pc, long hsr, long hxfar, u64 ipa"})
+    trace.event("kvm_exit", ret=0).wait(US).event("kvm_entry").event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=0x4000)
+    for hsr in 0x93000045, 0x93000045, 0x82000006:
+        trace.event("kvm_guest_fault", vcpu_pc=0x4000, hsr=hsr, ipa=0x9000000).wait(US)
+    report = scope.report(trace.event("kvm_entry"))
+    assert (column(report), report["total"]["timed"]) == ({"IRQ": 1, "DABT_LOW": 2, "IABT_LOW": 1}, 1)
 
 
 def test_a_failed_fetch_blames_the_page_walk(scope):

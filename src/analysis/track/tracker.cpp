@@ -29,15 +29,13 @@ Tracker::Thread* Tracker::find_owner(const Event& event, u32 id) {
 // For a thread that is new, or was not plainly running its guest.
 [[gnu::cold]] Tracker::Thread& Tracker::prepare_for_exit(const Event& event) {
   Thread& thread = find_or_add(event);
-  if (thread.exit.was_logged || thread.has_failure || thread.waits_outside_exit)
-    close_without_entry(thread, event.time, true);
+  if (thread.has_anything_open()) close_without_entry(thread, event.time, true);
   return thread;
 }
 
 [[gnu::always_inline]] inline void Tracker::on_exit(const Event& event) {
   Thread* found = find(event.thread);
-  if (found == nullptr || found->exit.was_logged || found->has_failure || found->waits_outside_exit)
-    found = &prepare_for_exit(event);
+  if (found == nullptr || found->has_anything_open()) found = &prepare_for_exit(event);
   Thread& thread = *found;
   Exit& exit = thread.exit;
   const bool saw_entry = thread.entered_at >= gaps_.end() && thread.entered_at <= event.time;
@@ -132,20 +130,87 @@ void Tracker::finish_unusual_exit(Thread& thread, const Event& entry) {
   thread.early_count = 0;
 }
 
-[[gnu::always_inline]] inline void Tracker::on_detail(const Event& event) {
+// An echo is an event that repeats its exit's reason and rip. Where the trace lacks that exit, the
+// echo opens it. It comes later than kvm_exit would, so the exit is counted but not timed.
+// `was_echoed` says that the open exit has had such an event. Returns null if the echo's exit is in
+// doubt.
+Tracker::Thread* Tracker::find_or_open_echoed(const Event& event, const Event::Exit& echo,
+                                              bool was_echoed) {
   Thread* thread = find(event.thread);
-  if (thread == nullptr) return;
+  const bool is_in_exit = thread != nullptr && thread->exit.was_logged;
+  if (is_in_exit && !was_echoed) {
+    const bool has_reason = thread->exit.reason.number == echo.reason;
+    const bool has_rip = thread->exit.rip == echo.rip;
+    if (belongs_to_exit(event, *thread) ? has_reason || has_rip : has_reason && has_rip)
+      return thread;
+  }
+  // Among samples, or the lines of threads that cannot be told apart, its kvm_exit may be counted.
+  if (event.time < gaps_.end() && coverage_.has(EventKind::exit)) return nullptr;
+  if (is_in_exit && thread->exit.untimed == Untimed::no_entry)
+    thread->exit.untimed = Untimed::missing_events;
+  Event opening = event;
+  opening.exit = echo;
+  on_exit(opening);
+  thread = find(event.thread);
+  thread->exit.guest_time = 0;
+  thread->exit.untimed = Untimed::gap;
+  return thread;
+}
+
+void Tracker::on_nested_exit(const Event& event) {
+  const Exit* open = open_exit(event.thread);
+  Thread* thread =
+      event.exit.table == Event::Exit::kKeepReason
+          ? find_owner(event, event.thread)
+          : find_or_open_echoed(event, event.exit, open != nullptr && open->level == Level::l2);
+  if (thread != nullptr) thread->exit.level = Level::l2;
+}
+
+[[gnu::cold]] void Tracker::on_detail_outside_exit(const Event& event) {
+  if ((event.detail.signs & sign::kException) != 0) {
+    // The guest gets the exception whichever exit caused it, so a stand-in carries it to the entry.
+    Thread& thread = find_or_add(event);
+    close_without_entry(thread, event.time, true);
+    thread.exit.time = event.time;
+    thread.exit.cpu = event.cpu;
+    thread.exit.traits = 0;
+    return apply_signs(thread.exit, event.detail);
+  }
+  Thread* thread = find(event.thread);
+  if (thread != nullptr && !thread->exit.was_logged &&
+      thread->early_count < thread->early_details.size())
+    thread->early_details[thread->early_count++] = event.detail;
+}
+
+[[gnu::noinline]] void Tracker::on_echoing_detail(const Event& event) {
+  const Event::Clue& detail = event.detail;
+  const Event::Exit echo{.rip = detail.rip,
+                         .hint = 0,
+                         .reason = detail.reason,
+                         .code = detail.reason,
+                         .vcpu = kNoVcpu,
+                         .table = 0,
+                         .hint_kind = Detail::none,
+                         .traits = reasons_.traits({0, detail.reason}),
+                         .fault = 0};
+  const Exit* open = open_exit(event.thread);
+  Thread* thread =
+      find_or_open_echoed(event, echo, open != nullptr && open->details.has(detail.kind));
+  if (thread != nullptr) apply(thread->exit, thread->hinted, detail);
+}
+
+[[gnu::always_inline]] inline void Tracker::on_detail(const Event& event) {
+  if (event.detail.reason != 0) return on_echoing_detail(event);
+  Thread* thread = find(event.thread);
+  if (thread == nullptr) return on_detail_outside_exit(event);
   const Event::Clue& detail = event.detail;
   if (thread->has_failure && architecture_.outcome_of != nullptr) {
     const auto outcome = architecture_.outcome_of(detail.kind, detail.value);
     if (outcome != EmulationFailure::Outcome::unknown) thread->failure.outcome = outcome;
   }
-  if (belongs_to_exit(event, *thread)) {
-    thread->clock.leave_vmm(event.time);
-    apply(thread->exit, thread->hinted, detail);
-  } else if (!thread->exit.was_logged && thread->early_count < thread->early_details.size()) {
-    thread->early_details[thread->early_count++] = detail;
-  }
+  if (!belongs_to_exit(event, *thread)) return on_detail_outside_exit(event);
+  thread->clock.leave_vmm(event.time);
+  apply(thread->exit, thread->hinted, detail);
 }
 
 // While it handles an exit of L2, KVM can make up another for L1, such as for a pending interrupt.
@@ -210,7 +275,7 @@ inline void Tracker::on_fpu(const Event& event) {
         thread->clock.end_halt(event.time, event.value);
       break;
     case EventKind::nested_exit:
-      if (Thread* thread = find_owner(event, event.thread)) thread->exit.level = Level::l2;
+      on_nested_exit(event);
       break;
     case EventKind::nested_reflect:
       on_reflection(event);

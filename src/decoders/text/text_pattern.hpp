@@ -1,16 +1,16 @@
 // One way in which an event is printed, such as "msr_{write:read/write} {ecx:x} = {data:X}".
 //
-// A space matches any run of blanks, and what follows the pattern is ignored. In braces:
+// A space matches any run of blanks, a comma may be missing, and what follows the pattern is
+// ignored. In braces:
 //   d D    a decimal number of 4 or 8 bytes; hex with 0x
 //   x X    a hex number
 //   n      a decimal number that was printed without its minus sign
-//   v      a hex number whose bit 31, which means "valid", is set
+//   P      a hex number that the kernel pads to 16 digits, unless the line was cut inside it
 //   r R    as trace-cmd -R prints a field that the kernel prints in bare hex: newer versions
 //          do too, older ones use decimal
 //   a/b/c  one of these words, as its index; ?word is 1 if the word comes next, else 0
-//   name   text up to the next literal, looked up by the caller
+//   name   text up to the next literal, less an ellipsis at its end, looked up by the caller
 //   comm   the same, kept as text; skip: the same, dropped
-//   lastid the same, as the number after its last colon ("CPU 0/KVM:135")
 //   task   the same, as the text before its last colon, where " [" is the next literal but one
 //   last   a name that runs to the end of the text, or to an ellipsis there
 //   flags  the kernel's bits for the context in the line's flags column, which must be there
@@ -43,6 +43,7 @@ class TextPattern {
   std::string_view name_field_name() const {
     return name_field_ ? std::string_view(layout_.fields[*name_field_].name) : "";
   }
+  bool ends_with_name() const { return ends_with_name_; }
   bool has_bytes() const { return implied_length_.has_value(); }
 
   bool match(std::string_view text, bool raw_is_hex, Match& match) const;
@@ -55,7 +56,7 @@ class TextPattern {
     hex,
     raw,
     negated,
-    valid,
+    padded,
     context,
     task,
     last_name,
@@ -64,7 +65,6 @@ class TextPattern {
     name,
     comm,
     skip,
-    last_id,
     bytes,
     constant
   };
@@ -83,6 +83,7 @@ class TextPattern {
 
   std::vector<Token> tokens_;
   size_t comms_ = 0;
+  bool ends_with_name_ = false;
   EventFormat layout_;
   std::optional<size_t> name_field_;
   std::optional<size_t> implied_length_;
