@@ -208,6 +208,7 @@ host_sources = files(
   'host/processes.cpp',
   'host/qemu_map.cpp',
   'host/qmp.cpp',
+  'host/real_time.cpp',
   'host/redundant_events.cpp',
   'host/tracefs.cpp',
   'host/vcpu_threads.cpp',

@@ -1,5 +1,8 @@
 #include "base/clocks.hpp"
 
+#include <fcntl.h>
+#include <sched.h>
+
 #include <ctime>
 #include <sstream>
 
@@ -15,10 +18,8 @@ u64 read_clock(clockid_t clock) {
   return static_cast<u64>(now.tv_sec) * kSecond + static_cast<u64>(now.tv_nsec);
 }
 
-// The file has lines such as "monotonic -5 300000000". It describes our children's namespace, which
-// differs from ours after an unshare without a fork. The initial namespace's number is fixed.
+// The file has lines such as "monotonic -5 300000000".
 u64 offset_in_namespace(std::string_view clock) {
-  if (read_link("/proc/self/ns/time") == "time:[4026531834]") return 0;
   std::istringstream lines(try_read_file("/proc/self/timens_offsets").value_or(""));
   std::string name;
   for (i64 seconds = 0, nanoseconds = 0; lines >> name >> seconds >> nanoseconds;) {
@@ -28,6 +29,12 @@ u64 offset_in_namespace(std::string_view clock) {
 }
 
 }  // namespace
+
+void enter_time_namespace() {
+  constexpr const char* kForChildren = "/proc/self/ns/time_for_children";
+  if (read_link("/proc/self/ns/time") != read_link(kForChildren))
+    setns(File(open(kForChildren, O_RDONLY | O_CLOEXEC), kForChildren).descriptor(), 0);
+}
 
 u64 monotonic_now() {
   static const u64 offset = offset_in_namespace("monotonic");

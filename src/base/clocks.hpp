@@ -5,6 +5,11 @@
 
 namespace kvmscope {
 
+// Up to Linux 6.1, a program that `unshare --time` has started without a fork is not yet in the new
+// namespace, and cannot start threads. This moves it there, as later kernels do. Call it first of
+// all.
+void enter_time_namespace();
+
 // The clock of tracefs's `mono` and of eBPF. A time namespace does not shift it.
 u64 monotonic_now();
 // Since 1970.

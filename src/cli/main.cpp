@@ -4,6 +4,7 @@
 #include <csignal>
 #include <tuple>
 
+#include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "cli/command.hpp"
 #include "host/machine.hpp"
@@ -26,6 +27,7 @@ int main(int argc, char** argv) {
   using namespace kvmscope;
   // A closed pipe ends the program quietly, even if our parent ignores the signal.
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
+  enter_time_namespace();
   if (address_space_limit()) spare_address_space();
   try {
     const std::vector<Command> commands{why_command(),  record_command(), report_command(),

@@ -12,6 +12,7 @@
 #include "base/units.hpp"
 #include "host/machine.hpp"
 #include "host/processes.hpp"
+#include "host/real_time.hpp"
 #include "host/tracefs.hpp"
 #include "sources/ring/event_format.hpp"
 
@@ -111,14 +112,11 @@ Instance::Folder::~Folder() {
                   name, errno_text()));
 }
 
-Instance::Instance(const std::string& tracefs, const BufferSizes& sizes)
+Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held)
     : folder_(tracefs, own_instance_name(), false) {
   death_switch_.emplace(directory_);
   try_write(kFreesOnClose, "1");
   list_cpus();
-  // To resize a ring, the kernel waits for its CPU, uninterruptibly. A real-time task may hold that
-  // CPU for ever, or else it would be disturbed.
-  const std::set<u16> held = cpus_of_real_time_tasks();
   if (!held.empty()) refuse_to_hang(tracefs, held);
   // This comes before the rings are sized. Up to Linux 6.6, sizing them first would make the kernel
   // believe that it had sized the top-level buffer too, and later tracers would find that tiny.
@@ -186,14 +184,8 @@ void Instance::size_sub_buffers(u64 size) {
 // Up to Linux 6.6, the first event that any instance enables or disables makes the kernel size the
 // top-level ring. Until then, an instance's size reads "1408 (expanded: 1408)".
 void Instance::refuse_to_hang(const std::string& tracefs, const std::set<u16>& held) const {
-  const auto setting = [](const char* name) {
-    return parse_number(trim(try_read_file(fmt::format("/proc/sys/kernel/{}", name)).value_or("")));
-  };
-  // The kernel's own work gets its turn in what real-time tasks must leave of each period.
-  const bool are_throttled =
-      setting("sched_rt_runtime_us").value_or(kNever) < setting("sched_rt_period_us");
   const std::string size = read("buffer_size_kb");
-  if (are_throttled || !contains(size, "expanded")) return;
+  if (are_real_time_tasks_throttled() || !contains(size, "expanded")) return;
   const auto free_cpu = std::ranges::find_if(cpus_, [&](u16 cpu) { return !held.contains(cpu); });
   fail(
       "a real-time task holds CPU {}, and this kernel's first tracer must wait for every CPU while "

@@ -31,8 +31,9 @@ struct BufferSizes {
 
 class Instance final : public ThreadFilter {
  public:
-  // Tracing is off until start().
-  Instance(const std::string& tracefs, const BufferSizes& sizes);
+  // Tracing is off until start(). The rings of the `held` CPUs are never resized; see
+  // real_time.hpp.
+  Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held);
 
   // Takes over one of kept_instances(). It stays kept until remove_at_the_end().
   Instance(const std::string& tracefs, const std::string& name);

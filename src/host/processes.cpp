@@ -65,13 +65,14 @@ std::optional<ThreadStatus> thread_status(u32 thread) {
   const size_t name_end = stat.rfind(')');
   const auto words = split_words(std::string_view(stat).substr(name_end + 1));
   const auto ticks = start_time_in(words);
-  if (!ticks) return std::nullopt;
+  if (!ticks || words.size() <= kLastCpu) return std::nullopt;
   // The ticks count the time in suspension too. The clocks are read in the order that errs early.
   const u64 monotonic = monotonic_now();
   const u64 since_boot = boot_clock_now();
   const u64 age = since_boot - std::min(since_boot, *ticks * tick());
   return ThreadStatus{stat.substr(name, name_end - name), *ticks,
-                      monotonic - std::min(monotonic, age)};
+                      monotonic - std::min(monotonic, age), words[kState] == "R",
+                      static_cast<u16>(parse_number(words[kLastCpu]).value_or(0))};
 }
 
 u32 process_of(u32 thread) {
@@ -81,6 +82,8 @@ u32 process_of(u32 thread) {
 bool thread_exists(u32 thread) {
   return sched_getscheduler(static_cast<pid_t>(thread)) >= 0 || errno != ESRCH;
 }
+
+std::vector<u32> all_processes() { return numbers_in("/proc"); }
 
 std::vector<u32> threads_of(u32 pid) { return numbers_in(fmt::format("/proc/{}/task", pid)); }
 
@@ -95,28 +98,12 @@ std::optional<u64> swapped_bytes(u32 thread) {
   return size ? std::optional(*size * kKiB) : std::nullopt;
 }
 
-std::set<u16> cpus_of_real_time_tasks() {
-  std::set<u16> cpus;
-  for (const u32 pid : numbers_in("/proc")) {
-    for (const u32 thread : threads_of(pid)) {
-      // This call spares reading a file for each ordinary thread.
-      const int policy = sched_getscheduler(static_cast<pid_t>(thread)) & ~SCHED_RESET_ON_FORK;
-      if (policy != SCHED_FIFO && policy != SCHED_RR) continue;
-      const std::string stat = proc_file(pid, fmt::format("task/{}/stat", thread));
-      const auto words = split_words(std::string_view(stat).substr(stat.rfind(')') + 1));
-      if (words.size() > kLastCpu && words[kState] == "R" && pid != static_cast<u32>(getpid()))
-        cpus.insert(static_cast<u16>(parse_number(words[kLastCpu]).value_or(0)));
-    }
-  }
-  return cpus;
-}
-
 std::map<u32, u32> vhost_kernel_threads() {
   constexpr u32 kParentOfKernelThreads = 2;
   constexpr std::string_view kPrefix = "vhost-";
   // Not every kernel lists a thread's children.
   const std::string children = proc_file(kParentOfKernelThreads, "task/2/children");
-  std::vector<u32> candidates = children.empty() ? numbers_in("/proc") : std::vector<u32>();
+  std::vector<u32> candidates = children.empty() ? all_processes() : std::vector<u32>();
   for (const std::string_view child : split_words(children))
     candidates.push_back(static_cast<u32>(parse_number(child).value_or(0)));
   std::map<u32, u32> workers;

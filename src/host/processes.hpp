@@ -5,7 +5,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "base/bytes.hpp"
@@ -19,18 +18,19 @@ struct ThreadStatus {
   std::string comm;
   u64 start_time = 0;  // as above
   u64 born_from = 0;   // on the monotonic clock, and up to a tick too early
+  bool is_runnable = false;
+  u16 cpu = 0;  // on which it last ran
 };
 std::optional<ThreadStatus> thread_status(u32 thread);
 // 0 if there is no such thread.
 u32 process_of(u32 thread);
 bool thread_exists(u32 thread);
+std::vector<u32> all_processes();
 std::vector<u32> threads_of(u32 pid);
 std::string comm_of(u32 thread, const std::string& root = "");
 // How much of the private memory of the thread's process is in swap. Returns nothing once the
 // thread has ended.
 std::optional<u64> swapped_bytes(u32 thread);
-// The CPUs on which another process has a real-time thread that is running or ready to run now.
-std::set<u16> cpus_of_real_time_tasks();
 // Before Linux 6.4 a vhost worker is a kernel thread, and no part of its VM's process. This maps
 // each of those to the thread that it works for.
 std::map<u32, u32> vhost_kernel_threads();

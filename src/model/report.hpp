@@ -100,9 +100,10 @@ using Value = std::variant<std::monostate, bool, u64, i64, double, std::string>;
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
 // The gravest first.
-constexpr std::array<std::string_view, 10> kFindingKinds{
-    "fatal_exit",  "double_fault",  "hung_exit", "stuck_loop",     "emulation_failure",
-    "refused_msr", "runqueue_wait", "slow_vm",   "costly_pattern", "idle_or_spinning"};
+constexpr std::array<std::string_view, 11> kFindingKinds{
+    "fatal_exit",        "double_fault",     "hung_exit",          "stuck_loop",
+    "emulation_failure", "refused_msr",      "runqueue_wait",      "slow_vm",
+    "costly_pattern",    "idle_or_spinning", "nested_failed_entry"};
 
 // A note is something that a healthy guest can have too.
 enum class Severity : u8 { critical, warning, note };

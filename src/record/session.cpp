@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "decoders/common/interrupt_delivery.hpp"
 #include "host/machine.hpp"
+#include "host/real_time.hpp"
 #include "host/tracefs.hpp"
 #include "record/kept_ring.hpp"
 #include "record/metadata.hpp"
@@ -55,6 +56,7 @@ void raise_descriptor_limit() {
 
 Session::Session(const SessionOptions& options)
     : length_(options.length),
+      held_cpus_(cpus_held_by_real_time_tasks()),
       tracefs_(find_and_clean_tracefs()),
       targets_(options.targets),
       capture_(capture_for(options, tracefs_)),
@@ -64,7 +66,7 @@ Session::Session(const SessionOptions& options)
                        options.command, options.records_to_stdout ? STDERR_FILENO : STDOUT_FILENO,
                        options.mark_on, own_instance_folder(tracefs_))),
       ending_(targets_, child_.get(), options.targets.is_empty()),
-      instance_(tracefs_, options.buffers),
+      instance_(tracefs_, options.buffers, held_cpus_),
       metadata_(describe_tracing(instance_, capture_.events)),
       host_(host_facts()),
       device_maps_(options.devices) {

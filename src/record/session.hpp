@@ -89,6 +89,7 @@ class Session {
   void set_up_stacks(bool are_required);
 
   u64 length_;
+  std::set<u16> held_cpus_;
   std::string tracefs_;
   Targets targets_;
   Capture capture_;

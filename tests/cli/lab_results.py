@@ -1,7 +1,7 @@
 """What tests/lab/scenes left, after one boot of each kernel."""
 import pytest
 
-from driver import column
+from driver import checked_objects, column
 
 ROUND = {"io": 8, "cpuid": 3, "msr": 3, "hlt": 1}
 
@@ -17,6 +17,11 @@ def note(lab, name):
 def recorded(lab, name, status=0):
     assert int(note(lab, f"{name}.status")) == status, note(lab, f"{name}.err")
     return lab / f"{name}.dat"
+
+
+def objects(lab, name):
+    """What a command printed as JSON."""
+    return checked_objects(note(lab, name))
 
 
 def fixed_counts(report):

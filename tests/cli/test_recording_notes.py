@@ -73,3 +73,41 @@ def test_what_a_flight_recording_counts_and_times(scope, flight, count, timed, w
     report = scope.report(zlib_trace_dat(trace, notes), "--strict")
     assert (column(report), report["total"]["timed"]) == ({"IO_INSTRUCTION": count}, timed)
     assert kinds(report["warnings"]) == warnings
+
+
+@pytest.mark.parametrize("notes, expected", [
+    ({"pid_namespace": True}, ["pid_namespace"]),
+    ({}, ["unknown_process"]),
+    ({"threads": [{"thread": 10, "pid": 9, "comm": "vmm"}]}, [])])
+def test_vcpus_that_the_recorder_could_not_place(scope, notes, expected):
+    data = zlib_trace_dat(Trace().pair(30), {"start_ns": START, **notes})
+    assert kinds(scope.report(data)["warnings"]) == kinds(scope.why(data)["warnings"]) == expected
+
+
+def test_a_time_of_day_that_the_clock_showed_twice(scope):
+    noon = 1_800_014_400 * 10**9 - START
+    trace = Trace()
+    for second in range(10):
+        trace.at(second * 1000 * MS + 500 * MS).pair(30 if second < 5 else 10)
+    steps = [{"from_ns": START + 5000 * MS, "offset_ns": noon - 2000 * MS, "zone_s": 0}]
+    data = zlib_trace_dat(trace, {"start_ns": START, "end_ns": START + 10000 * MS,
+                                  "wall_clock": {"offset_ns": noon, "zone_s": 0, "steps": steps}})
+    shown = scope.text("events", data, "--time-of-day", "--where", "event=kvm_exit")
+    assert [line[:8] for line in shown.splitlines()] == [f"12:00:0{second}" for second in "0123434567"]
+    assert scope.counts(data, "reason", "--time", "12:00:02,12:00:06") == {"IO_INSTRUCTION": 3, "CPUID": 3}
+    assert "set back" in scope.error("report", data, "--time", "12:00:04,", status=2)
+
+
+@pytest.mark.parametrize("comm, number", [(b"CPU 6/KVM", 6), (b"fc_vcpu 6", 6), (b"qemu-kvm", 8)])
+def test_a_vcpu_has_its_vmms_number(scope, comm, number):
+    trace = Trace()
+    trace.comms[10] = comm
+    for _ in range(3):
+        trace.exit(30, vcpu_id=8).wait(US).entry(8).wait(US)
+    trace.exit(2, vcpu_id=8)
+    report = scope.report(trace, "--by", "vcpu,kvm-id", "--vcpu", str(number))
+    (finding,) = report["findings"]
+    assert column(report) == {(number, 8): 4} and finding["message"].startswith(f"vCPU {number} ")
+    for named in (finding["evidence"], scope.why(trace)["vms"][0]["vcpus"][0],
+                  scope.lines("events", trace, "--last", "1")[0]):
+        assert (named["vcpu"], named["kvm_id"]) == (number, 8)

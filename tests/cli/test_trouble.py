@@ -2,7 +2,7 @@
 import pytest
 
 from builder import MS, SVM, US, Trace
-from driver import column, kinds, rows
+from driver import above_note, column, kinds, rows
 from stories import ARM64
 
 EXCEPTION, TRIPLE_FAULT, CPUID, HLT, IO, MSR_WRITE, EOI, VIOLATION, MISCONFIG = 0, 2, 10, 12, 30, 32, 45, 48, 49
@@ -148,8 +148,9 @@ NESTED = "kvm_nested_vmexit: " + FAILED_ENTRY
 def test_a_nested_guests_failed_entry_needs_no_kvm_exit(scope, columns, body):
     content = excerpt("kvm_nested_vmexit: " + body, columns=columns)
     report = scope.report(content, "--by", "reason,rip,level", "--strict")
-    assert (column(report), report["findings"]) == ({("INVALID_STATE", "0x2000", "L2"): 1}, [])
-    assert "INVALID_STATE" in scope.text("report", content)
+    assert (column(report), above_note(report)) == ({("INVALID_STATE", "0x2000", "L2"): 1}, [])
+    assert kinds(report["findings"]) == ["nested_failed_entry"]
+    assert all("INVALID_STATE" in scope.text(command, content) for command in ("report", "why"))
     assert [event["name"] for event in scope.lines("events", content, "--last", "1")[0]["events"]] == [
         "kvm_nested_vmexit"]
 

@@ -18,7 +18,7 @@ scene_time_namespace() {
       done
       date +%s >$0.ended' "$name" 2>"$name.err"
   done
-  # Up to Linux 6.1 this changes only the children's clocks.
+  # Up to Linux 6.1, a program that is started without a fork is not yet in the namespace.
   run unforked unshare --time --monotonic=5000 kvmscope top --json -n 1 -I 500ms --by vm >unforked.tracefs
   end "$endless"
 }
@@ -52,7 +52,7 @@ scene_clock_steps() {
   date -s '2027-03-27 22:00:00' >/dev/null
   start_recorder stepped -a
   local stepped=$recorder
-  start_flight stepped-flight -a
+  start_flight stepped-flight -a --freeze-on none
   start_top stepped-top -a --json -I 1000s
   mark_the_time 1
   date -s '2027-03-27 19:30:00' >/dev/null

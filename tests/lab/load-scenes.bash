@@ -73,7 +73,8 @@ scene_hogs() {
   run niced nice -n 5 kvmscope record -o niced.dat -a -- sh -c 'ps -Lo nice= -p $PPID >niced.priorities'
 }
 
-# For a real-time kernel. A vCPU never gives up CPU 1, and nothing makes it.
+# For a real-time kernel with three CPUs, of which CPU 1 is isolated. A vCPU never gives that up, and
+# nothing makes it.
 scene_real_time() {
   echo -1 >/proc/sys/kernel/sched_rt_runtime_us
   taskset -p 1 $$ >/dev/null
@@ -95,10 +96,18 @@ scene_real_time() {
   run rt-top kvmscope top --json -n 1 -I 300ms >rt-top.out
 
   # The vCPU takes its CPU only once the recorder runs.
-  chrt -aop 0 "$endless"
+  kill -STOP "$endless"
   start_recorder rt-later -p "$endless"
-  chrt -afp 1 "$endless"
+  kill -CONT "$endless"
+  sleep 0.3
   stop_with INT rt-later "$recorder"
-  instances >rt.instances
   end "$endless"
+
+  # This task is on a CPU that is not isolated, and is more urgent than the kernel's threads there.
+  taskset -c 2 chrt -f 50 sh -c 'while :; do :; done' &
+  await grep -q '^State:.R' "/proc/$(pgrep -x rcuc/2)/status"
+  record rt-starved -a --for 300ms
+  run rt-starved-bpf kvmscope top --collector bpf -n 1
+  end $!
+  instances >rt.instances
 }

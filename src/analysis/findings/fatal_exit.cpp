@@ -86,7 +86,12 @@ void FatalWatch::see(const Exit& exit, const History& history, const FindingCont
   }
   if (exit.has_sign(sign::kDoubleFault) && exit.level != Level::l2)
     note(double_fault_, exit, history, times);
-  if (is_death(exit, context)) note(death_, exit, history, times);
+  if (is_death(exit, context)) {
+    note(death_, exit, history, times);
+  } else if (exit.level == Level::l2 && exit.has_trait(trait::kFatal) &&
+             !exit.has_trait(trait::kShutdown)) {
+    note(nested_failure_, exit, history, times);
+  }
 }
 
 Finding FatalWatch::describe(std::string_view kind, std::string_view what, std::string_view advice,
@@ -147,6 +152,13 @@ void FatalWatch::report(const FindingContext& context, std::vector<Finding>& fin
                                 "The guest could not deliver the exception before it. Check for an "
                                 "overflow of its kernel stack, and read its console",
                                 *fault, context));
+  }
+  if (const auto failure = std::exchange(nested_failure_, std::nullopt)) {
+    findings.push_back(describe("nested_failed_entry", "could not enter its nested guest",
+                                "The processor refused the state that the guest's hypervisor gave "
+                                "it. Read that hypervisor's log",
+                                *failure, context));
+    findings.back().severity = Severity::note;
   }
 }
 

@@ -1,6 +1,6 @@
 // A vCPU's death, with the exits and the exceptions that led to it: a triple fault, a failed entry,
 // an internal error, or an error from KVM_RUN itself. Also a double fault, which is the last step
-// before a triple one.
+// before a triple one, and a failed entry of a nested guest, which its own hypervisor survives.
 #pragma once
 
 #include <deque>
@@ -45,6 +45,7 @@ class FatalWatch {
   std::deque<Injection> injections_;  // the latest
   std::optional<Incident> death_;
   std::optional<Incident> double_fault_;
+  std::optional<Incident> nested_failure_;
 };
 
 }  // namespace kvmscope

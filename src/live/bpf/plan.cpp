@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "host/capture.hpp"
 #include "host/doctor/checks.hpp"
+#include "host/real_time.hpp"
 #include "host/tracefs.hpp"
 #include "live/proc_host.hpp"
 #include "sources/ring/event_format.hpp"
@@ -94,6 +95,7 @@ Plan::Plan(const SessionOptions& session, const PipelineOptions& pipeline, const
   if (const Check check = check_ebpf(""); check.status != Check::Status::ok)
     fail("{}. {}", check.message, check.fix);
   tracefs = find_usable_tracefs();
+  cpus_held_by_real_time_tasks();  // for its refusal of a host on which detaching would hang
   info = describe_this_host();
   for (const std::string& event :
        choose_events(session.capture, available_events(tracefs)).events) {

@@ -38,7 +38,8 @@ std::vector<Finding> findings_beyond_verdicts(const Report& report) {
 void write_accounts_text(const Report& report, bool /*is_first*/, Output& output) {
   Page page(output);
   const std::vector<const VmAccount*> accounts = slowest_first(report.accounts);
-  if (accounts.empty()) page.line("No vCPU ran in this trace, so there is no time to account for.");
+  if (accounts.empty())
+    page.line("This trace shows none of a vCPU's time, so there is none to account for.");
   bool needs_space = false;
   for (const VmAccount* account : accounts) {
     const std::vector<std::string> lines = account_lines(*account, page.text_width());
