@@ -48,6 +48,7 @@ class RecordStream {
 
   // Which of the file's tracefs instances the records come from.
   u8 instance = 0;
+  u64 wanted_from = 0;      // whoever reads the stream drops the records before this time
   bool has_records = true;  // and not only what the recorder noted
   bool is_live = false;     // reading again at once would find nothing
 };

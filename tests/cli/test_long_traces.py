@@ -76,6 +76,16 @@ def test_an_exit_that_began_long_before_the_window_still_counts(scope, began):
     assert kinds(report["warnings"]) == ([] if began == 1000 else ["partly_read"])
 
 
+def test_a_quiet_cpu_brings_no_old_exit_into_the_window(scope):
+    # The exit is in CPU 0's last page, and its entry is in a page that CPU 2 skips.
+    trace = beside_a_busy_vcpu().at(1000 * MS).exit(HLT).wait(MS).on(cpu=2).entry()
+    for _ in range(1000):
+        trace.wait(MS).on(thread=30).event("kvm_fpu")
+    report = scope.report(trace, "--time", "18,")
+    assert kinds(report["warnings"]) == ["partly_read"] and list(rows(report)) == ["IO_INSTRUCTION"]
+    assert report["rows"] == read_whole(scope, trace, "--time", "18,")["rows"]
+
+
 def test_a_recording_shows_a_vcpu_that_has_hung_since_long_before_the_window(scope):
     life = {"pid": 5, "comm": "vmm", "from_ns": 0, "seen_ns": 1}
     notes = {"start_ns": START, "threads": [{"thread": 10, "vcpu": 0, **life}, {"thread": 20, "vcpu": 1, **life}]}

@@ -8,6 +8,7 @@ void Batch::fill(RecordStream& stream, const Options& options) {
   constexpr size_t kLargeRecord = 128;  // so that one full read of plain pages is enough
   options_ = options;
   instance_ = stream.instance;
+  wanted_from_ = stream.wanted_from;
   size_ = records_ = 0;
   first_time_ = kNever;
   last_time_ = 0;
@@ -67,12 +68,13 @@ Event* Batch::decode(std::span<const Record> records, Event* out) {
 
 void Batch::add_records(std::span<const Record> records) {
   if (records.empty()) return;
-  const Event* out = options_.keep_raw ? decode<true>(records, room_for(2 * records.size()))
-                                       : decode<false>(records, room_for(records.size()));
-  size_ = static_cast<size_t>(out - events_.data());
   records_ += records.size();
   first_time_ = std::min(first_time_, records.front().time);
   last_time_ = std::max(last_time_, records.back().time);
+  while (!records.empty() && records.front().time < wanted_from_) records = records.subspan(1);
+  const Event* out = options_.keep_raw ? decode<true>(records, room_for(2 * records.size()))
+                                       : decode<false>(records, room_for(records.size()));
+  size_ = static_cast<size_t>(out - events_.data());
 }
 
 void Batch::add_gap(u64 start, u16 cpu, const Gap& gap) {

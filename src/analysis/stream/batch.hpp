@@ -42,6 +42,7 @@ class Batch final : private RecordSink {
 
   Options options_{};
   u8 instance_ = 0;
+  u64 wanted_from_ = 0;
   std::vector<Event> events_;  // never shrinks, so that refilling clears nothing
   size_t size_ = 0;
   FoundRuns found_;

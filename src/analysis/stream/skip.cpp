@@ -90,9 +90,12 @@ bool notes_name_every_vcpu(const TraceInfo& info) {
 
 void resume_all(Source& source, u64 start, u64 from) {
   for (auto& stream : source.streams) {
-    if (stream->has_records) stream = stream->resumed_at(from).stream;
+    if (!stream->has_records) continue;
+    stream = stream->resumed_at(from).stream;
+    // A quiet CPU resumes long before `from`. An exit from there would stay open for ever, if its
+    // entry or its thread's end is in the part that another CPU skips.
+    stream->wanted_from = from;
   }
-  // Before `from`, some CPUs are read and others not.
   auto gap = std::make_unique<KnownGaps>();
   gap->add(0, kNoCpu, {from, 0, Gap::Cause::possible});
   source.streams.push_back(std::move(gap));
