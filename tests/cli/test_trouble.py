@@ -63,6 +63,11 @@ def test_a_vmm_that_repaired_one_failure_can_still_die_of_the_next(scope, wait, 
     assert kinds(scope.report(trace.on(thread=11).wait(wait).pair(CPUID))["findings"]) == expected
 
 
+def test_a_failure_whose_repair_may_be_in_a_gap_is_no_death(scope):
+    trace = Trace().exit(VIOLATION).to_vmm(0, errno=-14).wait(US).entry().exit(VIOLATION).to_vmm(0, errno=-14)
+    assert scope.report(trace.lose(5).on(thread=11).wait(5000 * MS).pair(CPUID))["findings"] == []
+
+
 def test_a_failed_entry_gets_its_own_architectures_advice(scope):
     x86 = Trace().exit(CPUID).to_vmm(9)
     assert "dump_invalid_vmcs" in only(scope, x86, "fatal_exit")["next_step"]

@@ -125,7 +125,8 @@ void Tracker::close_fatal_exits(u64 time, ExitSink& sink) {
     if (!vmm_reason::is_deadly(exit.last_return.reason)) {
       // After other failures, the VMM gets some time to repair things.
       if (!exit.failed_in_vmm() || exit.time + kLongOpen > time) continue;
-      exit.open_for = time - exit.time;
+      // A gap may hide the entry after the repair.
+      if (exit.time >= gaps_.end()) exit.open_for = time - exit.time;
     }
     close_without_entry(thread, std::max(exit.time, time), false);
   }
