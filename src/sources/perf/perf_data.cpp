@@ -23,13 +23,14 @@ enum Feature : u64 {
   kCpuCounts = 7,       // HEADER_NRCPUS
   kProcessor = 8,       // HEADER_CPUDESC
   kCommandLine = 11,    // HEADER_CMDLINE
+  kEventCopies = 12,    // HEADER_EVENT_DESC
   kSampleSpan = 21,     // HEADER_SAMPLE_TIME
   kDirectory = 24,      // HEADER_DIR_FORMAT
   kClockData = 29,      // HEADER_CLOCK_DATA
 };
-constexpr std::array kWantedFeatures{kTracingFeature, kHostName,   kRelease,
-                                     kMachine,        kCpuCounts,  kProcessor,
-                                     kCommandLine,    kSampleSpan, kClockData};
+constexpr std::array kWantedFeatures{kTracingFeature, kHostName,  kRelease,     kMachine,
+                                     kCpuCounts,      kProcessor, kCommandLine, kEventCopies,
+                                     kSampleSpan,     kClockData};
 
 class PerfFirstPass {
  public:
@@ -66,6 +67,8 @@ class PerfFirstPass {
     samples_.check_usable();
     if (source_.info.formats.empty())
       fail("it has no event formats, and no event can be read without them");
+    if (!event_copies_.empty() && !samples_.has_the_events_of(event_copies_))
+      note_header_damage("the file's two lists of its events differ, so samples may be misread");
     u64 latest = *std::max_element(last_on_cpu_.begin(), last_on_cpu_.end());
     if (needs_survey(latest)) latest = survey(start, end);
     tasks_.describe(latest, source_.info);
@@ -81,6 +84,10 @@ class PerfFirstPass {
   Buffer section(ByteReader& reader) const {
     const u64 offset = reader.read<u64>();
     const u64 size = reader.read<u64>();
+    return section(offset, size);
+  }
+
+  Buffer section(u64 offset, u64 size) const {
     if (size > limits::kSectionSize)
       fail("a section claims {}, and the limit is {}", format_size(size),
            format_size(limits::kSectionSize));
@@ -94,6 +101,9 @@ class PerfFirstPass {
     const u64 end = saturating_add(start, reader.read<u64>());
     reader.take(2 * sizeof(u64));
     const u64 features = reader.read<u64>();
+    size_t feature_count = static_cast<size_t>(std::popcount(features));
+    while (reader.remaining() > 0)
+      feature_count += static_cast<size_t>(std::popcount(reader.read<u8>()));
     if ((features >> kDirectory & 1) != 0)
       fail("it is part of a perf record --threads folder. Record without --threads");
     if (end == start) {
@@ -112,17 +122,40 @@ class PerfFirstPass {
       if ((id_bytes += ids.size()) > limits::kSectionSize) fail("its list of events is damaged");
       samples_.add_event(attribute, ids);
     }
-    const Buffer table = file_->read_at(end, u64{kClockData + 1} * 2 * sizeof(u64));
-    ByteReader sections(table, swap_, "its table of features");
-    for (u64 feature = 0; feature <= kClockData; ++feature) {
-      if ((features >> feature & 1) == 0) continue;
-      if (feature > kMachine && sections.remaining() < 2 * sizeof(u64)) break;
-      const bool is_wanted = std::ranges::count(kWantedFeatures, feature) > 0;
-      if (is_wanted) add_feature(feature, section(sections));
-      if (!is_wanted) sections.take(2 * sizeof(u64));
-    }
+    read_features(end, features, feature_count);
     return {start, end};
   }
+
+  // The table has an offset and a size for each bit of the map, and the sections follow one another
+  // after it. A wrong bit would give each later section to another feature.
+  void read_features(u64 table_offset, u64 features, size_t count) {
+    constexpr size_t kEntrySize = 2 * sizeof(u64);
+    const Buffer table = file_->read_at(table_offset, (count + 1) * kEntrySize);
+    ByteReader reader(table, swap_, "its table of features");
+    std::vector<FileRange> sections;
+    while (reader.remaining() >= kEntrySize) {
+      const u64 offset = reader.read<u64>();
+      const u64 size = reader.read<u64>();
+      // perf leaves an empty entry behind for a feature that it failed to write.
+      if (!sections.empty() &&
+          (offset != sections.back().end || (size == 0 && sections.size() == count)))
+        break;
+      sections.push_back({offset, saturating_add(offset, size)});
+    }
+    const bool is_sound = sections.size() == count;
+    if (!is_sound || (count > 0 && sections.back().end > file_->size()))
+      note_header_damage("the table of features is cut off or damaged, so the host may be unknown");
+    // The event formats come first, and show by themselves whether they are that.
+    if (!is_sound) sections.resize(std::min<size_t>(sections.size(), 1));
+    for (const FileRange& range : sections) {
+      const u64 feature = static_cast<u64>(std::countr_zero(features));
+      features &= features - 1;
+      if (std::ranges::count(kWantedFeatures, feature) > 0)
+        add_feature(feature, section(range.start, range.end - range.start));
+    }
+  }
+
+  void note_header_damage(const char* what) { source_.info.warnings.push_back({"damaged", what}); }
 
   void add_feature(u64 feature, Bytes data) {
     TraceInfo& info = source_.info;
@@ -146,6 +179,7 @@ class PerfFirstPass {
           load<u64>(&data[sizeof(u64)], swap_) - load<u64>(&data[2 * sizeof(u64)], swap_),
           std::nullopt};
     }
+    if (feature == kEventCopies) event_copies_.assign(data.begin(), data.end());
     if (feature == kCpuCounts) scope_.add_cpu_counts(data);
     if (feature == kCommandLine) scope_.add_command_line(data);
     if (feature == kSampleSpan && data.size() >= 2 * sizeof(u64) && load<u64>(data.data()) != 0)
@@ -265,6 +299,8 @@ class PerfFirstPass {
       add_feature(kTracingFeature, file_->read_at(records.payload_offset(), u32_at(0)));
     } else if (record.type == perf::kFeature && u64_at(0) != kTracingFeature) {
       add_feature(u64_at(0), after_first_word);
+    } else if (record.type == 0 || record.type > perf::kLastPlausibleType) {
+      add_damage("a record, whose type is impossible");
     }
   }
 
@@ -357,6 +393,7 @@ class PerfFirstPass {
   PerfTasks tasks_;
   PerfStream::Edits edits_;
   std::optional<std::pair<u64, u64>> noted_span_;
+  Buffer event_copies_;
   std::unique_ptr<KnownGaps> gaps_ = std::make_unique<KnownGaps>();
 
   u64 sample_count_ = 0;

@@ -21,15 +21,16 @@ namespace perf {
 // The record types that the perf tool adds to the kernel's PERF_RECORD_*. No installed header has
 // them. The comments give their names in perf's own source.
 enum ToolRecordType : u32 {
-  kAttribute = 64,         // PERF_RECORD_HEADER_ATTR
-  kTracingData = 66,       // PERF_RECORD_HEADER_TRACING_DATA
-  kFinishedRound = 68,     // PERF_RECORD_FINISHED_ROUND
-  kAuxTrace = 71,          // PERF_RECORD_AUXTRACE
-  kThreadMap = 73,         // PERF_RECORD_THREAD_MAP
-  kCpuMap = 74,            // PERF_RECORD_CPU_MAP
-  kFeature = 80,           // PERF_RECORD_HEADER_FEATURE
-  kCompressed = 81,        // PERF_RECORD_COMPRESSED
-  kCompressedPadded = 83,  // PERF_RECORD_COMPRESSED2
+  kAttribute = 64,           // PERF_RECORD_HEADER_ATTR
+  kTracingData = 66,         // PERF_RECORD_HEADER_TRACING_DATA
+  kFinishedRound = 68,       // PERF_RECORD_FINISHED_ROUND
+  kAuxTrace = 71,            // PERF_RECORD_AUXTRACE
+  kThreadMap = 73,           // PERF_RECORD_THREAD_MAP
+  kCpuMap = 74,              // PERF_RECORD_CPU_MAP
+  kFeature = 80,             // PERF_RECORD_HEADER_FEATURE
+  kCompressed = 81,          // PERF_RECORD_COMPRESSED
+  kCompressedPadded = 83,    // PERF_RECORD_COMPRESSED2
+  kLastPlausibleType = 127,  // which leaves room for the types to come
 };
 
 }  // namespace perf

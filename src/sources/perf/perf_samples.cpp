@@ -19,6 +19,14 @@ constexpr unsigned kWriteBackwardBit = 27;
 
 constexpr size_t kWord = 8;
 
+// All that is used of an event: its type, its attributes from `config` to the flags, and its ids.
+std::string fingerprint_of(Bytes attribute, Bytes ids) {
+  ByteReader reader(attribute, false, "an event's description");
+  std::string fingerprint(reader.text(sizeof(u32)));
+  reader.take(sizeof(u32));
+  return fingerprint.append(reader.text(5 * kWord)).append(as_text(ids));
+}
+
 }  // namespace
 
 void PerfSamples::add_event(Bytes attribute, Bytes ids) {
@@ -68,6 +76,7 @@ void PerfSamples::add_event(Bytes attribute, Bytes ids) {
   }
   if (layout.is_tracepoint) most_ids_ = std::max(most_ids_, ids.size() / kWord);
   layouts_.push_back(layout);
+  fingerprints_.insert(fingerprint_of(attribute, ids));
   const Layout& first = layouts_.front();
   all_share_a_layout_ =
       all_share_a_layout_ && layout.is_tracepoint && !layout.is_duplicate &&
@@ -95,6 +104,24 @@ void PerfSamples::check_usable() const {
     fail(
         "it has no KVM events, only counters such as cycles. Record with perf kvm stat record, or "
         "perf record -e 'kvm:*'");
+  }
+}
+
+// | u32 count | u32 size of an attribute | attribute, u32 count of ids, u32 size, name, ids | ... |
+bool PerfSamples::has_the_events_of(Bytes feature) const {
+  try {
+    ByteReader reader(feature, swap_, "its list of events");
+    u32 count = reader.read<u32>();
+    for (const u32 size = reader.read<u32>(); count > 0; --count) {
+      const Bytes attribute = reader.take(size);
+      const u32 ids = reader.read<u32>();
+      reader.take(reader.read<u32>());
+      if (!fingerprints_.contains(fingerprint_of(attribute, reader.take(u64{ids} * kWord))))
+        return false;
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 }
 

@@ -9,6 +9,8 @@
 
 #include <linux/perf_event.h>
 
+#include <set>
+
 #include "base/flat_index.hpp"
 #include "base/units.hpp"
 #include "model/record.hpp"
@@ -93,6 +95,8 @@ class PerfSamples {
 
   // Fails unless the file has tracepoints, with what is needed to read them.
   void check_usable() const;
+  // Whether each event in the feature HEADER_EVENT_DESC is also one of those that were added.
+  bool has_the_events_of(Bytes feature) const;
   // The ids of the tracepoints that were only sampled.
   std::vector<u64> sampled_tracepoints() const;
   // False if some were sampled at a frequency, and their samples do not give the period.
@@ -130,6 +134,7 @@ class PerfSamples {
 
   bool swap_;
   std::vector<Layout> layouts_;
+  std::set<std::string> fingerprints_;
   bool all_share_a_layout_ = true;  // then no sample's id needs looking up
   bool has_fixed_layout_ = false;   // all have `shared_layout_`, whose parts are at fixed places
   Layout shared_layout_;
