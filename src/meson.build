@@ -39,6 +39,7 @@ source_sources = files(
   'sources/text/text_trace.cpp',
   'sources/trace_dat/spool.cpp',
   'sources/trace_dat/trace_dat.cpp',
+  'sources/trace_dat/trace_dat_checks.cpp',
   'sources/trace_dat/trace_dat_index.cpp',
   'sources/trace_dat/trace_dat_salvage.cpp',
   'sources/trace_dat/trace_dat_symbols.cpp',

@@ -196,6 +196,7 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
           "{} skipped, first on {}. Counts are too low, and no latency is taken across them",
           count_of(losses.damaged, "damaged part"), warning.message);
     }
+    if (warning.kind == kMendedDamage) warning.kind = "damaged";
     warnings.push_back(std::move(warning));
   }
   for (const auto* list : {&info().warnings, &decoder_.warnings(), &names_.symbols().warnings()}) {

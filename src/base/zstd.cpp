@@ -7,6 +7,12 @@
 #include <memory>
 
 namespace kvmscope {
+namespace {
+
+// No zlib stream starts as a zstd frame does, since those two bytes fail zlib's header check.
+bool is_zstd_frame(Bytes packed) { return as_text(packed).starts_with("\x28\xb5"); }
+
+}  // namespace
 
 void append_zstd_block(Bytes plain, Buffer& out) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
@@ -30,17 +36,29 @@ void append_zstd_block(Bytes plain, Buffer& out) {
 }
 
 bool unpack_block(Bytes packed, std::span<u8> plain) {
-  // No zlib stream starts as a zstd frame does, since those two bytes fail zlib's header check.
-  if (!as_text(packed).starts_with("\x28\xb5")) {
+  if (!is_zstd_frame(packed)) {
     uLongf size = plain.size();
-    return uncompress(plain.data(), &size, packed.data(), packed.size()) == Z_OK &&
-           size == plain.size();
+    uLong taken = packed.size();
+    return uncompress2(plain.data(), &size, packed.data(), &taken) == Z_OK &&
+           size == plain.size() && taken == packed.size();
   }
   thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                                   ZSTD_freeDCtx);
   return ZSTD_decompressDCtx(context.get(), plain.data(), plain.size(), packed.data(),
                              packed.size()) == plain.size();
 }
+
+bool looks_packed(Bytes bytes) {
+  return is_zstd_frame(bytes) ||
+         (bytes.size() >= 2 && bytes[0] == 0x78 && (bytes[0] * 256 + bytes[1]) % 31 == 0);
+}
+
+std::optional<u64> stated_plain_size(Bytes packed) {
+  const u64 size = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  return size < ZSTD_CONTENTSIZE_ERROR ? std::optional(size) : std::nullopt;
+}
+
+u32 crc32_of(Bytes bytes) { return static_cast<u32>(crc32_z(0, bytes.data(), bytes.size())); }
 
 const char* zstd_version() { return ZSTD_versionString(); }
 

@@ -12,6 +12,9 @@
 
 namespace kvmscope {
 
+// The kind of a stream's warning about damage that left no gap. A report shows it as "damaged".
+constexpr const char* kMendedDamage = "mended";
+
 // Receives what a stream reads.
 class RecordSink {
  public:

@@ -162,7 +162,7 @@ class PerfFirstPass {
     if (feature == kTracingFeature && info.formats.empty()) {
       ByteReader reader(data, swap_, "its event formats section");
       read_preamble(reader);
-      info.long_size = read_header_formats(reader);
+      info.long_size = read_header_formats(reader).long_size;
       read_ftrace_formats(reader, info);
       read_event_formats(reader, info);
     }

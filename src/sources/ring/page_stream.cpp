@@ -30,7 +30,7 @@ LossCounters LossCounters::parse(std::string_view stats) {
     return labelled_number(stats, label).value_or(0);
   };
   return {counter("overrun"), counter("dropped events") + counter("commit overrun"),
-          time_of_stats(stats)};
+          time_of_stats(stats), counter("read events"), counter("entries")};
 }
 
 u64 PageStream::read(RecordSink& sink, size_t budget) {
@@ -50,6 +50,10 @@ u64 PageStream::read(RecordSink& sink, size_t budget) {
   for (const Bytes page : rest) held.emplace_back(page.begin(), page.end());
   held_pages_ = std::move(held);
   if (!pages.damage.empty()) note_damage(pages.damage, sink);
+  if (pages.mended != nullptr) {
+    sink.add_warning({kMendedDamage, fmt::format("CPU {}: {}, but that cost no event", options_.cpu,
+                                                 pages.mended)});
+  }
   if (!pages.at_end) return std::min(last_record_time_, kNever - 1);
   finish(sink);
   return kNever;
@@ -77,6 +81,7 @@ RecordStream::Resumed PageStream::resumed_at(u64 time) {
   if (found > 0 && start_of(found - 1) > start_of(found)) return {};
   auto resumed = std::make_unique<PageStream>(reader_->from_part(found, page_size), options_);
   resumed->instance = instance;
+  if (found > 0) resumed->options_.promised_events = 0;
   return {std::move(resumed), found * part_size};
 }
 
@@ -163,7 +168,11 @@ void PageStream::deliver(Bytes page, const Ahead& ahead, RecordSink& sink) {
       slowest_page_ = std::max(slowest_page_, end - std::min(end, believed_.value_or(stamp)));
       believed_ = end;
     }
+  } else if (!content.damaged && !content.follows_loss && load<u64>(page.data()) == 0) {
+    // The kernel stamps even a page that has no records.
+    note_damage("a page holds only zeros", sink);
   }
+  events_found_ += records.size();
   if (const ClockScale& scale = options_.scale; scale.multiplier != 0) {
     for (Record& record : records) {
       record.time =
@@ -180,6 +189,7 @@ void PageStream::deliver(Bytes page, const Ahead& ahead, RecordSink& sink) {
 }
 
 void PageStream::note_damage(const std::string& what, RecordSink& sink) {
+  has_met_damage_ = true;
   if (std::exchange(has_open_damage_, true)) return;
   sink.add_warning({"damaged", fmt::format("CPU {}: {}", options_.cpu, what)});
 }
@@ -200,6 +210,11 @@ void PageStream::close_gaps(u64 end, RecordSink& sink) {
 }
 
 void PageStream::finish(RecordSink& sink) {
+  if (events_found_ < options_.promised_events && !has_met_damage_) {
+    note_damage(fmt::format("the file has {} of its {}", format_count(events_found_),
+                            count_of(options_.promised_events, "event")),
+                sink);
+  }
   close_gaps(kNever, sink);
   const u16 cpu = options_.cpu;
   // A page says how many events were lost before it only if it has room for the number. The

@@ -13,8 +13,9 @@ namespace kvmscope {
 class PageReader {
  public:
   struct Pages {
-    Bytes bytes{};         // valid until this thread's next read from any PageReader
-    std::string damage{};  // why pages are missing after these
+    Bytes bytes{};                 // valid until this thread's next read from any PageReader
+    std::string damage{};          // why pages are missing after these
+    const char* mended = nullptr;  // damage that cost no page
     bool at_end = false;
   };
 
@@ -40,7 +41,10 @@ struct LossCounters {
   u64 dropped = 0;  // with no mark in the pages
 
   std::optional<u64> taken_at{};  // on the trace's clock, if that counts nanoseconds
+  u64 read_events = 0;
+  u64 unread_events = 0;
 
+  bool has_events() const { return read_events > 0 || unread_events > 0; }
   static LossCounters parse(std::string_view stats);
 };
 
@@ -49,6 +53,7 @@ struct PageStreamOptions {
   u16 cpu = 0;
   ClockScale scale{};
   LossCounters losses{};
+  u64 promised_events = 0;  // the pages should hold at least so many
   // A recorder that was killed may have left events after this time in the kernel.
   u64 complete_until = kNever;
   bool is_flight = false;  // the ring was meant to overwrite itself
@@ -103,7 +108,9 @@ class PageStream final : public RecordStream {
   bool doubts_next_page_ = false;
   u64 last_record_time_ = 0;
   u64 losses_counted_in_pages_ = 0;
+  u64 events_found_ = 0;
   bool started_ = false;
+  bool has_met_damage_ = false;
   // The gaps that have begun, and that the next record will end. A loss holds its number of events.
   bool has_open_damage_ = false;
   std::optional<u64> open_loss_;

@@ -21,10 +21,14 @@ void read_system(ByteReader& reader, std::string_view system, TraceInfo& info) {
     if (info.formats.size() == limits::kEventFormats) {
       fail("it has more than {} event formats", limits::kEventFormats);
     }
-    if (auto format = parse_event_format(system, reader.text(reader.read<u64>()))) {
-      info.formats.push_back(std::move(*format));
-    } else if (!std::exchange(warned, true)) {
-      info.warnings.push_back({"damaged", fmt::format("a {} event format is unreadable", system)});
+    const std::string_view text = reader.text(reader.read<u64>());
+    auto format = parse_event_format(system, text);
+    // With a wrong size, the text's end passes for a part of the next system's name.
+    const bool is_whole = format && text.ends_with('\n') && !contains(system, "\n");
+    if (format) info.formats.push_back(std::move(*format));
+    if (!is_whole && !std::exchange(warned, true)) {
+      info.warnings.push_back(
+          {"damaged", fmt::format("a {} event format is damaged", printable(system))});
     }
   }
 }
@@ -49,17 +53,19 @@ TracingPreamble read_preamble(ByteReader& reader) {
   return preamble;
 }
 
-u8 read_header_formats(ByteReader& reader) {
+PageLayout read_header_formats(ByteReader& reader) {
   if (reader.c_string() != "header_page") fail("its page description is missing");
   const auto fields = parse_fields(reader.text(reader.read<u64>()));
   reader.c_string();
   reader.take(reader.read<u64>());
+  PageLayout layout{.size = 0, .long_size = 0};
   for (const FieldFormat& field : fields.value_or(std::vector<FieldFormat>{})) {
-    if (field.name == "commit" && (field.size == 4 || field.size == 8)) {
-      return static_cast<u8>(field.size);
-    }
+    if (field.name == "commit" && (field.size == 4 || field.size == 8))
+      layout.long_size = static_cast<u8>(field.size);
+    if (field.name == "data") layout.size = field.offset + field.size;
   }
-  fail("its page description is damaged");
+  if (layout.long_size == 0) fail("its page description is damaged");
+  return layout;
 }
 
 void read_ftrace_formats(ByteReader& reader, TraceInfo& info) {

@@ -19,8 +19,8 @@ struct TracingPreamble {
 TracingPreamble read_preamble(ByteReader& reader);
 u32 checked_page_size(u64 size);
 
-// Returns the size of the kernel's long.
-u8 read_header_formats(ByteReader& reader);
+// The size is 0 if the description does not give it.
+PageLayout read_header_formats(ByteReader& reader);
 void read_ftrace_formats(ByteReader& reader, TraceInfo& info);
 void read_event_formats(ByteReader& reader, TraceInfo& info);
 void read_cmdlines(ByteReader& reader, TraceInfo& info);

@@ -3,6 +3,7 @@
 #include "base/limits.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 #include "sources/trace_dat/trace_dat.hpp"
+#include "sources/trace_dat/trace_dat_checks.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
 #include "sources/trace_dat/trace_dat_symbols.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 
 struct SpoolIndex {
   TraceDatIndex metadata;
-  std::map<u32, std::vector<u64>> blocks;  // by CPU
+  std::map<u32, std::vector<FileRange>> chunks;  // by CPU
   u64 complete_until = 0;
 };
 
@@ -20,32 +21,51 @@ SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
   constexpr size_t kHeaderSize = sizeof(spool::EntryHeader);
   SpoolIndex index;
   u64 metadata = offset + kHeaderSize;
-  std::vector<std::pair<u64, u32>> notes;
-  const u64 end = file.size();
-  while (offset + kHeaderSize <= end) {
+  std::vector<FileRange> notes;
+  bool has_damaged_entries = false;
+  const u64 file_size = file.size();
+  while (offset + kHeaderSize <= file_size) {
     const Buffer header = file.read_at(offset, kHeaderSize);
     ByteReader reader(header, swap, "an entry");
-    const auto kind = static_cast<spool::Entry>(reader.read<u32>());
+    auto kind = static_cast<spool::Entry>(reader.read<u32>());
     const u32 cpu = reader.read<u32>();
     const u32 size = reader.read<u32>();
-    offset += kHeaderSize;
-    if (size > end - offset || size > limits::kSectionSize || cpu >= limits::kCpus) break;
+    FileRange content{offset + kHeaderSize, offset + kHeaderSize + size};
+    // A chunk states its kind and its size again. Of two sizes, the one that unpacks is right.
+    if (const auto end = end_of_chunk(file, content.start, swap);
+        end && (kind != spool::Entry::pages || *end != content.end)) {
+      has_damaged_entries = true;
+      kind = spool::Entry::pages;
+      if (unpack_chunk(file, {content.start, *end}, swap)) content.end = *end;
+    }
+    if (content.end > file_size || content.end - content.start > limits::kSectionSize) break;
     if (kind == spool::Entry::pages) {
-      index.blocks[cpu].push_back(offset);
+      index.chunks[std::min<u32>(cpu, limits::kCpus)].push_back(content);
     } else if (kind == spool::Entry::notes) {
-      notes.emplace_back(offset, size);
+      notes.push_back(content);
     } else if (kind == spool::Entry::checkpoint && size == sizeof(u64)) {
-      index.complete_until = ByteReader(file.read_at(offset, size), swap, "an entry").read<u64>();
+      index.complete_until =
+          ByteReader(file.read_at(content.start, size), swap, "an entry").read<u64>();
     } else if (kind == spool::Entry::metadata) {
-      metadata = offset;
+      metadata = content.start;
     } else {
+      // A recorder that was killed leaves an entry short, but never wrong.
+      has_damaged_entries = true;
       break;
     }
-    offset += size;
+    offset = content.end;
   }
   index.metadata = read_trace_dat_index(file, metadata);
-  for (const auto& [at, size] : notes)
-    read_recording_notes(as_text(file.read_at(at, size)), index.metadata.info);
+  const u32 cpu_count = index.metadata.cpu_count;
+  if (has_damaged_entries ||
+      (cpu_count > 0 && index.chunks.lower_bound(cpu_count) != index.chunks.end()))
+    index.metadata.note_damage("an entry of the spool has an impossible kind, CPU or size");
+  // The closing metadata has all the notes again, and there they have a checksum.
+  if (index.metadata.info.end) return index;
+  for (const FileRange& note : notes) {
+    read_recording_notes(as_text(file.read_at(note.start, note.end - note.start)),
+                         index.metadata.info);
+  }
   return index;
 }
 
@@ -60,8 +80,12 @@ Source open_spool(const SharedFile& file) {
   if (!swap && version != spool::kVersion) fail("it is damaged, or from a newer kvmscope");
   SpoolIndex index = read_entries(*file, head.size(), swap);
 
-  index.metadata.info.kernel_symbols = symbols_for_stacks(file, index.metadata);
+  check_page_size(index.metadata.layout.size, index.metadata);
+  read_symbols_for_stacks(file, index.metadata);
+  std::map<u32, u64> promised = index.metadata.promised_events();
+  for (const auto& [cpu, events] : promised) index.chunks.try_emplace(cpu);
   Source source{std::move(index.metadata.info), {}};
+  for (const BufferIndex& buffer : index.metadata.buffers) source.info.clock = buffer.clock;
   source.info.format = "kvmscope spool";
   // The recorder notes the end last of all, so then the spool is whole.
   const bool complete = source.info.end.has_value();
@@ -71,17 +95,18 @@ Source open_spool(const SharedFile& file) {
          "the recorder was killed, could not write or is still running. This "
          "report covers what it had saved"});
     // An empty stream stands for the CPUs that have no page in the file yet, and brings their gap.
-    index.blocks.try_emplace(kUnseenCpu);
+    index.chunks.try_emplace(kUnseenCpu);
   }
-  for (auto& [cpu, offsets] : index.blocks) {
+  for (auto& [cpu, chunks] : index.chunks) {
     const PageStreamOptions options{.layout = index.metadata.layout,
                                     .cpu = static_cast<u16>(cpu),
                                     .losses = index.metadata.losses[{"", cpu}],
+                                    .promised_events = promised[cpu],
                                     .complete_until = complete ? kNever : index.complete_until,
                                     .is_flight = source.info.flight.has_value(),
                                     .has_checksums = true};
     source.streams.push_back(
-        std::make_unique<PageStream>(scattered_pages(file, std::move(offsets), swap), options));
+        std::make_unique<PageStream>(scattered_pages(file, std::move(chunks), swap), options));
   }
   return source;
 }

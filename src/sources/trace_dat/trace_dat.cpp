@@ -7,15 +7,11 @@
 #include "base/text.hpp"
 #include "sources/known_gaps.hpp"
 #include "sources/ring/tracing_data.hpp"
+#include "sources/trace_dat/trace_dat_checks.hpp"
 #include "sources/trace_dat/trace_dat_symbols.hpp"
 
 namespace kvmscope {
 namespace {
-
-bool has_data(const BufferIndex& buffer) {
-  return std::any_of(buffer.cpus.begin(), buffer.cpus.end(),
-                     [](const CpuRange& range) { return range.size > 0; });
-}
 
 void settle_clock(TraceDatIndex& index) {
   TraceInfo& info = index.info;
@@ -49,7 +45,6 @@ Beginnings beginnings_of(const SharedFile& file, const BufferIndex& buffer,
                          const PageLayout& layout) {
   Beginnings beginnings;
   for (const CpuRange& range : buffer.cpus) {
-    if (range.size == 0) continue;
     const Bytes page = pages_of(file, buffer, range, layout.swap)->read(layout.header_size()).bytes;
     if (page_fill(page, layout) > 0)
       beginnings.emplace_back(load<u64>(page.data(), layout.swap), range.cpu);
@@ -71,8 +66,8 @@ void add_streams(const SharedFile& file, TraceDatIndex& index, u8 instance, Sour
   layout.size = buffer.page_size;
   const bool is_our_own = index.info.start.has_value();
   const Beginnings beginnings = is_our_own ? Beginnings{} : beginnings_of(file, buffer, layout);
+  std::map<u32, u64> promised = index.promised_events();
   for (const CpuRange& range : buffer.cpus) {
-    if (range.size == 0) continue;
     if (source.streams.size() == limits::kStreams) {
       fail("it has over {} CPU buffers", limits::kStreams);
     }
@@ -81,12 +76,28 @@ void add_streams(const SharedFile& file, TraceDatIndex& index, u8 instance, Sour
                                     .cpu = static_cast<u16>(range.cpu),
                                     .scale = index.scale,
                                     .losses = index.losses[{buffer.name, range.cpu}],
+                                    .promised_events = promised[range.cpu],
                                     .is_flight = index.info.flight.has_value(),
                                     .has_checksums = is_our_own,
                                     .others_begin = others_begin(beginnings, range.cpu)};
     source.streams.push_back(std::make_unique<PageStream>(std::move(pages), options));
     source.streams.back()->instance = instance;
   }
+}
+
+// Gaps for the CPUs whose data was not found. Null if there are none.
+std::unique_ptr<KnownGaps> missing_cpus(const TraceDatIndex& index) {
+  std::map<u32, u64> missing = index.promised_events();
+  for (const BufferIndex& buffer : index.buffers) {
+    for (const CpuRange& range : buffer.cpus) missing.erase(range.cpu);
+  }
+  if (missing.empty() && index.lacks_cpus) missing[kUnseenCpu] = 0;
+  if (missing.empty()) return nullptr;
+  auto gaps = std::make_unique<KnownGaps>();
+  for (const auto& [cpu, events] : missing)
+    gaps->add(0, static_cast<u16>(cpu), {kNever, 0, Gap::Cause::damaged});
+  gaps->explain("the CPUs whose data is cut off or cannot be found");
+  return gaps;
 }
 
 }  // namespace
@@ -97,6 +108,7 @@ TraceDatIndex read_trace_dat_index(const File& file, u64 base) {
   const TracingPreamble preamble = read_preamble(reader);
   TraceDatIndex index;
   index.layout = preamble.layout;
+  index.is_in_spool = base != 0;
   if (preamble.version == "6") {
     read_v6_index(file, base + reader.position(), index);
   } else if (preamble.version == "7") {
@@ -104,6 +116,7 @@ TraceDatIndex read_trace_dat_index(const File& file, u64 base) {
   } else {
     fail("it is trace.dat version {}, and only 6 and 7 are known", preamble.version);
   }
+  check_buffers(index);
   index.info.format = "trace.dat";
   index.info.swap = index.layout.swap;
   index.info.long_size = index.layout.long_size;
@@ -113,7 +126,7 @@ TraceDatIndex read_trace_dat_index(const File& file, u64 base) {
 
 Source open_trace_dat(const SharedFile& file) {
   TraceDatIndex index = read_trace_dat_index(*file, 0);
-  std::erase_if(index.buffers, [](const BufferIndex& buffer) { return !has_data(buffer); });
+  std::erase_if(index.buffers, [](const BufferIndex& buffer) { return buffer.cpus.empty(); });
   settle_clock(index);
   if (auto& flight = index.info.flight; flight && !flight->was_overwritten) {
     flight->was_overwritten =
@@ -124,13 +137,8 @@ Source open_trace_dat(const SharedFile& file) {
   for (size_t instance = 0; instance < index.buffers.size(); ++instance) {
     add_streams(file, index, static_cast<u8>(instance), source);
   }
-  if (index.lacks_cpus) {
-    auto gaps = std::make_unique<KnownGaps>();
-    gaps->add(0, kUnseenCpu, {kNever, 0, Gap::Cause::damaged});
-    gaps->explain("the last CPUs: the file ends before their data");
-    source.streams.push_back(std::move(gaps));
-  }
-  index.info.kernel_symbols = symbols_for_stacks(file, index);
+  if (auto gaps = missing_cpus(index)) source.streams.push_back(std::move(gaps));
+  read_symbols_for_stacks(file, index);
   source.info = std::move(index.info);
   source.info.instances = index.buffers.size();
   return source;

@@ -1,17 +1,41 @@
 #include "sources/trace_dat/trace_dat_index.hpp"
 
+#include <algorithm>
+
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "sources/ring/tracing_data.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
 
 namespace kvmscope {
 namespace {
 
 // Wraps around for a negative number, as the addition to a timestamp then does.
-u64 parse_offset(std::string_view text) {
+std::optional<u64> parse_offset(std::string_view text) {
   const bool negative = text.starts_with('-');
-  const u64 size = parse_number(text.substr(negative ? 1 : 0)).value_or(0);
-  return negative ? 0 - size : size;
+  const auto size = parse_number(text.substr(negative ? 1 : 0));
+  return size && negative ? 0 - *size : size;
+}
+
+// An option whose id or size is damaged seldom has the form that its id calls for.
+bool has_its_form(u16 id, Bytes data) {
+  const std::string_view text = until_nul(as_text(data));
+  const bool is_text = as_text(data).find_first_not_of('\0', text.size()) == std::string_view::npos;
+  switch (id) {
+    case trace_dat::kCpuStats:
+    case trace_dat::kClock:
+    case trace_dat::kUname:
+      return is_text;
+    case trace_dat::kDate:
+    case trace_dat::kTimeOffset:
+      return is_text && parse_offset(text).has_value();
+    case trace_dat::kCpuCount:
+      return data.size() == sizeof(u32);
+    case trace_dat::kTscScale:
+      return data.size() == 2 * sizeof(u32) + sizeof(u64);
+    default:
+      return true;
+  }
 }
 
 }  // namespace
@@ -23,14 +47,35 @@ u32 checked_cpu_count(u64 count) {
 
 std::unique_ptr<PageReader> pages_of(const SharedFile& file, const BufferIndex& buffer,
                                      const CpuRange& range, bool swap) {
-  if (buffer.compressed) return chunked_pages(file, range.offset, swap);
+  if (buffer.compressed) return chunked_pages(file, {range.offset, buffer.end_of(range)}, swap);
   return plain_pages(file, range.offset, range.size);
+}
+
+void TraceDatIndex::read_page_description(ByteReader& reader) {
+  const PageLayout described = read_header_formats(reader);
+  layout.long_size = described.long_size;
+  described_page_size = described.size;
 }
 
 void TraceDatIndex::add_buffer(BufferIndex buffer) {
   if (buffers.size() == limits::kInstances) fail("it has over {} instances", limits::kInstances);
-  for (const CpuRange& range : buffer.cpus) checked_cpu_count(u64{range.cpu} + 1);
+  std::erase_if(buffer.cpus, [](const CpuRange& range) { return range.size == 0; });
   buffers.push_back(std::move(buffer));
+}
+
+void TraceDatIndex::note_damage(const std::string& what) {
+  if (std::ranges::count(info.warnings, what, &Warning::message) == 0)
+    info.warnings.push_back({"damaged", what});
+}
+
+std::map<u32, u64> TraceDatIndex::promised_events() const {
+  std::map<u32, u64> events;
+  // A flight recording's counters include its earlier snapshots.
+  if (!info.end || info.flight || info.cut_at || !info.outages.empty()) return events;
+  for (const auto& [key, counters] : losses) {
+    if (counters.read_events > 0) events[key.second] = counters.read_events;
+  }
+  return events;
 }
 
 // An instance's statistics follow an option that holds only "Buffer: NAME".
@@ -46,6 +91,7 @@ void TraceDatIndex::add_cpu_stats(std::string_view text) {
 }
 
 void TraceDatIndex::apply_option(u16 id, Bytes data) {
+  if (!has_its_form(id, data)) return note_damage("one of the file's options is unreadable");
   ByteReader reader(data, layout.swap, "an option");
   const std::string_view text = until_nul(as_text(data));
   switch (id) {
@@ -66,11 +112,11 @@ void TraceDatIndex::apply_option(u16 id, Bytes data) {
       cpu_count = checked_cpu_count(reader.read<u32>());
       break;
     case trace_dat::kDate:
-      scale.offset += parse_offset(text) * kMicrosecond;
+      scale.offset += parse_offset(text).value_or(0) * kMicrosecond;
       info.wall_clock = WallClock{};  // the timestamps now count from 1970
       break;
     case trace_dat::kTimeOffset:
-      scale.offset += parse_offset(text);
+      scale.offset += parse_offset(text).value_or(0);
       break;
     case trace_dat::kTscScale:
       scale.multiplier = reader.read<u32>();

@@ -13,7 +13,7 @@ namespace kvmscope {
 struct CpuRange {
   u32 cpu = 0;
   u64 offset = 0;
-  u64 size = 0;
+  u64 size = 0;  // of compressed data, without the count that it begins with
 };
 
 // The top-level buffer, whose name is empty, or an instance.
@@ -22,23 +22,35 @@ struct BufferIndex {
   std::string clock;
   u32 page_size = 0;
   bool compressed = false;
-  std::vector<CpuRange> cpus;
+  std::vector<CpuRange> cpus;  // only those that have data
+
+  u64 end_of(const CpuRange& range) const {
+    return saturating_add(saturating_add(range.offset, range.size), compressed ? sizeof(u32) : 0);
+  }
 };
 
 struct TraceDatIndex {
   TraceInfo info;
   PageLayout layout;
+  u64 described_page_size = 0;  // by header_page; 0 if it does not say
   ClockScale scale;
   u32 cpu_count = 0;
+  bool is_in_spool = false;  // then no data belongs to it, and entries follow it
   std::vector<BufferIndex> buffers;
   std::map<std::pair<std::string, u32>, LossCounters> losses;  // by buffer and CPU
   bool lacks_cpus = false;                                     // some CPUs' data could not be found
   // The symbols are large and seldom needed, so they stay in the file, which must still be open.
-  std::function<std::string()> read_kallsyms;
+  // It returns nothing if they are damaged.
+  std::function<std::optional<std::string>()> read_kallsyms;
 
   // Takes the options that mean the same in both versions.
   void apply_option(u16 id, Bytes data);
+  void read_page_description(ByteReader& reader);
   void add_buffer(BufferIndex buffer);
+  void note_damage(const std::string& what);
+  // For each CPU, the events that the file must hold. Only our own recorder saves all that it
+  // reads.
+  std::map<u32, u64> promised_events() const;
 
  private:
   void add_cpu_stats(std::string_view text);

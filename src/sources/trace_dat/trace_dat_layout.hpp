@@ -31,7 +31,8 @@ enum Id : u16 {
   kPrintk = 20,
   kCmdlines = 21,
   kLatencyText = 22,
-  kRecordingNotes = 0x4b53,  // ours: the first section. trace-cmd would warn of an option for it
+  kRecordingNotes = 0x4b53,   // ours: the first section. trace-cmd would warn of an option for it
+  kOptionsChecksum = 0x4b43,  // ours: a u32 size, and the CRC-32 of so much of the next section
 };
 
 }  // namespace trace_dat

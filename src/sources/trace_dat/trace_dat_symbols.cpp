@@ -9,12 +9,9 @@ bool begins_with_stacks(const SharedFile& file, const BufferIndex& buffer, PageL
                         u16 stack_id) {
   constexpr size_t kSearchedInAll = kMiB;
   layout.size = buffer.page_size;
-  const auto is_used = [](const CpuRange& range) { return range.size > 0; };
-  const auto cpus = static_cast<size_t>(std::ranges::count_if(buffer.cpus, is_used));
   for (const CpuRange& range : buffer.cpus) {
-    if (!is_used(range)) continue;
     const auto reader = pages_of(file, buffer, range, layout.swap);
-    for (size_t searched = 0; searched < kSearchedInAll / cpus;) {
+    for (size_t searched = 0; searched < kSearchedInAll / buffer.cpus.size();) {
       const Bytes pages = reader->read(layout.size).bytes;
       if (pages.empty()) break;
       for (size_t at = 0; at < pages.size(); at += layout.size) {
@@ -30,15 +27,18 @@ bool begins_with_stacks(const SharedFile& file, const BufferIndex& buffer, PageL
 
 }  // namespace
 
-std::string symbols_for_stacks(const SharedFile& file, const TraceDatIndex& index) {
+void read_symbols_for_stacks(const SharedFile& file, TraceDatIndex& index) {
   const auto& formats = index.info.formats;
   const auto stack = std::ranges::find(formats, "kernel_stack", &EventFormat::name);
-  if (!index.read_kallsyms || stack == formats.end()) return "";
+  if (!index.read_kallsyms || stack == formats.end()) return;
   const bool is_our_own = index.info.start.has_value();
   const auto has_stacks = [&](const BufferIndex& buffer) {
     return begins_with_stacks(file, buffer, index.layout, stack->id);
   };
-  return is_our_own || std::ranges::any_of(index.buffers, has_stacks) ? index.read_kallsyms() : "";
+  if (!is_our_own && std::ranges::none_of(index.buffers, has_stacks)) return;
+  auto symbols = index.read_kallsyms();
+  if (!symbols) return index.note_damage("the kernel's symbols are unreadable");
+  index.info.kernel_symbols = std::move(*symbols);
 }
 
 }  // namespace kvmscope

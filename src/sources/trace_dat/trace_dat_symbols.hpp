@@ -7,7 +7,7 @@
 
 namespace kvmscope {
 
-// Empty if there are no stacks, or if the symbols are damaged.
-std::string symbols_for_stacks(const SharedFile& file, const TraceDatIndex& index);
+// Sets `index.info.kernel_symbols`, or notes that they are damaged.
+void read_symbols_for_stacks(const SharedFile& file, TraceDatIndex& index);
 
 }  // namespace kvmscope

@@ -2,51 +2,61 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "sources/ring/tracing_data.hpp"
-#include "sources/trace_dat/trace_dat_index.hpp"
+#include "sources/trace_dat/trace_dat_checks.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
 
 namespace kvmscope {
 namespace {
 
 constexpr size_t kLabelSize = 10;
+constexpr size_t kLongestClockText = kKiB;
 
 struct Instance {
   u64 offset;
   std::string name;
 };
 
-BufferIndex read_flyrecord(ByteReader& reader, const TraceDatIndex& index, bool has_clock) {
-  BufferIndex buffer;
-  buffer.page_size = index.layout.size;
+// `reader` is at the CPU table, and begins at `position` in the file. The buffer's data lasts until
+// the next instance's table.
+void read_flyrecord(const File& file, u64 position, ByteReader& reader, const std::string& name,
+                    std::span<const Instance> instances, TraceDatIndex& index) {
+  BufferIndex buffer{.name = name, .clock = "", .page_size = index.layout.size, .cpus = {}};
   for (u32 cpu = 0; cpu < index.cpu_count; ++cpu) {
     const u64 offset = reader.read<u64>();
     buffer.cpus.push_back({cpu, offset, reader.read<u64>()});
   }
-  if (has_clock && reader.remaining() >= sizeof(u64)) {
-    const u64 size = reader.read<u64>();
-    if (size <= reader.remaining()) buffer.clock = selected_choice(reader.text(size));
+  FileRange data{position + reader.position(), file.size()};
+  // An option should announce the clock, but trace-cmd split writes it without one.
+  const u64 size = reader.remaining() >= sizeof(u64) ? reader.read<u64>() : 0;
+  const std::string_view clocks =
+      size <= std::min<u64>(reader.remaining(), kLongestClockText) ? reader.text(size) : "";
+  if (contains(clocks, "[")) {
+    buffer.clock = selected_choice(clocks);
+    data.start = position + reader.position();
   }
-  return buffer;
+  for (const Instance& instance : instances) {
+    if (instance.offset >= data.start) data.end = std::min(data.end, instance.offset);
+  }
+  index.add_buffer(std::move(buffer));
+  check_ranges(file, data, data.end, index.buffers.back(), index);
 }
 
-void read_instance(const File& file, const Instance& instance, bool has_clock,
+void read_instance(const File& file, const Instance& instance, std::span<const Instance> instances,
                    TraceDatIndex& index) {
   const u64 table_size = kLabelSize + u64{index.cpu_count} * 16;
-  const Buffer table = file.read_at(instance.offset, table_size + kKiB);
+  const Buffer table = file.read_at(instance.offset, table_size + sizeof(u64) + kLongestClockText);
   if (table.size() < table_size || !as_text(table).starts_with("flyrecord")) {
     index.lacks_cpus = true;
     return;
   }
   ByteReader reader(table, index.layout.swap, "an instance's CPU table");
   reader.take(kLabelSize);
-  BufferIndex buffer = read_flyrecord(reader, index, has_clock);
-  buffer.name = instance.name;
-  index.add_buffer(std::move(buffer));
+  read_flyrecord(file, instance.offset, reader, instance.name, instances, index);
 }
 
 // `reader` begins at `position` in the file.
 void read_metadata(const File& file, u64 position, ByteReader& reader, TraceDatIndex& index) {
-  index.layout.long_size = read_header_formats(reader);
+  index.read_page_description(reader);
   read_ftrace_formats(reader, index.info);
   read_event_formats(reader, index.info);
   const u32 kallsyms_size = reader.read<u32>();
@@ -59,12 +69,10 @@ void read_metadata(const File& file, u64 position, ByteReader& reader, TraceDatI
   index.cpu_count = checked_cpu_count(reader.read<u32>());
 
   std::vector<Instance> instances;
-  bool has_clock = false;
   std::string_view label = reader.text(kLabelSize);
   if (label.starts_with("options")) {
     while (const u16 id = reader.read<u16>()) {
       const Bytes data = reader.take(reader.read<u32>());
-      has_clock = has_clock || id == trace_dat::kClock;
       if (id == trace_dat::kBuffer) {
         ByteReader option(data, index.layout.swap, "an instance's option");
         const u64 offset = option.read<u64>();
@@ -77,8 +85,8 @@ void read_metadata(const File& file, u64 position, ByteReader& reader, TraceDatI
   }
   if (label.starts_with("latency")) fail("it holds a latency tracer's text, not events");
   if (!label.starts_with("flyrecord")) fail("its CPU table is damaged");
-  index.add_buffer(read_flyrecord(reader, index, has_clock));
-  for (const Instance& instance : instances) read_instance(file, instance, has_clock, index);
+  read_flyrecord(file, position, reader, "", instances, index);
+  for (const Instance& instance : instances) read_instance(file, instance, instances, index);
 }
 
 }  // namespace
