@@ -95,6 +95,9 @@ std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExt
   }
   put_packed_section(sections, kStrings, ByteWriter().c_string(kDescription));
   put_host_options(options, metadata);
+  // trace-cmd convert fails on options that are packed, so these get their checksum another way.
+  put_section_header(sections, kOptionsChecksum, false, 2 * sizeof(u32));
+  sections.put<u32>(static_cast<u32>(options.size())).put<u32>(crc32_of(options.bytes()));
   file.put<u64>(sections_start + sections.size()).append(sections.bytes());
 
   // The CPU table holds offsets that depend on its own size, so it is built once just to measure

@@ -7,8 +7,10 @@ extern "C" {
 }
 
 #include "catch.hpp"
+#include "record/trace_dat_writer.hpp"
 #include "sources/ring/event_format.hpp"
 #include "sources/ring/ring_page.hpp"
+#include "sources/trace_dat/trace_dat.hpp"
 
 namespace kvmscope {
 namespace {
@@ -149,6 +151,23 @@ TEST_CASE("fields are where libtraceevent finds them") {
   }
   tep_free(handle);
   CHECK_FALSE(parse_event_format("kvm", "name: x\nID: 1\n\tfield:int a;\toffset:-4;\tsize:4;\n"));
+}
+
+TEST_CASE("the recorder's options have a checksum") {
+  TraceDatMetadata metadata;
+  metadata.page_size = 4096;
+  metadata.header_page = "field: local_t commit; offset:8; size:8;\n";
+  metadata.notes = R"({"version": 1, "threads": [], "vms": []})";
+  metadata.cpu_stats = {"CPU: 0\ndropped events: 1\n"};
+  std::string head = lay_out_trace_dat(metadata, {});
+  const auto warnings = [&head] {
+    const File file = File::temporary("a recording");
+    file.write(as_bytes(head));
+    return read_trace_dat_index(file, 0).info.warnings.size();
+  };
+  CHECK(warnings() == 0);
+  head.at(head.find("events: 1") + 8) = '0';
+  CHECK(warnings() == 1);
 }
 
 }  // namespace
