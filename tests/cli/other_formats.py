@@ -1,6 +1,7 @@
 """Writes a builder's trace as perf.data, trace.dat v7 and CTF. test_perf_data.py and test_ctf.py check that
 perf and babeltrace2 read the same events from these files."""
 import json
+import struct
 import subprocess
 import zlib
 
@@ -175,3 +176,55 @@ def write_ctf(trace, folder, release="6.1.0", prefix="kvm_x86_", with_tid=True):
             data += trace.pack("I5QI", 0xC1FC1FC1, time, time, bits, bits, discarded, cpu) + event
         (folder / f"channel_{cpu}").write_bytes(data)
     return folder
+
+
+def as_spool(recording):
+    """A finished recording, as `record -o -` would have written it."""
+    def entry(kind, cpu, content):
+        return struct.pack("<III", kind, cpu, len(content)) + content
+
+    table = recording.index(b"\0mono\0") + 6
+    (cpus,) = struct.unpack_from("<I", recording, table + 4)
+    (options,) = struct.unpack_from("<Q", recording, 29)
+    end = table + 8 + 20 * cpus
+    head = bytearray(recording[:table + 4] + bytes(4) + recording[end:end + 14] + struct.pack("<HHIQ", 3, 1, 0, 0))
+    struct.pack_into("<IQ", head, table - 18, 22, len(head) - 16)
+    struct.pack_into("<Q", head, options + 8, len(head) - 32 - options)
+    spool = b"\x17\x08kvmscope spool\n\1\0\0\0" + entry(1, 0, head)
+    for cpu, offset, size in struct.iter_unpack("<IQQ", recording[table + 8:end]):
+        chunks = recording[offset + 4:offset + 4 + size]
+        while chunks:
+            size = 8 + struct.unpack_from("<I", chunks)[0]
+            spool += entry(2, cpu, chunks[:size])
+            chunks = chunks[size:]
+    notes = subprocess.check_output(["zstd", "-dc"], input=recording[61:][:struct.unpack_from("<I", recording, 53)[0]])
+    return spool + entry(4, 0, bytes(8)) + entry(1, 0, head) + entry(3, 0, notes)
+
+
+def first_records(perf_data, count):
+    """A real perf.data with only so many records: as a file, and as perf would have written it to a pipe."""
+    entry_size, attributes, attributes_size, start, size, _, _, bits = struct.unpack_from("<8Q", perf_data, 16)
+    end = start
+    for _ in range(count):
+        end += struct.unpack_from("<H", perf_data, end + 6)[0]
+    file = bytearray(perf_data[:end] + perf_data[start + size:])
+    struct.pack_into("<Q", file, 48, end - start)
+
+    def record(kind, body):
+        return struct.pack("<IHH", kind, 0, 8 + len(body)) + body
+
+    def section(entry):
+        offset, size = struct.unpack_from("<QQ", perf_data, entry)
+        return perf_data[offset:offset + size]
+
+    pipe = b"PERFILE2" + struct.pack("<Q", 16)
+    for at in range(attributes, attributes + attributes_size, entry_size):
+        pipe += record(64, perf_data[at:at + entry_size - 16] + section(at + entry_size - 16))
+    for index, feature in enumerate(bit for bit in range(64) if bits >> bit & 1):
+        (offset,) = struct.unpack_from("<Q", file, end + 16 * index)
+        struct.pack_into("<Q", file, end + 16 * index, offset - (start + size - end))
+        if feature != 1:
+            pipe += record(80, struct.pack("<Q", feature) + section(start + size + 16 * index))
+    tracing = section(start + size)
+    tracing += bytes(-len(tracing) % 8)
+    return bytes(file), pipe + record(66, struct.pack("<II", len(tracing), 0)) + tracing + perf_data[start:end]

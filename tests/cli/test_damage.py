@@ -1,17 +1,21 @@
 """Wrong, cut and corrupted files."""
+import json
+import os
 import random
 import re
 import struct
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from builder import MS, PAGE, US, Trace
+from builder import MS, PAGE, START, US, Trace
 from driver import checked_objects, column, kinds
+from framing import SPOOL, Framing
+from other_formats import as_spool, first_records, zlib_trace_dat
 
 FILES = ["vmx-6.1-known.dat", "svm-6.1-known-v6.dat", "format-1.dat", "format-1-spool.dat"]
-SPOOL = b"\x17\x08kvmscope spool\n"
 
 
 def many_pages():
@@ -232,3 +236,123 @@ def test_random_corruption_never_crashes(scope, seed):
     events = scope.lines("events", bytes(data))
     assert scope.report(bytes(data), *report[1:])["total"]["count"] == sum(
         event.get("name") == "kvm_exit" for event in events)
+
+
+def in_form(scope, recording, form):
+    """A small real trace. In the trace.dat files, CPUs 1 and 2 of four have events, and 256 exits between them."""
+    ours = recording("format-1-checksum.dat")
+    if form.startswith("perf"):
+        return first_records(recording("arm64-6.1-linux-boot.perf.data").read_bytes(), 200)[form == "perf pipe"]
+    if form in ("recording", "spool"):
+        return ours.read_bytes() if form == "recording" else as_spool(ours.read_bytes())
+    version, compression = form.split()
+    subprocess.run(["trace-cmd", "convert", "-i", ours, "-o", "converted", "--file-version", version[1:],
+                    "--compression", compression], check=True, capture_output=True, cwd=scope.folder)
+    return (scope.folder / "converted").read_bytes()
+
+
+def flipped(data, offset, bit):
+    return data[:offset] + bytes([data[offset] ^ 1 << bit]) + data[offset + 1:]
+
+
+def silent_report(scope, data):
+    """The report, unless the file is refused or fails --strict."""
+    path = scope.save(data)
+    result = scope.run("report", path, "--by", "vm,thread,cpu,reason,detail", "--json", "--strict", "--jobs", "1",
+                       status=(0, 1, 3))
+    path.unlink()
+    return json.loads(result.stdout.replace(str(path), "")) if result.returncode == 0 else None
+
+
+def without_host_labels(report):
+    return {**report, "trace": {**report["trace"], "host": None, "kernel": None, "processor": None}}
+
+
+@pytest.mark.parametrize("form", ["recording", "spool", "v7 zstd", "v7 none", "v6 none", "perf file", "perf pipe"])
+def test_a_flip_in_any_byte_of_the_headers_and_tables_is_harmless_or_reported(scope, recording, form):
+    """FLIP_EVERY_BIT=1 also flips the text of the CPUs' statistics, and takes over ten times as long."""
+    every_bit = "FLIP_EVERY_BIT" in os.environ
+    data = in_form(scope, recording, form)
+    framing = Framing(data, with_statistics=every_bit)
+    intact = silent_report(scope, data)
+    assert intact["total"]["timed"] > 20 and len(framing.offsets) > 400
+
+    def goes_unnoticed(flip):
+        report = silent_report(scope, flipped(data, *flip))
+        # Nothing else in the file says these two things, as docs/limits.md explains.
+        if report and flip[0] in framing.host_labels:
+            return without_host_labels(report) != without_host_labels(intact)
+        if report and flip[0] in framing.system_names:
+            return any(report["total"][name] != intact["total"][name] for name in ("count", "timed"))
+        return report not in (None, intact)
+
+    chance = random.Random(form)
+    flips = [(offset, bit) for offset in sorted(framing.offsets)
+             for bit in (range(8) if every_bit else [chance.randrange(8)])]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        assert [flip for flip, is_bad in zip(flips, pool.map(goes_unnoticed, flips)) if is_bad] == []
+
+
+def cpu_table(data):
+    """For each CPU of a v7 file, where its entry in the table is, and the offset and size of its data."""
+    at = data.rindex(b"\0mono\0") + 14
+    entries = range(at, at + 20 * struct.unpack_from("<I", data, at - 4)[0], 20)
+    return [(entry, *struct.unpack_from("<QQ", data, entry + 4)) for entry in entries]
+
+
+def by_cpu(scope, data, *flags, status=3):
+    return scope.report(data, "--by", "cpu,reason", "--strict", *flags, status=status)
+
+
+@pytest.mark.parametrize("form, field", [
+    *((form, field) for form in ("recording", "v7 zstd", "v7 none") for field in ("number", "offset", "size", "CPUs")),
+    *((form, field) for form in ("recording", "v7 zstd") for field in ("count of chunks", "chunk's size"))])
+def test_one_wrong_number_costs_no_event(scope, recording, form, field):
+    data = in_form(scope, recording, form)
+    (entry, offset, _), (last_entry, _, _) = cpu_table(data)
+    # The last CPU's number becomes 3, which is in order and in range, so only the statistics contradict it.
+    at, bit = {"number": (last_entry, 0), "offset": (entry + 5, 4), "size": (entry + 13, 5), "CPUs": (entry - 4, 1),
+               "count of chunks": (offset, 1), "chunk's size": (offset + 4, 4)}[field]
+    intact, report = by_cpu(scope, data, status=0), by_cpu(scope, flipped(data, at, bit))
+    assert (report["rows"], report["total"]["count"]) == (intact["rows"], 256)
+    assert set(kinds(report["warnings"])) == {"damaged"} and report["trace"]["gaps"] == 0
+
+
+@pytest.mark.parametrize("form", ["recording", "v7 zstd", "v7 none"])
+@pytest.mark.parametrize("part", ["border", "tail"])
+def test_zeros_are_a_gap_on_each_cpu_that_they_touch(scope, recording, form, part):
+    data = in_form(scope, recording, form)
+    (_, first, first_size), (_, second, second_size) = cpu_table(data)
+    start = first + first_size - (PAGE if form == "v7 none" else 100)
+    end = second + (PAGE if form == "v7 none" else 100) if part == "border" else second + second_size
+    damaged = data[:start] + bytes(end - start) + data[end:]
+    assert sorted(event["cpu"] for event in scope.lines("events", damaged) if event.get("name") == "gap") == [1, 2]
+    total, intact = by_cpu(scope, damaged)["total"], by_cpu(scope, data, status=0)["total"]
+    # Each CPU has half of the exits, in three chunks. Those after the zeros are still found.
+    assert (128 if part == "border" else 64) < total["count"] < (256 if part == "border" else 128)
+    assert not total["timed"] or total["time_ns"]["max"] <= intact["time_ns"]["max"]
+
+
+def test_a_spool_that_lacks_a_chunk_contradicts_the_kernels_count(scope, recording):
+    data = in_form(scope, recording, "spool")
+    at = data.index(struct.pack("<II", 2, 1), len(SPOOL) + 16 + struct.unpack_from("<I", data, len(SPOOL) + 12)[0])
+    report = by_cpu(scope, data[:at] + data[at + 12 + struct.unpack_from("<I", data, at + 8)[0]:])
+    assert re.search(r"CPU 1: the file has \d+ of its 734 events", report["warnings"][0]["message"])
+
+
+@pytest.mark.parametrize("form", ["v7 zstd", "v7 none", "v6 none"])
+@pytest.mark.parametrize("flags", ["-e 300", "-C 2 -e 300", "-c -p 2"])
+def test_what_trace_cmd_splits_off_is_not_damaged(scope, recording, form, flags):
+    subprocess.run(["trace-cmd", "split", "-i", scope.save(in_form(scope, recording, form)), "-o", "part",
+                    *flags.split()], check=True, capture_output=True, cwd=scope.folder)
+    assert by_cpu(scope, "part.1", status=0)["total"]["count"] > 0
+
+
+@pytest.mark.parametrize("notes, status", [
+    ({}, 3), ({"cut_ns": START + MS}, 0), ({"flight": {"from_ns": START}}, 0)])
+@pytest.mark.parametrize("read", [(5, 0), (2, 5)])
+def test_only_a_whole_recording_must_hold_all_that_the_kernel_gave(scope, notes, status, read):
+    trace = Trace().pair(30)
+    for cpu, events in enumerate(read):
+        trace.stats(f"CPU: {cpu}\nread events: {events}\n")
+    by_cpu(scope, zlib_trace_dat(trace, {"start_ns": START, "end_ns": START + MS, **notes}), status=status)

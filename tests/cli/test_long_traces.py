@@ -1,6 +1,8 @@
 """What is done differently on long traces and large hosts gives the same answers."""
+import math
 import os
 import pty
+import struct
 import subprocess
 import time
 
@@ -84,6 +86,14 @@ def test_a_quiet_cpu_brings_no_old_exit_into_the_window(scope):
     report = scope.report(trace, "--time", "18,")
     assert kinds(report["warnings"]) == ["partly_read"] and list(rows(report)) == ["IO_INSTRUCTION"]
     assert report["rows"] == read_whole(scope, trace, "--time", "18,")["rows"]
+
+
+def test_a_wrong_count_of_chunks_costs_a_late_window_nothing(scope):
+    intact = zlib_trace_dat(beside_a_busy_vcpu())
+    count = struct.pack("<I", math.ceil(4700 / 3))
+    at = intact.index(count, intact.index(struct.pack("<HHI", 3, 1, 0)))
+    report = scope.report(intact[:at] + struct.pack("<I", 1) + intact[at + 4:], "--time", "18,", "--strict", status=3)
+    assert report["rows"] == scope.report(intact, "--time", "18,")["rows"] != []
 
 
 def test_a_recording_shows_a_vcpu_that_has_hung_since_long_before_the_window(scope):
