@@ -12,6 +12,9 @@
 
 namespace kvmscope {
 
+// The kind of a stream's warning about damage that left no gap. A report shows it as "damaged".
+constexpr const char* kMendedDamage = "mended";
+
 // Receives what a stream reads.
 class RecordSink {
  public:
@@ -48,6 +51,7 @@ class RecordStream {
 
   // Which of the file's tracefs instances the records come from.
   u8 instance = 0;
+  u64 wanted_from = 0;      // whoever reads the stream drops the records before this time
   bool has_records = true;  // and not only what the recorder noted
   bool is_live = false;     // reading again at once would find nothing
 };
