@@ -107,7 +107,7 @@ void check_conditions(const PipelineOptions& options) {
     if ((condition.key->flags & Key::kOfThread) == 0 && condition.key->name != "mark") {
       fail_usage(
           "an account has all of a vCPU's time, so --where cannot choose by {}. Use vm, pid, vcpu, "
-          "thread or mark",
+          "kvm-id, thread or mark",
           condition.key->name);
     }
   }

@@ -1,15 +1,13 @@
 import ctypes
 import itertools
 import lzma
-import subprocess
 
 import pytest
 
-from driver import KVMSCOPE, ROOT, TRACES, Driver
+from driver import TRACES, Driver
+from lab_results import Boot
 
-LAB = ROOT / "tests" / "lab"
 KERNELS = ["6.1", "6.12"]
-CANNOT_RUN = 77
 PR_CAPBSET_DROP, CAP_SYS_ADMIN = 24, 21
 
 
@@ -44,19 +42,11 @@ def scope(tmp_path):
 
 @pytest.fixture(scope="session")
 def boots(tmp_path_factory):
-    folders = {kernel: tmp_path_factory.mktemp(f"lab-{kernel}") for kernel in KERNELS}
-    running = {
-        kernel: subprocess.Popen([LAB / "kvm-lab", "-k", kernel, "-t", "1200", f"'{LAB}/scenes' '{KVMSCOPE}'"],
-                                 cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        for kernel, folder in folders.items()}
-    return {kernel: (folders[kernel], boot.communicate()[0].decode(), boot.returncode)
-            for kernel, boot in running.items()}
+    running = {kernel: Boot(tmp_path_factory.mktemp(f"lab-{kernel}"), f"-k {kernel} -t 1800", "scenes")
+               for kernel in KERNELS}
+    return {kernel: boot.wait() for kernel, boot in running.items()}
 
 
 @pytest.fixture(scope="session", params=KERNELS)
 def lab(request, boots):
-    folder, output, status = boots[request.param]
-    if status == CANNOT_RUN:
-        pytest.skip(output.strip())
-    assert status == 0 and "timed out" not in output, output
-    return folder
+    return boots[request.param].results()

@@ -1,9 +1,35 @@
-"""What tests/lab/scenes left, after one boot of each kernel."""
+"""Boots the lab, and reads what its scenes left."""
+import shlex
+import subprocess
+
 import pytest
 
-from driver import checked_objects, column
+from driver import KVMSCOPE, ROOT, checked_objects, column
 
+LAB = ROOT / "tests" / "lab"
+CANNOT_RUN = 77
 ROUND = {"io": 8, "cpuid": 3, "msr": 3, "hlt": 1}
+
+
+class Boot:
+    """Starts a script of tests/lab in the lab, with these options of kvm-lab."""
+
+    def __init__(self, folder, options, script, *arguments):
+        self.folder, self.output = folder, None
+        command = shlex.join([str(LAB / script), str(KVMSCOPE), *arguments])
+        self.process = subprocess.Popen([LAB / "kvm-lab", *shlex.split(options), command], cwd=folder,
+                                        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    def wait(self):
+        if self.output is None:
+            self.output = self.process.communicate()[0]
+        return self
+
+    def results(self):
+        if self.wait().process.returncode == CANNOT_RUN:
+            pytest.skip(self.output.strip())
+        assert self.process.returncode == 0 and "timed out" not in self.output, self.output
+        return self.folder
 
 
 def only_on(kernel):

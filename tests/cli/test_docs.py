@@ -7,7 +7,7 @@ import pytest
 
 from driver import ROOT, TRACES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [pytest.param(command, shown, id=command) for page in PAGES
             for command, shown in re.findall(r"(?ms)^```\n\$ kvmscope (.*?)\n(.*?)^```", page.read_text())]
 

@@ -4,9 +4,8 @@ from collections import Counter
 
 import pytest
 
-from conftest import LAB
 from driver import checked_objects
-from lab_results import ROUND, note, only_on, recorded, rounds
+from lab_results import LAB, ROUND, note, only_on, recorded, rounds
 
 pytestmark = pytest.mark.lab
 COLLECTORS = ["bpf", "tracefs"]

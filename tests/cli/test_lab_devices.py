@@ -5,9 +5,8 @@ import subprocess
 
 import pytest
 
-from conftest import CANNOT_RUN, LAB
-from driver import KVMSCOPE, checked_objects, column, rows
-from lab_results import note, recorded
+from driver import checked_objects, column, rows
+from lab_results import LAB, Boot, note, recorded
 
 pytestmark = pytest.mark.lab
 ISR = "virtio-pci-isr-virtio-blk"
@@ -20,12 +19,7 @@ def lab(tmp_path_factory):
         pytest.skip("the firmware is for x86")
     subprocess.run(["as", "--32", LAB / "device_firmware.s", "-o", "firmware.o"], cwd=folder, check=True)
     subprocess.run(["objcopy", "-O", "binary", "-j", ".text", "firmware.o", "firmware"], cwd=folder, check=True)
-    boot = subprocess.run([LAB / "kvm-lab", "-k", "6.12", f"'{LAB}/device-scenes' '{KVMSCOPE}' firmware"],
-                          cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if boot.returncode == CANNOT_RUN:
-        pytest.skip(boot.stdout.strip())
-    assert boot.returncode == 0 and "timed out" not in boot.stdout, boot.stdout
-    return folder
+    return Boot(folder, "-k 6.12", "device-scenes", "firmware").results()
 
 
 def test_the_disk_is_named_after_qemu_has_gone(scope, lab):

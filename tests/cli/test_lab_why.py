@@ -4,9 +4,8 @@ import subprocess
 
 import pytest
 
-from conftest import CANNOT_RUN, LAB
-from driver import KVMSCOPE, checked_objects
-from lab_results import note, recorded
+from driver import checked_objects
+from lab_results import Boot, note, recorded
 
 pytestmark = pytest.mark.lab
 
@@ -14,14 +13,7 @@ pytestmark = pytest.mark.lab
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """Linux 6.1 is the lab's kernel whose vhost workers are kernel threads."""
-    folder = tmp_path_factory.mktemp("lab-why")
-    scenes = f"'{LAB}/why-scenes' '{KVMSCOPE}'"
-    boot = subprocess.run([LAB / "kvm-lab", "-k", "6.1", "-m", "null_blk,vhost_net", scenes],
-                          cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if boot.returncode == CANNOT_RUN:
-        pytest.skip(boot.stdout.strip())
-    assert boot.returncode == 0 and "timed out" not in boot.stdout, boot.stdout
-    return folder
+    return Boot(tmp_path_factory.mktemp("lab-why"), "-k 6.1 -m null_blk,vhost_net", "why-scenes").results()
 
 
 def only_account(lab, name):

@@ -9,9 +9,8 @@ import tarfile
 
 import pytest
 
-from conftest import CANNOT_RUN, LAB
 from driver import KVMSCOPE, ROOT, TRACES, checked_objects, column
-from lab_results import fixed_counts, note, rounds
+from lab_results import CANNOT_RUN, LAB, fixed_counts, note, rounds
 
 pytestmark = pytest.mark.lab
 
