@@ -193,9 +193,11 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   for (Warning warning : merge_.warnings()) {
     if (warning.kind == "damaged") {
       if (losses.damaged == 0) continue;
+      const std::set<u16> cpus = gaps_.take_damaged_cpus();
       warning.message = fmt::format(
-          "{} skipped, first on {}. Counts are too low, and no latency is taken across them",
-          count_of(losses.damaged, "damaged part"), warning.message);
+          "{} skipped{}, first on {}. Counts are too low, and no latency is taken across them",
+          count_of(losses.damaged, "damaged part"),
+          cpus.size() > 1 ? " on CPUs " + cpu_list(cpus) : "", warning.message);
     }
     if (warning.kind == kMendedDamage) warning.kind = "damaged";
     warnings.push_back(std::move(warning));

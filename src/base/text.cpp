@@ -58,6 +58,17 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+std::string cpu_list(const std::set<u16>& cpus) {
+  std::vector<std::string> ranges;
+  for (const u16 first : cpus) {
+    if (first > 0 && cpus.contains(first - 1)) continue;
+    u16 last = first;
+    while (cpus.contains(last + 1)) ++last;
+    ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+  }
+  return join(ranges, ",");
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;
   for (const std::string& part : parts) {

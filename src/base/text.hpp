@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,8 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> split_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+// "0-3,8", as the kernel writes a set of CPUs.
+std::string cpu_list(const std::set<u16>& cpus);
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 
 // Whether `pattern` is the name, or matches it with the shell's wildcards. A UUID may be in any

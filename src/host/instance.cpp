@@ -1,7 +1,6 @@
 #include "host/instance.hpp"
 
 #include <fcntl.h>
-#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -192,8 +191,7 @@ void Instance::refuse_to_hang(const std::string& tracefs, const std::set<u16>& h
       "the top-level ring is sized, so kvmscope would hang. Use top --collector bpf, or size that "
       "ring for one CPU only, which leaves it tiny on the others: echo {} > "
       "{}/per_cpu/cpu{}/buffer_size_kb",
-      fmt::join(held, ", "), split_words(size).front(), tracefs,
-      free_cpu != cpus_.end() ? *free_cpu : 0);
+      cpu_list(held), split_words(size).front(), tracefs, free_cpu != cpus_.end() ? *free_cpu : 0);
 }
 
 void Instance::size_buffers(u64 size, const std::set<u16>& held) {
@@ -220,7 +218,7 @@ void Instance::size_buffers(u64 size, const std::set<u16>& held) {
   }
   capacity_ = std::max(capacity_, first_size * held.size());
   print_message(fmt::format("a real-time task holds CPU {}, so the ring there keeps its size of {}",
-                            fmt::join(held, ", "), format_size(first_size)));
+                            cpu_list(held), format_size(first_size)));
 }
 
 bool Instance::try_write(const std::string& file, std::string_view text) const {

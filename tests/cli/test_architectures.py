@@ -34,7 +34,7 @@ def test_arm64_causes(scope, recording):
     assert "PSCI" in rows(calls)["0x84000000"]["names"]["hypercall"]
     assert sum(scope.counts(path, "page").values()) == PERFS_COUNTS["DABT_LOW"] + PERFS_COUNTS["IABT_LOW"]
     assert scope.counts(path, "reason,page", "--where", "mmio=0x9000000:W").keys() == {("DABT_LOW", "0x9000000")}
-    assert scope.counts(path, "reason,vcpu", "--where", "reason=HVC64") == {("HVC64", None): 37}
+    assert scope.counts(path, "vcpu,kvm-id", "--where", "reason=HVC64") == {(0, None): 37}
     assert "holds the events of arm64" in scope.error("report", path, "--arch", "riscv")
 
 
@@ -120,6 +120,6 @@ def test_ppc_without_hv_is_refused_by_name(scope, trace):
     (5, "loongarch", ("IDLE", 2, None)), (6, "x86_64", ("ERETU", 0, None)), (7, "x86_64", ("io", 0, "0x3f8:W"))])
 def test_text(scope, paragraph, arch, key):
     text = (ROOT / "tests" / "text" / "other-architectures.txt").read_bytes().split(b"\n\n")[paragraph]
-    report = scope.report(text, "--by", "reason,vcpu,detail", "--strict")
+    report = scope.report(text, "--by", "reason,kvm-id,detail", "--strict")
     assert (report["trace"]["arch"], column(report)) == (arch, {key: 1})
     assert report["total"]["time_ns"]["total"] == 40 * US

@@ -327,6 +327,7 @@ def test_zeros_are_a_gap_on_each_cpu_that_they_touch(scope, recording, form, par
     end = second + (PAGE if form == "v7 none" else 100) if part == "border" else second + second_size
     damaged = data[:start] + bytes(end - start) + data[end:]
     assert sorted(event["cpu"] for event in scope.lines("events", damaged) if event.get("name") == "gap") == [1, 2]
+    assert "skipped on CPUs 1-2" in scope.run("report", damaged).stderr
     total, intact = by_cpu(scope, damaged)["total"], by_cpu(scope, data, status=0)["total"]
     # Each CPU has half of the exits, in three chunks. Those after the zeros are still found.
     assert (128 if part == "border" else 64) < total["count"] < (256 if part == "border" else 128)

@@ -2,6 +2,7 @@
 import math
 import os
 import pty
+import resource
 import struct
 import subprocess
 import time
@@ -30,6 +31,15 @@ def many_cpus(recording, tmp_path_factory):
 def test_the_number_of_jobs_changes_no_byte(scope, many_cpus, command):
     outputs = {scope.text(*command, many_cpus, "--jobs", jobs) for jobs in ("1", "2", "8")}
     assert len(outputs) == 1
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("mebibytes", [64, 120, 256, 500])
+def test_jobs_fit_in_a_limit_on_address_space(scope, many_cpus, mebibytes):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (mebibytes << 20,) * 2)
+
+    assert scope.report(many_cpus, "--jobs", "8", preexec_fn=limit) == scope.report(many_cpus, "--jobs", "1")
 
 
 def test_many_cpus_give_the_counts_of_trace_cmd(scope, many_cpus):

@@ -69,7 +69,8 @@ def test_notes_without_times_name_only_the_last_vm(scope):
     ({"overwritten": True}, 2, 2, [])])
 def test_what_a_flight_recording_counts_and_times(scope, flight, count, timed, warnings):
     trace = Trace().at(10 * MS).pair(30).at(20 * MS).pair(30).at(30 * MS).pair(30)
-    notes = {"start_ns": START, "end_ns": START + 25 * MS, "flight": {"from_ns": START + 15 * MS, **flight}}
+    notes = {"start_ns": START, "end_ns": START + 25 * MS, "flight": {"from_ns": START + 15 * MS, **flight},
+             "threads": [{"thread": trace.thread, "pid": 9, "comm": "vmm"}]}
     report = scope.report(zlib_trace_dat(trace, notes), "--strict")
     assert (column(report), report["total"]["timed"]) == ({"IO_INSTRUCTION": count}, timed)
     assert kinds(report["warnings"]) == warnings
@@ -111,3 +112,13 @@ def test_a_vcpu_has_its_vmms_number(scope, comm, number):
     for named in (finding["evidence"], scope.why(trace)["vms"][0]["vcpus"][0],
                   scope.lines("events", trace, "--last", "1")[0]):
         assert (named["vcpu"], named["kvm_id"]) == (number, 8)
+
+
+def test_noted_times_that_are_ahead_of_the_kernels_clock_are_not_used(scope):
+    trace = Trace().pair(30).at(900 * MS).exit(30).stats("CPU: 0\nnow ts:    2.000000\n")
+    notes = {"start_ns": START + 5_000_000 * MS, "end_ns": START + 5_001_000 * MS,
+             "wall_clock": {"offset_ns": 10**18, "zone_s": 0},
+             "threads": [{"thread": trace.thread, "pid": 9, "comm": "vmm"}]}
+    report = scope.report(zlib_trace_dat(trace, notes))
+    assert (report["trace"]["duration_ns"], report["trace"]["start_time"]) == (900 * MS, None)
+    assert (report["findings"], kinds(report["warnings"])) == ([], ["clock"])

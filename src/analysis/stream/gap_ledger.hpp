@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/units.hpp"
@@ -33,6 +34,7 @@ class GapLedger {
     losses_.lost_events = saturating_add(losses_.lost_events, gap.lost_events);
     if (gap.cause != recount) ++losses_.gaps;
     if (gap.is_damage()) ++losses_.damaged;
+    if (gap.is_damage() && cpu < kUnseenCpu) damaged_cpus_.insert(cpu);
     if (gap.cause == detached) ++losses_.detached;
   }
 
@@ -41,6 +43,7 @@ class GapLedger {
   u64 lost_until() const { return lost_until_; }
   u64 end_on(u16 cpu) const { return std::max(end_by_cpu_[cpu], end_by_cpu_[kNoCpu]); }
   Losses take_losses() { return std::exchange(losses_, {}); }
+  std::set<u16> take_damaged_cpus() { return std::exchange(damaged_cpus_, {}); }
 
  private:
   u64 count_from_ = 0;
@@ -48,6 +51,7 @@ class GapLedger {
   u64 lost_until_ = 0;
   std::vector<u64> end_by_cpu_ = std::vector<u64>(kNoCpu + size_t{1});
   Losses losses_;
+  std::set<u16> damaged_cpus_;
 };
 
 }  // namespace kvmscope

@@ -38,6 +38,21 @@ void settle_clock(TraceDatIndex& index) {
   if (index.scale.multiplier == 0 && index.scale.offset != 0) index.scale.multiplier = 1;
 }
 
+// The kernel's statistics are read after a recording's end. If the notes say otherwise, their times
+// are on another clock, as in an older file that was recorded in a time namespace.
+void check_noted_times(TraceDatIndex& index) {
+  TraceInfo& info = index.info;
+  u64 latest = 0;
+  for (const auto& [cpu, counters] : index.losses)
+    latest = std::max(latest, counters.taken_at.value_or(0));
+  if (latest == 0 || info.end.value_or(0) <= saturating_add(latest, kSecond)) return;
+  info.start = info.end = std::nullopt;
+  info.wall_clock.clear();
+  info.warnings.push_back({"clock",
+                           "the recorder's clock was not the kernel's, as in a time namespace, so "
+                           "the trace runs from its first event to its last, and has no date"});
+}
+
 // The times at which a buffer's CPUs begin, each with its CPU, in order.
 using Beginnings = std::vector<std::pair<u64, u32>>;
 
@@ -128,6 +143,7 @@ Source open_trace_dat(const SharedFile& file) {
   TraceDatIndex index = read_trace_dat_index(*file, 0);
   std::erase_if(index.buffers, [](const BufferIndex& buffer) { return buffer.cpus.empty(); });
   settle_clock(index);
+  check_noted_times(index);
   if (auto& flight = index.info.flight; flight && !flight->was_overwritten) {
     flight->was_overwritten =
         std::any_of(index.losses.begin(), index.losses.end(),
