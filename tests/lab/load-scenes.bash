@@ -20,9 +20,10 @@ scene_brief_vms() {
   (brief_vms brief 40 1 0.3)
   stop_with INT brief "$recorder"
 
-  # This guest makes events about as fast as an ordinary task can analyse them here.
+  # This guest makes events faster than an ordinary task can analyse them here.
   start_top busy-top -a --json --by vm
-  start_endless_guest -g flood
+  known_guest -g flood 24 1000000000 &
+  local endless=$!
   (brief_vms longer 18 15 0.3)
   end "$endless"
   stop_with INT busy-top "$top"
@@ -55,13 +56,14 @@ scene_late_analysis() {
   done
 }
 
-# For 16 CPUs. Each has a hog, and four guests make events as fast as they can.
+# For 16 CPUs. Each has a hog, and four vCPUs make events as fast as they can. The emulator is slow, so
+# the rings are small.
 scene_hogs() {
   hog 1 &
   local hogs=$!
-  start_guest -g flood 4 "${ROUNDS:-10}"
-  start_recorder hogged -p "$guest" -m "${RING:-256K}"
-  start_top hogged-top -p "$guest" -m "${RING:-256K}" --json -I 1000s
+  start_guest -g flood 4 10
+  start_recorder hogged -p "$guest" -m 128K
+  start_top hogged-top -p "$guest" -m 128K --json -I 1000s
   ps -Lo nice= -p "$recorder,$top" >hogged.priorities
   release_guest
   finish_recorder hogged "$recorder"
