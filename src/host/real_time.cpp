@@ -1,6 +1,7 @@
 #include "host/real_time.hpp"
 
 #include <sched.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,9 +61,8 @@ void refuse_if_the_kernel_starves(std::vector<Awake> threads) {
   if (threads.empty()) return;
   fail(
       "a real-time task on CPU {} starves the kernel's own {} (pid {}), so tracing would hang. "
-      "Give "
-      "that CPU's rcuc and ktimers threads a higher priority than the task with chrt, or boot with "
-      "nohz_full",
+      "Give that CPU's rcuc and ktimers threads a higher priority than the task with chrt, or boot "
+      "with nohz_full",
       threads[0].cpu, threads[0].comm, threads[0].thread);
 }
 
@@ -84,6 +84,12 @@ std::set<u16> cpus_held_by_real_time_tasks() {
   std::set<u16> cpus;
   for (const Awake& awake : threads) cpus.insert(awake.cpu);
   return cpus;
+}
+
+bool can_poll_rings() {
+  utsname host{};
+  uname(&host);
+  return !contains(host.version, "PREEMPT_RT");
 }
 
 bool are_real_time_tasks_throttled() {

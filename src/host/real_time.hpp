@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "base/bytes.hpp"
+#include "base/units.hpp"
 
 namespace kvmscope {
 
@@ -15,5 +15,12 @@ std::set<u16> cpus_held_by_real_time_tasks();
 
 // Whether real-time tasks must leave a part of each period to the others, as they must by default.
 bool are_real_time_tasks_throttled();
+
+// False on a real-time kernel. That wakes a ring's reader through a thread on the ring's own CPU,
+// which a real-time task can starve at any moment, and removing the instance then waits for that
+// thread for ever. So the rings are read on a timer there, often enough for one that could not be
+// resized.
+bool can_poll_rings();
+constexpr u64 kPeriodWithoutPolling = 10 * kMillisecond;
 
 }  // namespace kvmscope

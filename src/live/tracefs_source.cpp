@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/clocks.hpp"
+#include "host/real_time.hpp"
 #include "host/tracefs.hpp"
 #include "sources/ring/event_format.hpp"
 #include "sources/ring/live_stream.hpp"
@@ -63,7 +64,7 @@ Source TracefsSource::open() {
   Source source;
   for (const u16 cpu : instance.cpus()) {
     KernelPages pages = instance.open_pages(cpu);
-    buffers_.push_back(pages.descriptor());
+    if (can_poll_rings()) buffers_.push_back(pages.descriptor());
     source.streams.push_back(
         std::make_unique<LiveStream>(std::move(pages), OverwrittenCount(session_, cpu), is_over_));
   }
@@ -93,6 +94,7 @@ Source TracefsSource::open() {
 }
 
 Signals::Requests TracefsSource::wait(u64 nanoseconds, int input) {
+  if (buffers_.empty()) nanoseconds = std::min(nanoseconds, kPeriodWithoutPolling);
   // Old kernels' poll() ignores buffer_percent, and would wake us for every event.
   const u64 nap = std::min(nanoseconds, kMillisecond);
   std::this_thread::sleep_for(std::chrono::nanoseconds(nap));

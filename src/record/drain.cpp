@@ -8,6 +8,7 @@
 
 #include "base/clocks.hpp"
 #include "base/units.hpp"
+#include "host/real_time.hpp"
 
 namespace kvmscope {
 namespace {
@@ -71,11 +72,12 @@ void Drain::work(Worker& worker) {
   polled.back().fd = stop_signal_.descriptor();
   std::vector<bool> is_behind(count);
   std::vector<u64> caught_up_at(count);
+  const bool polls = can_poll_rings();
   u64 next_sweep = 0;
   while (polled.back().revents == 0) {
     const u64 now = monotonic_now();
     const bool is_sweep = now >= next_sweep;
-    if (is_sweep) next_sweep = now + kSweepPeriod;
+    if (is_sweep) next_sweep = now + (polls ? kSweepPeriod : kPeriodWithoutPolling);
     // A chunk at a time, so that one busy CPU does not starve the others.
     for (size_t i = 0; i < count; ++i) {
       if (!is_sweep && !is_behind[i] && polled[i].revents == 0) continue;
@@ -83,7 +85,7 @@ void Drain::work(Worker& worker) {
       is_behind[i] = state == State::more_to_read;
       if (!is_behind[i]) caught_up_at[i] = now - kCheckpointMargin;
       // A CPU that was never online fails poll() at once. The sweep notices when it arrives.
-      polled[i].fd = state == State::no_buffer ? -1 : worker.buffers[i].descriptor();
+      polled[i].fd = !polls || state == State::no_buffer ? -1 : worker.buffers[i].descriptor();
     }
     worker.complete_until = *std::min_element(caught_up_at.begin(), caught_up_at.end());
     const bool has_backlog = std::find(is_behind.begin(), is_behind.end(), true) != is_behind.end();

@@ -56,7 +56,7 @@ def test_a_real_time_vcpu_is_recorded(scope, boots, name):
     assert column(scope.report(recorded(boots["real_time"].results(), name)))["msr"] > 0
 
 
-@pytest.mark.parametrize("name", ["rt-top", "rt-bpf", "rt-why"])
+@pytest.mark.parametrize("name", ["rt-top", "rt-later-top", "rt-bpf", "rt-why"])
 def test_a_real_time_vcpu_is_watched(boots, name):
     lab = boots["real_time"].results()
     recorded(lab, name)

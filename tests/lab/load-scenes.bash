@@ -79,7 +79,9 @@ scene_hogs() {
 # nothing makes it.
 scene_real_time() {
   echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+  # This shell shares CPU 0 with the tracers, and must get its turn to stop them.
   taskset -p 1 $$ >/dev/null
+  renice -20 $$ >/dev/null
   start_endless_guest -g flood
   sleep 1
   taskset -ap 2 "$endless" >/dev/null
@@ -97,13 +99,19 @@ scene_real_time() {
   cat "$tracefs"/instances/*/tracing_on >rt-killed.tracing_on
   run rt-top kvmscope top --json -n 1 -I 300ms >rt-top.out
 
-  # The vCPU takes its CPU only once the recorder runs.
-  kill -STOP "$endless"
-  start_recorder rt-later -p "$endless"
-  kill -CONT "$endless"
-  sleep 0.3
-  stop_with INT rt-later "$recorder"
+  # The vCPU takes its CPU only once the tracers run, and soon fills these rings to the mark at which
+  # the kernel would wake a reader.
   end "$endless"
+  start_guest -g flood 1 1000000000
+  start_recorder rt-later -p "$guest" -m 128K
+  start_top rt-later-top -p "$guest" -m 128K --json -I 1000s
+  taskset -p 2 "$guest" >/dev/null
+  chrt -fp 1 "$guest"
+  release_guest
+  sleep 1
+  stop_with INT rt-later "$recorder"
+  stop_with INT rt-later-top "$top"
+  end "$guest"
 
   # This task is on a CPU that is not isolated, and is more urgent than the kernel's threads there.
   taskset -c 2 chrt -f 50 sh -c 'while :; do :; done' &
