@@ -16,7 +16,8 @@ void save_elsewhere(const SpoolWriter& spool, const TraceDatMetadata& metadata,
   // take the memory from the VMs.
   const std::string on_disk = "/var/tmp";
   std::vector<std::string> folders{"/run", "/dev/shm", on_disk};
-  if (spool.size() > available_memory() / 16) std::ranges::rotate(folders, folders.end() - 1);
+  if (spool.size() > available_memory() / 16)
+    std::rotate(folders.begin(), folders.end() - 1, folders.end());
   for (const std::string& folder : folders) {
     std::string path;
     try {

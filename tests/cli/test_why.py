@@ -166,7 +166,8 @@ def test_a_window_accounts_for_its_own_time_alone(scope):
 
 
 def test_a_condition_on_exits_cannot_narrow_an_account(scope):
-    assert "vm, pid, vcpu, kvm-id, thread or mark" in scope.error("why", story(slow_disk), "--where", "reason=HLT", status=2)
+    message = scope.error("why", story(slow_disk), "--where", "reason=HLT", status=2)
+    assert "vm, pid, vcpu, kvm-id, thread or mark" in message
 
 
 def test_a_tasks_name_stays_text_everywhere(scope):

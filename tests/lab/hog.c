@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// All the lab's CPUs share one thread of the emulator, which passes to the next CPU at a PAUSE. Without
-// that, each would stand still for a tenth of a second for each of the others.
+// All the lab's CPUs share one thread of the emulator, which passes to the next CPU at a PAUSE.
+// Without that, each would stand still for a tenth of a second for each of the others.
 static void* spin(void* unused) {
   for (;;) {
     for (volatile int i = 0; i < 2000; i++) {
