@@ -34,7 +34,7 @@ def test_arm64_causes(scope, recording):
     assert "PSCI" in rows(calls)["0x84000000"]["names"]["hypercall"]
     assert sum(scope.counts(path, "page").values()) == PERFS_COUNTS["DABT_LOW"] + PERFS_COUNTS["IABT_LOW"]
     assert scope.counts(path, "reason,page", "--where", "mmio=0x9000000:W").keys() == {("DABT_LOW", "0x9000000")}
-    assert scope.counts(path, "vcpu,kvm-id", "--where", "reason=HVC64") == {(0, None): 37}
+    assert scope.counts(path, "vcpu,kvm-id", "--where", "reason=HVC64") == {(0, None): 30, (1, None): 7}
     assert "holds the events of arm64" in scope.error("report", path, "--arch", "riscv")
 
 
