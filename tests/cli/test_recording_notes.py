@@ -116,9 +116,12 @@ def test_a_vcpu_has_its_vmms_number(scope, comm, number):
 
 def test_noted_times_that_are_ahead_of_the_kernels_clock_are_not_used(scope):
     trace = Trace().pair(30).at(900 * MS).exit(30).stats("CPU: 0\nnow ts:    2.000000\n")
-    notes = {"start_ns": START + 5_000_000 * MS, "end_ns": START + 5_001_000 * MS,
-             "wall_clock": {"offset_ns": 10**18, "zone_s": 0},
-             "threads": [{"thread": trace.thread, "pid": 9, "comm": "vmm"}]}
+    start = START + 5_000_000 * MS
+    life = {"pid": 9, "comm": "vmm", "from_ns": start - MS, "seen_ns": start}
+    notes = {"start_ns": start, "end_ns": start + 1000 * MS, "wall_clock": {"offset_ns": 10**18, "zone_s": 0},
+             "threads": [{"thread": thread, **life} for thread in (9, trace.thread)],
+             "vms": [{"pid": 9, "name": "web", "from_ns": life["from_ns"]}]}
     report = scope.report(zlib_trace_dat(trace, notes))
+    assert report["vms"] == ["web"]
     assert (report["trace"]["duration_ns"], report["trace"]["start_time"]) == (900 * MS, None)
     assert (report["findings"], kinds(report["warnings"])) == ([], ["clock"])
