@@ -17,6 +17,7 @@ source_sources = files(
   'sources/source.cpp',
   'sources/unpack.cpp',
   'sources/perf/perf_data.cpp',
+  'sources/perf/perf_header.cpp',
   'sources/perf/perf_records.cpp',
   'sources/perf/perf_samples.cpp',
   'sources/perf/perf_scope.cpp',

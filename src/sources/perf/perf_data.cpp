@@ -2,6 +2,7 @@
 
 #include "base/limits.hpp"
 #include "sources/known_gaps.hpp"
+#include "sources/perf/perf_header.hpp"
 #include "sources/perf/perf_scope.hpp"
 #include "sources/perf/perf_stream.hpp"
 #include "sources/perf/perf_tasks.hpp"
@@ -14,20 +15,6 @@ constexpr u64 kPipeHeaderSize = 16;
 constexpr u64 kFileHeaderSize = 104;
 // Two streams share the slices, since reading and decoding take twice as long as the analysis.
 constexpr size_t kStreams = 2;
-// The comments give the names in perf's own source.
-enum Feature : u64 {
-  kTracingFeature = 1,  // HEADER_TRACING_DATA
-  kHostName = 3,        // HEADER_HOSTNAME
-  kRelease = 4,         // HEADER_OSRELEASE
-  kMachine = 6,         // HEADER_ARCH
-  kCpuCounts = 7,       // HEADER_NRCPUS
-  kProcessor = 8,       // HEADER_CPUDESC
-  kCommandLine = 11,    // HEADER_CMDLINE
-  kEventCopies = 12,    // HEADER_EVENT_DESC
-  kSampleSpan = 21,     // HEADER_SAMPLE_TIME
-  kDirectory = 24,      // HEADER_DIR_FORMAT
-  kClockData = 29,      // HEADER_CLOCK_DATA
-};
 constexpr std::array kWantedFeatures{kTracingFeature, kHostName,  kRelease,     kMachine,
                                      kCpuCounts,      kProcessor, kCommandLine, kEventCopies,
                                      kSampleSpan,     kClockData};
@@ -51,9 +38,8 @@ class PerfFirstPass {
     ByteReader reader(header, swap_, "its header");
     reader.take(sizeof(u64));
     is_pipe_ = reader.read<u64>() == kPipeHeaderSize;
-    u64 start = kPipeHeaderSize;
-    u64 end = file_->size();
-    if (!is_pipe_) std::tie(start, end) = read_file_header(reader);
+    const auto [start, end] =
+        is_pipe_ ? FileRange{kPipeHeaderSize, file_->size()} : read_file_header(reader);
 
     PerfRecords records(file_, start, end, swap_, may_use_thread_);
     records.visit(
@@ -81,78 +67,15 @@ class PerfFirstPass {
   }
 
  private:
-  Buffer section(ByteReader& reader) const {
-    const u64 offset = reader.read<u64>();
-    const u64 size = reader.read<u64>();
-    return section(offset, size);
-  }
-
-  Buffer section(u64 offset, u64 size) const {
-    if (size > limits::kSectionSize)
-      fail("a section claims {}, and the limit is {}", format_size(size),
-           format_size(limits::kSectionSize));
-    return file_->read_at(offset, size);
-  }
-
-  std::pair<u64, u64> read_file_header(ByteReader& reader) {
-    const u64 entry_size = reader.read<u64>();
-    const Buffer attributes = section(reader);
-    const u64 start = reader.read<u64>();
-    const u64 end = saturating_add(start, reader.read<u64>());
-    reader.take(2 * sizeof(u64));
-    const u64 features = reader.read<u64>();
-    size_t feature_count = static_cast<size_t>(std::popcount(features));
-    while (reader.remaining() > 0)
-      feature_count += static_cast<size_t>(std::popcount(reader.read<u8>()));
-    if ((features >> kDirectory & 1) != 0)
-      fail("it is part of a perf record --threads folder. Record without --threads");
-    if (end == start) {
-      fail(
-          "its recorder was killed before it wrote the event formats, and no event can be read "
-          "without them. Stop perf with Ctrl-C, or record in pipe mode (-o -)");
-    }
-    if (end >= file_->size())
-      fail(
-          "it is cut off. Its event formats were at the end, and no event can be read without "
-          "them");
-    size_t id_bytes = 0;
-    for (ByteReader entries(attributes, swap_, "its list of events"); entries.remaining() > 0;) {
-      const Bytes attribute = entries.take(entry_size - 2 * sizeof(u64));
-      const Buffer ids = section(entries);
-      if ((id_bytes += ids.size()) > limits::kSectionSize) fail("its list of events is damaged");
-      samples_.add_event(attribute, ids);
-    }
-    read_features(end, features, feature_count);
-    return {start, end};
-  }
-
-  // The table has an offset and a size for each bit of the map, and the sections follow one another
-  // after it. A wrong bit would give each later section to another feature.
-  void read_features(u64 table_offset, u64 features, size_t count) {
-    constexpr size_t kEntrySize = 2 * sizeof(u64);
-    const Buffer table = file_->read_at(table_offset, (count + 1) * kEntrySize);
-    ByteReader reader(table, swap_, "its table of features");
-    std::vector<FileRange> sections;
-    while (reader.remaining() >= kEntrySize) {
-      const u64 offset = reader.read<u64>();
-      const u64 size = reader.read<u64>();
-      // perf leaves an empty entry behind for a feature that it failed to write.
-      if (!sections.empty() &&
-          (offset != sections.back().end || (size == 0 && sections.size() == count)))
-        break;
-      sections.push_back({offset, saturating_add(offset, size)});
-    }
-    const bool is_sound = sections.size() == count;
-    if (!is_sound || (count > 0 && sections.back().end > file_->size()))
+  FileRange read_file_header(ByteReader& reader) {
+    const PerfHeader header = read_perf_header(*file_, reader, swap_, samples_);
+    if (header.lacks_features)
       note_header_damage("the table of features is cut off or damaged, so the host may be unknown");
-    // The event formats come first, and show by themselves whether they are that.
-    if (!is_sound) sections.resize(std::min<size_t>(sections.size(), 1));
-    for (const FileRange& range : sections) {
-      const u64 feature = static_cast<u64>(std::countr_zero(features));
-      features &= features - 1;
+    for (const auto& [feature, range] : header.features) {
       if (std::ranges::count(kWantedFeatures, feature) > 0)
-        add_feature(feature, section(range.start, range.end - range.start));
+        add_feature(feature, read_perf_section(*file_, range.start, range.end - range.start));
     }
+    return header.records;
   }
 
   void note_header_damage(const char* what) { source_.info.warnings.push_back({"damaged", what}); }

@@ -92,4 +92,24 @@ void check_buffers(TraceDatIndex& index) {
   }
 }
 
+void check_noted_times(TraceDatIndex& index) {
+  TraceInfo& info = index.info;
+  u64 latest = 0;
+  for (const auto& [cpu, counters] : index.losses)
+    latest = std::max(latest, counters.taken_at.value_or(0));
+  if (latest == 0 || info.end.value_or(0) <= saturating_add(latest, kSecond)) return;
+  info.start = info.end = std::nullopt;
+  info.wall_clock.clear();
+  // An id that had a single life needs no times.
+  std::map<u32, size_t> counts;
+  for (const auto& [key, life] : info.lives) ++counts[key.first];
+  for (auto& [key, life] : std::exchange(info.lives, {})) {
+    life.born_by = latest;
+    if (counts[key.first] == 1) info.lives[{key.first, 0}] = std::move(life);
+  }
+  info.warnings.push_back({"clock",
+                           "the recorder's clock was not the kernel's, as in a time namespace, so "
+                           "the trace runs from its first event to its last, and has no date"});
+}
+
 }  // namespace kvmscope
