@@ -62,9 +62,10 @@ class OverwrittenCount {
 Source TracefsSource::open() {
   Instance& instance = session_.instance();
   Source source;
+  const bool polls = can_poll_rings();
   for (const u16 cpu : instance.cpus()) {
     KernelPages pages = instance.open_pages(cpu);
-    if (can_poll_rings()) buffers_.push_back(pages.descriptor());
+    if (polls) buffers_.push_back(pages.descriptor());
     source.streams.push_back(
         std::make_unique<LiveStream>(std::move(pages), OverwrittenCount(session_, cpu), is_over_));
   }
