@@ -17,7 +17,7 @@ def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab-devices")
     if platform.machine() != "x86_64":
         pytest.skip("the firmware is for x86")
-    subprocess.run(["as", "--32", LAB / "device_firmware.s", "-o", "firmware.o"], cwd=folder, check=True)
+    subprocess.run(["as", "--32", "-I", LAB, LAB / "device_firmware.s", "-o", "firmware.o"], cwd=folder, check=True)
     subprocess.run(["objcopy", "-O", "binary", "-j", ".text", "firmware.o", "firmware"], cwd=folder, check=True)
     return Boot(folder, "-k 6.12", "device-scenes", "firmware").results()
 

@@ -5,14 +5,7 @@
         .set MODERN, 0xe0000000
         .set LAPIC, 0xfee00000
 
-        .macro configure register, value
-        mov $0xcf8, %dx
-        mov $(0x80000000 | 3 << 11 | \register), %eax
-        out %eax, %dx
-        mov $0xcfc, %dx
-        mov $\value, %eax
-        out %eax, %dx
-        .endm
+        .include "pci_config.s"
 
         .text
         .code16

@@ -8,7 +8,7 @@ has_stars() { (($(tr -cd '*' <typed.console | wc -c) >= $1)); }
 scene_typed() {
   local password=Zq7wKx name
   local -A started
-  as --32 "$here/terminal_firmware.s" -o /run/firmware.o
+  as --32 -I "$here" "$here/terminal_firmware.s" -o /run/firmware.o
   objcopy -O binary /run/firmware.o /run/firmware
   mkfifo /run/{com1,on-pci,keys}.{in,out}
   cat /run/com1.out >typed.console &

@@ -4,14 +4,7 @@
         .set COM1, 0x3f8
         .set ON_PCI, 0xc048
 
-        .macro configure register, value
-        mov $0xcf8, %dx
-        mov $(0x80000000 | 3 << 11 | \register), %eax
-        out %eax, %dx
-        mov $0xcfc, %dx
-        mov $\value, %eax
-        out %eax, %dx
-        .endm
+        .include "pci_config.s"
 
         .macro take status, data
         mov $\status, %dx
