@@ -1,6 +1,6 @@
 // Runs kvmscope ahead of the host's other tasks while it traces. It is wanted most on a host that
 // is overloaded, and as one task among many it would let the rings overflow and miss short-lived
-// VMs. It takes no more processor time for that, only sooner. Real-time tasks still come first.
+// VMs. A `top` that cannot keep up then takes most of one CPU. Real-time tasks still come first.
 #pragma once
 
 #include <sys/resource.h>
