@@ -1,0 +1,73 @@
+"""Asks `kvmscope why` about a VM, and measures the guest over the same seconds."""
+import itertools
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from .host import require
+from .truth import Cause, Harm, Pace, Truth
+from .vm import Vm
+
+SAMPLES_A_SECOND = 4
+CONTROL_S = 2
+RECORDING, ANSWER = Path("/run/recording.dat"), Path("/run/why.json")
+
+# What to do at so many seconds into the recording. None of it may wait.
+Cues = Mapping[float, Callable[[], object]]
+
+
+def measure(vm: Vm, seconds: int, cues: Cues) -> list[Pace]:
+    start = time.monotonic()
+    moments = [sample / SAMPLES_A_SECOND for sample in range(seconds * SAMPLES_A_SECOND + 1)]
+    samples: list[tuple[float, list[int]]] = []
+    for worker in vm.workers:
+        worker.longest_pause_ns = 0
+    for moment in sorted({*moments, *cues}):
+        time.sleep(max(0, start + moment - time.monotonic()))
+        if moment in moments:
+            samples.append((time.monotonic(), [worker.steps for worker in vm.workers]))
+        if moment in cues:
+            cues[moment]()
+
+    def rates(worker: int, span: int) -> list[float]:
+        return [round((last[worker] - first[worker]) / (end - begin), 2)
+                for (begin, first), (end, last) in zip(samples, samples[span:])]
+
+    def longest_pause(worker: int) -> float:
+        """The guest notes a pause when it ends. One that never does shows as samples with the same count."""
+        still = max(len(list(same)) for _, same in itertools.groupby(steps[worker] for _, steps in samples)) - 1
+        return round(max(float(vm.workers[worker].longest_pause_ns) / 1e9, still / SAMPLES_A_SECOND), 4)
+
+    return [Pace(rates(worker, len(samples) - 1)[0], min(rates(worker, SAMPLES_A_SECOND)), longest_pause(worker))
+            for worker in range(len(vm.workers))]
+
+
+def record(vm: Vm, seconds: int, cues: Cues) -> list[Pace]:
+    command = [f"{vm.host.parts}/kvmscope", "why", "--vm", vm.name, "--for", f"{seconds}s", "--json",
+               "--save", str(RECORDING)]
+    with ANSWER.open("w") as answer, subprocess.Popen(command, stdout=answer, stderr=subprocess.PIPE, text=True) as why:
+        assert why.stderr
+        paces = None
+        for line in why.stderr:
+            print(line, end="")
+            if paces is None and "recording for" in line:
+                paces = measure(vm, seconds, cues)
+    require(why.returncode == 0 and paces is not None, "kvmscope to say when it records, and to succeed")
+    return paces or []
+
+
+def control(vm: Vm, *workers: str, warm_up_s: float = 0.5) -> None:
+    """Sets the guest to work, and measures it before the fault. `why` records then too, so its cost cancels out."""
+    vm.work(*workers)
+    time.sleep(warm_up_s)
+    vm.control = record(vm, CONTROL_S, {})
+    require(all(pace.rate > 0 for pace in vm.control), "the guest to work before the fault")
+
+
+def ask(vm: Vm, *causes: Cause, seconds: int = 3, cues: Cues | None = None, harm: Harm = Harm.RATE,
+        is_comparable: bool = True, is_minor: bool = False) -> Truth:
+    """The heart of a scene. The causes are its right answer, and a control has none."""
+    during = record(vm, seconds, cues or {})
+    return Truth(vm.name, vm.host.seed, list(causes), vm.control, during, harm,
+                 is_comparable and harm == Harm.RATE and bool(causes), is_minor)

@@ -1,0 +1,78 @@
+"""Healthy guests, about which `why` must raise no alarm."""
+from functools import partial
+
+from ..hearing import ask, control
+from ..host import Host, figure, require
+from ..truth import Truth
+from ..vm import Vm, drive, network_card, peer
+
+
+def _unharmed(vm: Vm, *workers: str) -> Truth:
+    control(vm, *workers, warm_up_s=1)
+    return ask(vm)
+
+
+def idle(host: Host) -> Truth:
+    return _unharmed(Vm(host), "doze")
+
+
+def computing(host: Host) -> Truth:
+    return _unharmed(Vm(host), "compute", "compute")
+
+
+def drawing_frames(host: Host) -> Truth:
+    return _unharmed(Vm(host), "draw")
+
+
+def fast_disk_threads(host: Host) -> Truth:
+    return _unharmed(Vm(host, drive(host.disk().path, "threads")), "read /dev/vda")
+
+
+def fast_disk_native(host: Host) -> Truth:
+    return _unharmed(Vm(host, drive(host.disk().path, "native")), "read /dev/vda")
+
+
+def fast_disk_io_uring(host: Host) -> Truth:
+    return _unharmed(Vm(host, drive(host.disk().path, "io_uring")), "read /dev/vda")
+
+
+def network(host: Host) -> Truth:
+    vm = Vm(host, network_card(0))
+    vm.connect(0)
+    return _unharmed(vm, f"ping {peer(0)}")
+
+
+def dirtying_memory(host: Host) -> Truth:
+    return _unharmed(Vm(host), f"dirty {host.between(32, 64)}")
+
+
+def hogs_on_other_cpus(host: Host) -> Truth:
+    vm = Vm(host)
+    control(vm, "compute")
+    for cpu in host.spare_cpus:
+        host.task("spin", cpu)
+    return ask(vm)
+
+
+def quota_never_reached(host: Host) -> Truth:
+    vm = Vm(host)
+    control(vm, "compute")
+    vm.cgroup.limit_cpu(host.between(130, 180))
+    truth = ask(vm)
+    require(figure(vm.cgroup.folder / "cpu.stat", "nr_throttled") == 0, "no throttling")
+    return truth
+
+
+def boot(host: Host) -> Truth:
+    vm = Vm(host, waits=False)
+    boots: list[int] = []
+    truth = ask(vm, seconds=6, cues={0: lambda: boots.append(vm.board.boots)})
+    require(boots == [0] and vm.board.boots == 1, "the guest to finish its boot during the recording")
+    return truth
+
+
+def reboot(host: Host) -> Truth:
+    vm = Vm(host)
+    truth = ask(vm, seconds=8, cues={1: partial(vm.tell_guest, "sh reboot -f")})
+    require(vm.board.boots == 2, "the guest to come back")
+    return truth

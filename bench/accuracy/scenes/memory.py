@@ -1,0 +1,70 @@
+"""The guest writes to its memory, and the host has to find the pages first."""
+import os
+from functools import partial
+
+from ..hearing import ask, control
+from ..host import MIB, Host, figure, wait_for, write
+from ..truth import NOBODY, Cause, Truth
+from ..vm import VMM_NAMES, Vm
+
+
+def memory_high_with_swap(host: Host) -> Truth:
+    host.use_small_pages()
+    swap, mib = host.swap(), host.between(48, 64)
+    vm = Vm(host)
+    control(vm, f"dirty {mib}", warm_up_s=3)
+    vm.cgroup.set("memory.high", mib * 3 // 4 * MIB)
+    return ask(vm, Cause({"memory_limit": vm.cgroup.names, "swap": swap.names}))
+
+
+def memory_high_without_swap(host: Host) -> Truth:
+    """With nothing to reclaim, the kernel puts the thread that wants more to sleep."""
+    host.use_small_pages()
+    vm = Vm(host, mib=512)
+    control(vm, "churn 8", warm_up_s=1)
+    vm.work(f"churn {host.between(280, 350)}")
+    vm.cgroup.set("memory.high", figure(vm.cgroup.folder / "memory.stat", "anon"))
+    return ask(vm, Cause({"memory_limit": vm.cgroup.names}))
+
+
+def host_swapping(host: Host) -> Truth:
+    """Someone reserves more huge pages than the host can spare. No cgroup has a limit."""
+    swap, mib = host.swap(512), host.between(240, 280)
+    vm = Vm(host, mib=512)
+    control(vm, f"dirty {mib}", warm_up_s=4)
+    write("/proc/sys/vm/swappiness", 100)
+    spare_kib = figure("/proc/meminfo", "MemAvailable")
+    write("/proc/sys/vm/nr_hugepages", (spare_kib // 1024 + mib // 2) // 2)
+    return ask(vm, Cause({"swap": swap.names}, involved=["kswapd0"]))
+
+
+def first_touch(host: Host) -> Truth:
+    host.use_small_pages()
+    vm = Vm(host, mib=1024)
+    control(vm, "churn 8", warm_up_s=1)
+    vm.work(f"churn {host.between(600, 800)}")
+    return ask(vm, Cause({"first_touch": [NOBODY]}))
+
+
+def ksm(host: Host) -> Truth:
+    """The guest's pages are all alike, so KSM merges them, and each write then needs a copy."""
+    host.use_small_pages()
+    vm = Vm(host)
+    control(vm, f"dirty {host.between(80, 100)}", warm_up_s=4)
+    os.sched_setaffinity(vm.thread("ksmd"), host.spare_cpus)
+    for setting, value in dict(pages_to_scan=5000, sleep_millisecs=5, run=1).items():
+        write(f"/sys/kernel/mm/ksm/{setting}", value)
+    wait_for("KSM to merge pages", lambda: figure("/proc/vmstat", "cow_ksm") > 1000)
+    return ask(vm, Cause({"remapped": ["KSM", "ksmd"]}))
+
+
+def balloon(host: Host) -> Truth:
+    """A manager keeps inflating and deflating the balloon, so the guest's free pages have lost their backing."""
+    host.use_small_pages()
+    vm = Vm(host, ["-device", "virtio-balloon"])
+    control(vm, "churn 16", warm_up_s=1)
+    sizes = [256 - host.between(24, 40), 256]
+    cues = {step / 2: partial(vm.tell_qemu, "balloon", value=sizes[step % 2] * MIB) for step in range(8)}
+    # The guest's own balloon driver takes some of its time too.
+    return ask(vm, Cause({"remapped": ["balloon", "virtio-balloon"]}, involved=VMM_NAMES), seconds=4, cues=cues,
+               is_comparable=False)
