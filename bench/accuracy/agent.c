@@ -41,6 +41,7 @@ static int checked(int result, const char* what) {
 // Counts a step, and says whether to take another.
 static int step(struct Job* job) {
   volatile struct Worker* worker = &board->workers[job->number];
+  for (; board->is_resting && !is_stopping; usleep(POLL_US)) job->last_step = 0;
   const uint64_t now = __builtin_ia32_rdtsc();
   if (job->last_step != 0 && now - job->last_step > worker->longest_pause_ns)
     worker->longest_pause_ns = now - job->last_step;
@@ -91,7 +92,7 @@ static void write_pages(struct Job* job, int frees_each_round) {
     if (at == 0 && frees_each_round)
       checked(madvise((void*)memory, size, MADV_DONTNEED), "madvise");
     memory[at] = 1;
-    calculate(50);
+    calculate(20);
   }
   munmap((void*)memory, size);
 }
@@ -111,7 +112,7 @@ static void ping(struct Job* job) {
     do {
       send(peer, &request, sizeof request, 0);
     } while (recv(peer, reply, sizeof reply, 0) < 0 && !is_stopping);
-    calculate(1000);
+    calculate(500);
   }
   close(peer);
 }

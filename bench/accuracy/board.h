@@ -9,6 +9,8 @@ struct Board {
   uint64_t boots;
   // The host writes a command, and then raises `asked`. The agent raises `done` to match.
   uint64_t asked, done;
+  // The workers stand still while the host has set this, which saves the emulator's time.
+  uint64_t is_resting;
   char command[1000];
   struct Worker {
     uint64_t steps;

@@ -12,7 +12,7 @@ class Worker(ctypes.Structure):
 
 class Board(ctypes.Structure):
     _fields_ = [("boots", ctypes.c_uint64), ("asked", ctypes.c_uint64), ("done", ctypes.c_uint64),
-                ("command", ctypes.c_char * 1000), ("workers", Worker * MAX_WORKERS)]
+                ("is_resting", ctypes.c_uint64), ("command", ctypes.c_char * 1000), ("workers", Worker * MAX_WORKERS)]
 
 
 def make_board(path: Path) -> Board:

@@ -10,7 +10,9 @@ from .truth import Cause, Harm, Pace, Truth
 from .vm import Vm
 
 SAMPLES_A_SECOND = 4
-CONTROL_S = 2
+CONTROL_S = 1
+# The guest works on for this long after it was measured, in case the recording ends a little later.
+SETTLING_S = 0.1
 RECORDING, ANSWER = Path("/run/recording.dat"), Path("/run/why.json")
 
 # What to do at so many seconds into the recording. None of it may wait.
@@ -53,11 +55,14 @@ def record(vm: Vm, seconds: int, cues: Cues) -> list[Pace]:
             print(line, end="")
             if paces is None and "recording for" in line:
                 paces = measure(vm, seconds, cues)
+                time.sleep(SETTLING_S)
+                vm.board.is_resting = True
+    vm.board.is_resting = False
     require(why.returncode == 0 and paces is not None, "kvmscope to say when it records, and to succeed")
     return paces or []
 
 
-def control(vm: Vm, *workers: str, warm_up_s: float = 0.5) -> None:
+def control(vm: Vm, *workers: str, warm_up_s: float = 0.3) -> None:
     """Sets the guest to work, and measures it before the fault. `why` records then too, so its cost cancels out."""
     vm.work(*workers)
     time.sleep(warm_up_s)

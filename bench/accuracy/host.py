@@ -15,6 +15,10 @@ from .truth import TrialError
 CPUS = 6
 CGROUPS = Path("/sys/fs/cgroup")
 MIB = 1 << 20
+# Kernel options for the lab and its guests. Self-tests, and checks of the modules' signatures and types, are half of
+# a boot.
+QUICK_BOOT = "cryptomgr.notests rodata=off initcall_blacklist=jent_mod_init,load_system_certificate_list," \
+             "btf_module_init,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init"
 # Culprits and bystanders draw from the same lists, so a name gives nothing away.
 NAMES = {
     "vm": "web db mail shop wiki ldap build cache proxy ledger search queue".split(),
@@ -155,7 +159,9 @@ class Host:
                                    completion_nsec=int(latency_ms * 1e6), hw_queue_depth=1 if one_at_a_time else 64,
                                    power=1).items():
             write(folder / setting, value)
-        write(f"/sys/block/{disk.name}/queue/nr_requests", 64)
+        if one_at_a_time:
+            write(f"/sys/block/{disk.name}/queue/scheduler", "mq-deadline")
+            write(f"/sys/block/{disk.name}/queue/nr_requests", 64)
         return disk
 
     def slow_disk(self) -> Disk:

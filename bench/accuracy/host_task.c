@@ -2,8 +2,8 @@
 // link by which it is started.
 //
 // usage: NAME spin
-//        NAME burst ON_US OFF_US   sleeps, spins, and does so again
-//        NAME cued ON_US           spins after each SIGUSR1
+//        NAME burst ON_US OFF_US   sleeps, uses that much CPU time, and does so again
+//        NAME cued ON_US           spins for that long after each SIGUSR1
 //        NAME read DEVICE THREADS  keeps that many reads under way
 //        NAME flood PACKETS        sends that many on the loopback device every 10 ms
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -22,14 +22,14 @@
 
 enum { PAGE = 4096, DISK_BLOCKS = 2048, LISTENERS = 900 };
 
-static long now_us(void) {
+static long now_us(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-static void spin_until(long end_us) {
-  while (now_us() < end_us) {
+static void spin(clockid_t clock, long us) {
+  for (const long start = now_us(clock); now_us(clock) - start < us;) {
     // The emulator runs a long block that touches no memory many times as fast as other code.
     for (int i = 0; i < 100; i++) __asm__ volatile(".rept 97; nop; .endr");
   }
@@ -38,7 +38,7 @@ static void spin_until(long end_us) {
 static void burst(long on_us, long off_us) {
   for (;;) {
     usleep(off_us);
-    spin_until(now_us() + on_us);
+    spin(CLOCK_THREAD_CPUTIME_ID, on_us);
   }
 }
 
@@ -47,7 +47,7 @@ static void follow_cues(long on_us) {
   sigemptyset(&cue);
   sigaddset(&cue, SIGUSR1);
   sigprocmask(SIG_BLOCK, &cue, 0);
-  for (int number = 0; sigwait(&cue, &number) == 0;) spin_until(now_us() + on_us);
+  for (int number = 0; sigwait(&cue, &number) == 0;) spin(CLOCK_MONOTONIC, on_us);
 }
 
 static void* read_forever(void* device) {
@@ -80,7 +80,7 @@ static void flood(long packets) {
 }
 
 int main(int argc, char** argv) {
-  if (argc == 2 && strcmp(argv[1], "spin") == 0) spin_until(LONG_MAX);
+  if (argc == 2 && strcmp(argv[1], "spin") == 0) spin(CLOCK_MONOTONIC, LONG_MAX);
   if (argc == 4 && strcmp(argv[1], "burst") == 0)
     burst(strtol(argv[2], 0, 10), strtol(argv[3], 0, 10));
   if (argc == 3 && strcmp(argv[1], "cued") == 0) follow_cues(strtol(argv[2], 0, 10));

@@ -6,16 +6,15 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .host import CPUS
+from .host import CPUS, QUICK_BOOT
+from .truth import TrialError
 
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parents[1]
 MODULES = "null_blk,vhost_net,ext4,crc32c_generic"
-# These only shorten the lab's boot.
-KERNEL_OPTIONS = "cryptomgr.notests initcall_blacklist=jent_mod_init"
 LIMIT_S = 900
 KERNEL_STOPPED = 125
-BOOTS = 2
+BOOTS = 3
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Labs:
     def _boot(self, folder: Path, command: str) -> subprocess.CompletedProcess[str]:
         # An oops would otherwise leave the lab half alive until its time is up.
         lab = [str(ROOT / "tests/lab/kvm-lab"), "-f", "-k", self.kernel, "-c", str(CPUS), "-m", MODULES,
-               "-t", str(LIMIT_S), "-a", f"oops=panic {KERNEL_OPTIONS}", command]
+               "-t", str(LIMIT_S), "-a", f"oops=panic {QUICK_BOOT}", command]
         return subprocess.run(lab, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
                               errors="replace", check=False)
 
@@ -38,8 +37,8 @@ class Labs:
         shutil.copytree(PACKAGE, self.parts / PACKAGE.name, dirs_exist_ok=True)
         compileall.compile_dir(self.parts / PACKAGE.name, quiet=1)
 
-    def play(self, scene: str, folder: Path) -> str | None:
-        """Leaves the scene's files in the folder, and returns what went wrong, if anything did."""
+    def play(self, scene: str, folder: Path) -> None:
+        """Leaves the scene's files in the folder."""
         folder.mkdir(parents=True, exist_ok=True)
         command = shlex.join(["env", f"PYTHONPATH={self.parts}", "python3", "-m", "accuracy.play", scene,
                               str(self.seed), str(self.parts)])
@@ -49,4 +48,5 @@ class Labs:
                 log.write(lab.stdout)
             if lab.returncode != KERNEL_STOPPED:
                 break
-        return lab.stdout.strip().rpartition("\n")[2] or "the lab failed" if lab.returncode else None
+        if lab.returncode != 0:
+            raise TrialError(lab.stdout.strip().rpartition("\n")[2])

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from .board import MAX_WORKERS, Worker, make_board
-from .host import Host, require, run, wait_for
+from .host import QUICK_BOOT, Host, require, run, wait_for
 from .truth import Pace
 
 AIO = ["threads", "native", "io_uring"]
 # QEMU's own threads, as the kernel names them.
 VMM_NAMES = ["qemu", "qemu-system-x86", "qemu-system-x86_64"]
-# The emulated processor's XSAVE sizes make the kernel warn. The options after noxsave only shorten the boot.
-KERNEL_OPTIONS = "console=ttyS0 quiet transparent_hugepage=never noxsave mitigations=off cryptomgr.notests " \
-                 "pci=noearly rodata=off"
+# The emulated processor's XSAVE sizes make the kernel warn.
+KERNEL_OPTIONS = f"console=ttyS0 quiet transparent_hugepage=never noxsave mitigations=off pci=noearly {QUICK_BOOT}"
 
 
 def drive(file: str, aio: str, iothread: bool = False) -> list[str]:
@@ -31,7 +30,7 @@ def network_card(number: int, model: str = "virtio-net-pci") -> list[str]:
     """QEMU's arguments for a card whose peer is the lab itself, at `peer(number)`. Virtio gets vhost."""
     tap = f"tap{number}"
     run("ip", "tuntap", "add", tap, "mode", "tap", "vnet_hdr")
-    run("busybox", "ifconfig", tap, f"{peer(number)}/24", "up")
+    run("busybox", "ifconfig", tap, peer(number), "netmask", "255.255.255.0")
     vhost = "on" if model.startswith("virtio") else "off"
     return ["-netdev", f"tap,id={tap},ifname={tap},vhost={vhost},script=no,downscript=no",
             "-device", f"{model},netdev={tap},romfile="]
@@ -127,7 +126,7 @@ class Vm:
         self.workers = [self.board.workers[slot] for slot in slots]
 
     def connect(self, number: int) -> None:
-        self._command_guest(f"sh ifconfig eth{number} 10.9.{number}.2/24 up && "
+        self._command_guest(f"sh ifconfig eth{number} 10.9.{number}.2 netmask 255.255.255.0 && "
                             f"until ping -qc1 -W1 {peer(number)} >/dev/null; do :; done")
 
     def thread(self, name: str) -> int:

@@ -7,9 +7,9 @@ from ..truth import Truth
 from ..vm import Vm, drive, network_card, peer
 
 
-def _unharmed(vm: Vm, *workers: str) -> Truth:
-    control(vm, *workers, warm_up_s=1)
-    return ask(vm)
+def _unharmed(vm: Vm, *workers: str, warm_up_s: float = 0.3) -> Truth:
+    control(vm, *workers, warm_up_s=warm_up_s)
+    return ask(vm, seconds=2)
 
 
 def idle(host: Host) -> Truth:
@@ -43,7 +43,7 @@ def network(host: Host) -> Truth:
 
 
 def dirtying_memory(host: Host) -> Truth:
-    return _unharmed(Vm(host), f"dirty {host.between(32, 64)}")
+    return _unharmed(Vm(host), f"dirty {host.between(32, 64)}", warm_up_s=1)
 
 
 def hogs_on_other_cpus(host: Host) -> Truth:
@@ -65,14 +65,11 @@ def quota_never_reached(host: Host) -> Truth:
 
 def boot(host: Host) -> Truth:
     vm = Vm(host, waits=False)
-    boots: list[int] = []
-    truth = ask(vm, seconds=6, cues={0: lambda: boots.append(vm.board.boots)})
-    require(boots == [0] and vm.board.boots == 1, "the guest to finish its boot during the recording")
-    return truth
+    return ask(vm, seconds=6, cues={0: lambda: require(vm.board.boots == 0, "the guest to be booting"),
+                                    6: lambda: require(vm.board.boots == 1, "the boot to end")})
 
 
 def reboot(host: Host) -> Truth:
     vm = Vm(host)
-    truth = ask(vm, seconds=8, cues={1: partial(vm.tell_guest, "sh reboot -f")})
-    require(vm.board.boots == 2, "the guest to come back")
-    return truth
+    return ask(vm, seconds=8, cues={1: partial(vm.tell_guest, "sh reboot -f"),
+                                    8: lambda: require(vm.board.boots == 2, "the guest to come back")})

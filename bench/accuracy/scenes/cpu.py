@@ -25,7 +25,7 @@ def many_small_tasks(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, "compute")
     service = host.service()
-    jobs = [host.task(f"burst 8000 {host.between(90, 130) * 1000}", vm.cpus[0], service=service)
+    jobs = [host.task(f"burst 8000 {host.between(80, 110) * 1000}", vm.cpus[0], service=service)
             for _ in range(host.between(10, 14))]
     return ask(vm, Cause({"cpu_contention": service.names}, involved=[job.name for job in jobs]))
 
@@ -45,14 +45,15 @@ def one_vcpu_of_eight(host: Host) -> Truth:
 
 
 def unpinned_vcpus(host: Host) -> Truth:
+    """One program has a thread on each CPU, and the vCPUs move to whichever CPU it leaves for a moment."""
     vm = Vm(host)
     cpus = host.vcpu_cpus + host.spare_cpus[:1]
     for thread in vm.vcpu_threads:
         os.sched_setaffinity(thread, cpus)
     control(vm, "compute", "compute")
     name = host.name("task")
-    host.services.set("cpu.weight", 300)
-    tasks = [host.task(f"burst {host.between(40, 80) * 1000} 20000", *cpus, name=name) for _ in range(5)]
+    host.services.set("cpu.weight", 1000)
+    tasks = [host.task(f"burst {host.between(80, 120) * 1000} 30000", cpu, name=name) for cpu in cpus]
 
     def moves() -> int:
         return sum(figure(f"/proc/{thread}/sched", "se.nr_migrations") for thread in vm.vcpu_threads)

@@ -19,15 +19,14 @@ def _migrate(vm: Vm, mib_a_second: int) -> None:
 
 
 def _ask_while_migrating(vm: Vm) -> Truth:
-    truth = ask(vm, Cause({"migration": [*BY_THE_VMM, "live_migration", "auto-converge"]}))
-    require(vm.qmp("query-migrate")["status"] == "active", "the migration to go on")
-    return truth
+    return ask(vm, Cause({"migration": [*BY_THE_VMM, "live_migration", "auto-converge"]}), seconds=2,
+               cues={2: lambda: require(vm.qmp("query-migrate")["status"] == "active", "the migration to go on")})
 
 
 def migration(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, f"dirty {host.between(32, 48)}", warm_up_s=1)
-    _migrate(vm, 64)
+    _migrate(vm, 100)
     wait_for("a second pass", lambda: vm.qmp("query-migrate").get("ram", {}).get("dirty-sync-count", 0) > 1)
     return _ask_while_migrating(vm)
 
@@ -78,7 +77,7 @@ def emulated_nic(host: Host) -> Truth:
     card = re.search(r"([0-9a-f]+)-\S+ .*e1000-mmio", vm.hmp("info mtree -f"))
     assert card
     registers = [hex(int(card[1], 16) + offset) for offset in E1000_REGISTERS]
-    return ask(vm, _costly_device(["e1000", *registers], ["npf", "mmio"]), is_comparable=False)
+    return ask(vm, _costly_device(["e1000", *registers], ["npf", "mmio"]), seconds=2, is_comparable=False)
 
 
 def chatty_console(host: Host) -> Truth:
