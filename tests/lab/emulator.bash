@@ -26,6 +26,9 @@ edit() {
 patch_emulator() {
   # QEMU delivers each interrupt that KVM injects twice, which stalls a Linux guest early in its boot.
   edit target/i386/tcg/*/svm_helper.c '/case SVM_EVTINJ_TYPE_INTR:/{n;/exception_index = vector/d}'
+  # It computes the flags after CMPXCHG16B from stale state. If a turn ends there, the direction flag can come out
+  # set, and the kernel's next copy overwrites other memory.
+  edit target/i386/tcg/translate.c '/case 1: .. CMPXCHG8, CMPXCHG16/a gen_update_cc_op(s);'
   cp "$here/fair_clock.h" accel/tcg/
   # shellcheck disable=SC2016 # sed's last line
   edit accel/tcg/tcg-accel-ops-icount.c '$a #include "hw/boards.h"\n#include "sysemu/cpus.h"\n#include "fair_clock.h"'

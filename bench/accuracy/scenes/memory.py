@@ -32,9 +32,9 @@ def host_swapping(host: Host) -> Truth:
     swap, mib = host.swap(512), host.between(240, 280)
     vm = Vm(host, mib=512)
     control(vm, f"dirty {mib}", warm_up_s=4)
-    write("/proc/sys/vm/swappiness", 100)
-    spare_kib = figure("/proc/meminfo", "MemAvailable")
-    write("/proc/sys/vm/nr_hugepages", (spare_kib // 1024 + mib // 2) // 2)
+    # The host keeps its cache of files. Without one the kernel refuses the memory for a trace.
+    write("/proc/sys/vm/swappiness", 200)
+    write("/proc/sys/vm/nr_hugepages", (figure("/proc/meminfo", "MemFree") // 1024 + mib // 2) // 2)
     return ask(vm, Cause({"swap": swap.names}, involved=["kswapd0"]))
 
 
