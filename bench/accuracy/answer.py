@@ -13,6 +13,7 @@ PROBLEM_BY_PHRASE = {
     "a CPU of its own": "cpu_contention",
     "kept it stopped": "paused",
     "first touch": "first_touch",
+    "memory reclaim": "memory_limit",
     "swap": "swap",
     "latency of its disk": "disk_slow",
     "It slept": "vmm_wait",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .host import require
-from .truth import Cause, Harm, Pace, Truth
+from .truth import Cause, Harm, Pace, TrialError, Truth
 from .vm import Vm
 
 SAMPLES_A_SECOND = 4
@@ -50,16 +50,17 @@ def record(vm: Vm, seconds: int, cues: Cues) -> list[Pace]:
                "--save", str(RECORDING)]
     with ANSWER.open("w") as answer, subprocess.Popen(command, stdout=answer, stderr=subprocess.PIPE, text=True) as why:
         assert why.stderr
-        paces = None
-        for line in why.stderr:
-            print(line, end="")
-            if paces is None and "recording for" in line:
+        paces, said = None, ""
+        for said in why.stderr:
+            print(said, end="", flush=True)
+            if paces is None and "recording for" in said:
                 paces = measure(vm, seconds, cues)
                 time.sleep(SETTLING_S)
                 vm.board.is_resting = True
     vm.board.is_resting = False
-    require(why.returncode == 0 and paces is not None, "kvmscope to say when it records, and to succeed")
-    return paces or []
+    if why.returncode != 0 or paces is None:
+        raise TrialError(f"kvmscope failed, or did not say when it began to record: {said.strip()}")
+    return paces
 
 
 def control(vm: Vm, *workers: str, warm_up_s: float = 0.3) -> None:

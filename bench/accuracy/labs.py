@@ -13,8 +13,6 @@ PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parents[1]
 MODULES = "null_blk,vhost_net,ext4,crc32c_generic"
 LIMIT_S = 900
-KERNEL_STOPPED = 125
-BOOTS = 3
 
 
 @dataclass
@@ -24,29 +22,27 @@ class Labs:
     # The programs that the scenes run are copied here, so a build or an edit does not disturb a trial under way.
     parts: Path
 
-    def _boot(self, folder: Path, command: str) -> subprocess.CompletedProcess[str]:
+    def _lab(self, command: str) -> list[str]:
         # An oops would otherwise leave the lab half alive until its time is up.
-        lab = [str(ROOT / "tests/lab/kvm-lab"), "-f", "-k", self.kernel, "-c", str(CPUS), "-m", MODULES,
-               "-t", str(LIMIT_S), "-a", f"oops=panic {QUICK_BOOT}", command]
-        return subprocess.run(lab, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                              errors="replace", check=False)
+        return [str(ROOT / "tests/lab/kvm-lab"), "-f", "-k", self.kernel, "-c", str(CPUS), "-m", MODULES,
+                "-t", str(LIMIT_S), "-a", f"oops=panic {QUICK_BOOT}", command]
 
     def prepare(self, kvmscope: Path) -> None:
-        subprocess.run([PACKAGE / "make-parts", self.parts], check=True)
+        """Also boots one lab alone, because the first one builds the emulator and fetches the kernel."""
+        for command in ([str(PACKAGE / "make-parts"), str(self.parts)], self._lab("true")):
+            if subprocess.run(command, cwd=self.parts, check=False).returncode != 0:
+                raise TrialError("cannot set up the lab")
         shutil.copy(kvmscope, self.parts / "kvmscope")
-        shutil.copytree(PACKAGE, self.parts / PACKAGE.name, dirs_exist_ok=True)
+        shutil.copytree(PACKAGE, self.parts / PACKAGE.name)
         compileall.compile_dir(self.parts / PACKAGE.name, quiet=1)
 
     def play(self, scene: str, folder: Path) -> None:
-        """Leaves the scene's files in the folder."""
-        folder.mkdir(parents=True, exist_ok=True)
+        """Leaves the scene's files in a new folder."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
         command = shlex.join(["env", f"PYTHONPATH={self.parts}", "python3", "-m", "accuracy.play", scene,
                               str(self.seed), str(self.parts)])
-        for _ in range(BOOTS):
-            lab = self._boot(folder, command)
-            with (folder / "log").open("a", encoding="utf-8") as log:
-                log.write(lab.stdout)
-            if lab.returncode != KERNEL_STOPPED:
-                break
-        if lab.returncode != 0:
-            raise TrialError(lab.stdout.strip().rpartition("\n")[2])
+        with (folder / "log").open("w+", encoding="utf-8", errors="replace") as log:
+            if subprocess.run(self._lab(command), cwd=folder, stdout=log, stderr=log, check=False).returncode != 0:
+                log.seek(0)
+                raise TrialError(log.read().strip().rpartition("\n")[2].removeprefix("accuracy.truth.TrialError: "))

@@ -53,6 +53,7 @@ class Vm:
         self.emulator_cpu = host.emulator_cpu if emulator_cpu is None else emulator_cpu
         self.vcpu_order = host.random.sample(range(vcpus), vcpus)
         self.workers: list[Worker] = []
+        self.background = ""
         self.control: list[Pace] = []
         self.console = Path(f"/run/{self.name}.console")
         self.cgroup = host.machines.child(f"{self.name}.scope")
@@ -119,10 +120,10 @@ class Vm:
         wait_for(f"the guest to do '{command}'", lambda: self.board.done == self.board.asked)
 
     def work(self, *workers: str) -> None:
-        """Replaces the guest's workers with these, which agent.c describes."""
+        """Replaces the guest's workers with these, which agent.c describes. Other vCPUs get `self.background`."""
         slots = [*self.vcpu_order, *range(len(self.vcpu_order), MAX_WORKERS)][:len(workers)]
-        by_slot = dict(zip(slots, workers))
-        self._command_guest(",".join(by_slot.get(slot, "") for slot in range(max(slots) + 1)))
+        by_slot = {**dict.fromkeys(self.vcpu_order, self.background), **dict(zip(slots, workers))}
+        self._command_guest(",".join(by_slot[slot] for slot in sorted(by_slot)))
         self.workers = [self.board.workers[slot] for slot in slots]
 
     def connect(self, number: int) -> None:

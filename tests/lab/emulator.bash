@@ -6,13 +6,13 @@
 # fetch_source FOLDER PACKAGE
 fetch_source() {
   local apt=$scratch/apt
-  local options=(-qq -o APT::Sandbox::User=root -o "Dir::Etc::SourceList=$apt/sources.list"
+  local apt_options=(-qq -o APT::Sandbox::User=root -o "Dir::Etc::SourceList=$apt/sources.list"
     -o "Dir::Etc::SourceParts=$apt/parts" -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt")
   mkdir -p "$apt"/{lists/partial,parts} "$1"
   # shellcheck disable=SC2016 # apt's variables
   apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Label: Debian' |
     sort -u >"$apt/sources.list"
-  (cd "$1" && apt-get "${options[@]}" update && apt-get "${options[@]}" source "$2") >&2 ||
+  (cd "$1" && apt-get "${apt_options[@]}" update && apt-get "${apt_options[@]}" source "$2") >/dev/null ||
     cannot_run "cannot download the source of $2"
 }
 

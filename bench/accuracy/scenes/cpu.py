@@ -40,6 +40,7 @@ def real_time_task(host: Host) -> Truth:
 
 def one_vcpu_of_eight(host: Host) -> Truth:
     vm = Vm(host, vcpus=8, cpus=host.vcpu_cpus + host.spare_cpus)
+    vm.background = "doze"
     control(vm, "compute")
     return ask(vm, Cause({"cpu_contention": host.task("spin", vm.cpus[0]).names}))
 

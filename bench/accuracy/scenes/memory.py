@@ -66,4 +66,5 @@ def balloon(host: Host) -> Truth:
     sizes = [256 - host.between(24, 40), 256]
     cues = {step / 2: partial(vm.tell_qemu, "balloon", value=sizes[step % 2] * MIB) for step in range(6)}
     # The guest's own balloon driver takes some of its time too.
-    return ask(vm, Cause({"remapped": ["balloon", "virtio-balloon"]}, involved=VMM_NAMES), cues=cues, is_comparable=False)
+    return ask(vm, Cause({"remapped": ["balloon", "virtio-balloon"]}, involved=VMM_NAMES), cues=cues,
+               is_comparable=False)
