@@ -117,11 +117,12 @@ static void ping(struct Job* job) {
   close(peer);
 }
 
+// In /dev/kmsg each line is an error, which the kernel prints on its console at once.
 static void write_log(struct Job* job) {
-  const int log = checked(open(job->argument, O_WRONLY | O_NOCTTY), job->argument);
+  const int log = checked(open(job->argument, O_WRONLY), job->argument);
   for (int request = 0; step(job); request++) {
     calculate(5000);
-    checked(dprintf(log, "request %d was served\n", request), job->argument);
+    checked(dprintf(log, "<3>request %d failed\n", request), job->argument);
   }
   close(log);
 }

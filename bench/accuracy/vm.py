@@ -14,7 +14,8 @@ AIO = ["threads", "native", "io_uring"]
 # QEMU's own threads, as the kernel names them.
 VMM_NAMES = ["qemu", "qemu-system-x86", "qemu-system-x86_64"]
 # The emulated processor's XSAVE sizes make the kernel warn.
-KERNEL_OPTIONS = f"console=ttyS0 quiet transparent_hugepage=never noxsave mitigations=off pci=noearly {QUICK_BOOT}"
+KERNEL_OPTIONS = "console=ttyS0 quiet printk.devkmsg=on transparent_hugepage=never noxsave mitigations=off " \
+                 f"pci=noearly {QUICK_BOOT}"
 
 
 def drive(file: str, aio: str, iothread: bool = False) -> list[str]:

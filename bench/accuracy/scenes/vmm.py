@@ -49,7 +49,7 @@ def savevm(host: Host) -> Truth:
     vm = Vm(host, ["-drive", f"file={host.qcow2()},if=virtio"])
     control(vm, "compute")
     snapshot = [*BY_THE_VMM, "snapshot", "savevm"]
-    truth = ask(vm, Cause({"paused": snapshot, "migration": snapshot}), seconds=5,
+    truth = ask(vm, Cause({"paused": snapshot, "migration": snapshot}), seconds=4,
                 cues={0.5: partial(vm.tell_qemu, "human-monitor-command", command_line="savevm nightly")})
     vm.qmp("query-status")
     require("nightly" in vm.hmp("info snapshots"), "a snapshot")
@@ -83,5 +83,5 @@ def emulated_nic(host: Host) -> Truth:
 def chatty_console(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, "log /dev/null")
-    vm.work("log /dev/ttyS0")
+    vm.work("log /dev/kmsg")
     return ask(vm, _costly_device(["COM1", "serial", *map(hex, range(0x3f8, 0x400))], ["io"]), is_comparable=False)
