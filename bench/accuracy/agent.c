@@ -120,9 +120,10 @@ static void ping(struct Job* job) {
 // In /dev/kmsg each line is an error, which the kernel prints on its console at once.
 static void write_log(struct Job* job) {
   const int log = checked(open(job->argument, O_WRONLY), job->argument);
-  for (int request = 0; step(job); request++) {
+  const char line[] = "<3>a request has failed\n";
+  while (step(job)) {
     calculate(5000);
-    checked(dprintf(log, "<3>request %d failed\n", request), job->argument);
+    checked((int)write(log, line, strlen(line)), job->argument);
   }
   close(log);
 }

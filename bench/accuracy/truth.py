@@ -64,7 +64,10 @@ class Truth:
 
     def check(self) -> None:
         """Raises unless the fault harmed every worker or, in a control, nothing harmed any."""
+        may_stop = any({"dead", "stuck"} & cause.answers.keys() for cause in self.causes)
         for before, during, slowdown in zip(self.before, self.during, self.slowdowns()):
+            if during.rate == 0 and not may_stop:
+                raise TrialError("the guest did no work at all, so something else may have stopped it")
             shows = {Harm.RATE: slowdown >= (LEAST_SLOWDOWN if self.causes else MOST_SLOWDOWN_OF_A_CONTROL),
                      Harm.WORST_SECOND: 1 - during.worst_second / before.rate >= LEAST_SLOWDOWN,
                      Harm.PAUSE: during.longest_pause_s - before.longest_pause_s >= LEAST_PAUSE_S}

@@ -124,6 +124,7 @@ def test_a_control_must_be_called_healthy(said, wanted):
 
 @pytest.mark.parametrize("scene, complaint", [
     (truth(HOG, during=[Pace(900, 880, 0.3)]), "does not show in the guest's rate"),
+    (truth(HOG, during=[Pace(0, 0, 3)]), "did no work at all"),
     (truth(HOG, DISK, during=[HALVED, STEADY]), "does not show in the guest's rate"),
     (truth(HOG, harm=Harm.PAUSE), "does not show in the guest's pause"),
     (truth(HOG, during=[STEADY], harm=Harm.WORST_SECOND), "does not show in the guest's worst second"),

@@ -22,19 +22,28 @@ def memory_high_without_swap(host: Host) -> Truth:
     host.use_small_pages()
     vm = Vm(host, mib=512)
     control(vm, "churn 8", warm_up_s=1)
+    # The files' cache goes first. The limit then leaves a little room, which the new work soon fills.
+    stat = vm.cgroup.folder / "memory.stat"
+    vm.cgroup.set("memory.high", figure(stat, "anon") + figure(stat, "kernel") + host.between(24, 32) * MIB)
     vm.work(f"churn {host.between(280, 350)}")
-    vm.cgroup.set("memory.high", figure(vm.cgroup.folder / "memory.stat", "anon"))
+    wait_for("the cache to be used up", lambda: figure(stat, "file") < MIB)
     return ask(vm, Cause({"memory_limit": vm.cgroup.names}))
 
 
 def host_swapping(host: Host) -> Truth:
     """Someone reserves more huge pages than the host can spare. No cgroup has a limit."""
+    # The host keeps a cache of files. With none, the kernel counts no memory as available, and refuses it to a trace.
+    cache = host.service()
+    for group in (host.services, cache):
+        group.set("memory.min", "max")
+    cache.start(["busybox", "dd", f"if={host.parts}/vmlinux", "of=/dev/null", "bs=1M"], host.spare_cpus).wait()
     swap, mib = host.swap(512), host.between(240, 280)
     vm = Vm(host, mib=512)
     control(vm, f"dirty {mib}", warm_up_s=4)
-    # The host keeps its cache of files. Without one the kernel refuses the memory for a trace.
-    write("/proc/sys/vm/swappiness", 200)
-    write("/proc/sys/vm/nr_hugepages", (figure("/proc/meminfo", "MemFree") // 1024 + mib // 2) // 2)
+    huge_pages = figure("/proc/meminfo", "MemFree") // 2048
+    while figure(f"/proc/{vm.process.pid}/status", "VmSwap") < mib * 1024 * 2 // 3:
+        huge_pages += 16
+        write("/proc/sys/vm/nr_hugepages", huge_pages)
     return ask(vm, Cause({"swap": swap.names}, involved=["kswapd0"]))
 
 
