@@ -3,7 +3,7 @@ import os
 from functools import partial
 
 from ..hearing import ask, control
-from ..host import MIB, Host, figure, wait_for, write
+from ..host import MIB, Host, figure, run, wait_for, write
 from ..truth import NOBODY, Cause, Truth
 from ..vm import VMM_NAMES, Vm
 
@@ -20,13 +20,14 @@ def memory_high_with_swap(host: Host) -> Truth:
 def memory_high_without_swap(host: Host) -> Truth:
     """With nothing to reclaim, the kernel puts the thread that wants more to sleep."""
     host.use_small_pages()
+    # Another cgroup pays for the cache of QEMU's files, as on a host with other VMs. Losing its code would freeze it.
+    files = f"{host.parts}/vmlinux {host.parts}/initrd.cpio $qemu $(ldd $qemu | grep -o '/[^ ]*')"
+    run("sh", "-c", f"qemu=/usr/bin/qemu-system-x86_64; cat {files} >/dev/null")
     vm = Vm(host, mib=512)
     control(vm, "churn 8", warm_up_s=1)
-    # The files' cache goes first. The limit then leaves a little room, which the new work soon fills.
-    stat = vm.cgroup.folder / "memory.stat"
-    vm.cgroup.set("memory.high", figure(stat, "anon") + figure(stat, "kernel") + host.between(24, 32) * MIB)
+    in_use = int((vm.cgroup.folder / "memory.current").read_text(encoding="utf-8"))
+    vm.cgroup.set("memory.high", in_use + host.between(8, 16) * MIB)
     vm.work(f"churn {host.between(280, 350)}")
-    wait_for("the cache to be used up", lambda: figure(stat, "file") < MIB)
     return ask(vm, Cause({"memory_limit": vm.cgroup.names}))
 
 
