@@ -40,7 +40,7 @@ def harm_in_words(truth: Truth) -> str:
     if truth.harm == Harm.PAUSE:
         return f"paused {truth.during[0].longest_pause_s * 1000:.0f} ms"
     if truth.harm == Harm.WORST_SECOND:
-        return f"{1 - truth.during[0].worst_second / truth.before[0].rate:.0%} at worst"
+        return f"{truth.during[0].worst_slowdown(truth.before[0]):.0%} at worst"
     return f"{round(100 * max(truth.slowdowns()))}%"
 
 

@@ -43,6 +43,9 @@ class Pace:
     worst_second: float
     longest_pause_s: float
 
+    def worst_slowdown(self, before: "Pace") -> float:
+        return 1 - self.worst_second / before.rate
+
 
 @dataclass
 class Truth:
@@ -69,7 +72,7 @@ class Truth:
             if during.rate == 0 and not may_stop:
                 raise TrialError("the guest did no work at all, so something else may have stopped it")
             shows = {Harm.RATE: slowdown >= (LEAST_SLOWDOWN if self.causes else MOST_SLOWDOWN_OF_A_CONTROL),
-                     Harm.WORST_SECOND: 1 - during.worst_second / before.rate >= LEAST_SLOWDOWN,
+                     Harm.WORST_SECOND: during.worst_slowdown(before) >= LEAST_SLOWDOWN,
                      Harm.PAUSE: during.longest_pause_s - before.longest_pause_s >= LEAST_PAUSE_S}
             if self.causes and not shows[self.harm]:
                 raise TrialError(f"the fault does not show in the guest's {self.harm}: {before}, then {during}")

@@ -132,7 +132,7 @@ class Vm:
                             f"until ping -qc1 -W1 {peer(number)} >/dev/null; do :; done")
 
     def thread(self, name: str) -> int:
-        """The id of a thread of this VM. Before Linux 6.4 a vhost worker is a process of its own."""
+        """The id of the host's thread with this name. Some that work for a VM, such as ksmd, are not in its process."""
         return next(int(file.parent.name) for file in Path("/proc").glob("[0-9]*/task/*/comm")
                     if file.read_text(encoding="utf-8").strip() == name)
 
