@@ -26,7 +26,8 @@ Names::Names(const Decoder& decoder, const TraceInfo& info, const ThreadDirector
       devices_(devices),
       marks_(marks),
       surroundings_{devices.atlas().shared_names(), least_kernel(info)},
-      symbols_(std::move(symbols)) {
+      symbols_(std::move(symbols)),
+      wait_places_(decoder.stacks(), info.kernel_symbols) {
   for (const DetailKey* key : architecture().all_keys())
     keys_[static_cast<size_t>(key->kind)] = key;
 }
@@ -90,15 +91,8 @@ ExitSummary Names::summarize(const Exit& exit) const {
           describe_seen(exit.details.cause(), exit.details.cause_value(), exit.vcpu.vm)};
 }
 
-std::string Names::describe_rip(u64 rip) const {
-  const std::string symbol = symbols_.locate(rip);
-  return symbol.empty() ? hex(rip) : fmt::format("{:#x} ({})", rip, symbol);
-}
-
-std::string Names::describe_vcpu(const VcpuThread& vcpu) const {
-  std::string name = known_number(vcpu) ? fmt::format("vCPU {}", vcpu.number) : "A vCPU";
-  if (!known_thread(vcpu)) return name;
-  return fmt::format("{} of {} (thread {})", name, threads_.vm_label(vcpu.vm), vcpu.thread);
+VcpuName Names::identify(const VcpuThread& vcpu) const {
+  return {threads_.vm_label(vcpu.vm), known_number(vcpu), known_kvm_id(vcpu), known_thread(vcpu)};
 }
 
 }  // namespace kvmscope

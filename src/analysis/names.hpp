@@ -1,7 +1,8 @@
 // Turns the integers that the analysis works with into words. Counting never needs it: it is asked
-// when a report is written, and by --where once for each distinct value. It changes nothing.
+// when a report is written, and by --where once for each distinct value.
 #pragma once
 
+#include "analysis/blame/wait_places.hpp"
 #include "analysis/devices/device_finder.hpp"
 #include "analysis/track/mark_log.hpp"
 #include "analysis/track/thread_directory.hpp"
@@ -18,7 +19,7 @@ class Names {
 
   const Architecture& architecture() const { return decoder_.architecture(); }
   const Reasons& reasons() const { return decoder_.reasons(); }
-  const KernelStacks& stacks() const { return decoder_.stacks(); }
+  const WaitPlace& wait_place(u64 stack) const { return wait_places_.at(stack); }
   const Symbols& symbols() const { return symbols_; }
   const ThreadDirectory& threads() const { return threads_; }
   const Surroundings& surroundings() const { return surroundings_; }
@@ -42,10 +43,8 @@ class Names {
   DeviceSummary summarize_device(const Exit& exit) const;
   // Without its times.
   ExitSummary summarize(const Exit& exit) const;
-  // "0x104f", or "0x104f (poll+0x3)".
-  std::string describe_rip(u64 rip) const;
-  // "vCPU 0 of web (thread 135)".
-  std::string describe_vcpu(const VcpuThread& vcpu) const;
+  facts::Rip locate(u64 rip) const { return {rip, symbols_.locate(rip)}; }
+  VcpuName identify(const VcpuThread& vcpu) const;
 
  private:
   const std::string& device_word(u64 number) const {
@@ -58,6 +57,7 @@ class Names {
   const MarkLog& marks_;
   Surroundings surroundings_;
   Symbols symbols_;
+  mutable WaitPlaces wait_places_;
   ByDetail<const DetailKey*> keys_{};
 };
 

@@ -47,11 +47,8 @@ Pipeline::Pipeline(Source source, PipelineOptions options)
       devices_(decoder_.architecture(), source_.info, threads_, std::move(options.devices)),
       names_(decoder_, source_.info, threads_, devices_, marks_, std::move(options.symbols)),
       filter_(options.where, names_),
-      lane_count_(finds_runs(options) ? lanes_among(options.jobs) : 0),
-      merge_(skip_to_window(options), decoder_,
-             {options.jobs - 1 - lane_count_, options.keep_raw, finds_runs(options),
-              !options.keep_raw && info().instances == 1}),
-      tracker_(decoder_, threads_, gaps_, marks_, source_.info.clock_is_time) {
+      merge_(skip_to_window(options), decoder_, options.jobs - 1, options.keep_raw),
+      tracker_(decoder_, source_.info, threads_, gaps_, marks_) {
   for (const Condition& condition : options.where) prepare_for(*condition.key);
   if (const auto& flight = info().flight; flight && options.complete_part_only && !options.window) {
     // A snapshot took its events out of the ring, so it reports them all: no other file has them.
@@ -63,14 +60,6 @@ Pipeline::Pipeline(Source source, PipelineOptions options)
   if (window_.start == 0 && window_.end == kNever) return;
   if (!info().clock_is_time) fail("--time cannot apply: the {} clock is not time", info().clock);
   if (window_.start > 0) gaps_.count_from(window_start());
-}
-
-// With few CPUs the merge is cheap, and finding runs would cost more than it saves.
-bool Pipeline::finds_runs(const PipelineOptions& options) const {
-  constexpr std::ptrdiff_t kFewCpus = 4;
-  const auto has_records = [](const auto& stream) { return stream->has_records; };
-  return !options.keeps_exact_order && !info().is_live && info().instances == 1 &&
-         info().clock_is_time && std::ranges::count_if(source_.streams, has_records) > kFewCpus;
 }
 
 Source& Pipeline::skip_to_window(const PipelineOptions& options) {
@@ -98,7 +87,6 @@ bool Pipeline::needs_devices(const Key& key) const {
 void Pipeline::prepare_for(const Key& key) {
   if (!needs_devices(key)) return;
   devices_.turn_on([this](u32 vm) { return filter_.passes_vm(vm); });
-  merge_.pass_on_single_events();
 }
 
 void Pipeline::consume(std::span<const Event* const> events, ExitSink& sink) {
@@ -114,17 +102,29 @@ void Pipeline::consume(std::span<const Event* const> events, ExitSink& sink) {
 }
 
 void Pipeline::run_until(u64 time, ExitSink& sink) {
-  for (auto events = merge_.next(time); !events.empty(); events = merge_.next(time)) {
-    sink.keep(merge_.finished_batches());
+  for (auto events = merge_.next(time); !events.empty(); events = merge_.next(time))
     consume(events, sink);
-  }
-  sink.keep(merge_.finished_batches());
   tracker_.close_fatal_exits(std::min(time, merge_.end()), sink);
 }
 
 void Pipeline::finish(ExitSink& sink) {
   if (merge_.horizon() == kNever && merge_.end() <= window_end())
     tracker_.finish(merge_.end(), sink);
+}
+
+void Pipeline::look_ahead(bool to_the_end, ExitSink& sink) {
+  std::vector<u32> behind;
+  for (const Vcpu* vcpu : tracker_.vcpus().awake()) behind.push_back(vcpu->exit.vcpu.thread);
+  while (to_the_end || !behind.empty()) {
+    const Vcpu* vcpu = to_the_end ? nullptr : tracker_.vcpus().find(behind.back());
+    if (!to_the_end && (vcpu == nullptr || vcpu->clock.passed_until() >= window_end())) {
+      behind.pop_back();
+      continue;
+    }
+    const auto events = merge_.next(kNever);
+    if (events.empty()) return tracker_.finish(merge_.end(), sink);
+    tracker_.consume(events, sink);
+  }
 }
 
 bool Pipeline::selects(u32 thread, u16 cpu) {
@@ -138,7 +138,7 @@ bool Pipeline::selects(u32 thread, u16 cpu) {
 bool Pipeline::shows_gap(const Event& event) const {
   const Gap& gap = event.gap;
   return gap.cause != Gap::Cause::possible && gap.cause != Gap::Cause::recount &&
-         gap.end >= window_start();
+         gap.cause != Gap::Cause::shortfall && gap.end >= window_start();
 }
 
 NamedValues Pipeline::describe_gap(const Gap& gap) const {
@@ -211,12 +211,12 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
                         "the recorder could not find the process of every vCPU, as inside a PID "
                         "namespace. Each such vCPU counts as a VM, though several may be of one"});
   }
-  if (tracker_.has_dormant_threads()) {
+  if (tracker_.vcpus().has_dormant_ones()) {
     warnings.push_back(
         {"too_many_threads",
          fmt::format("there are over {} vCPU threads, so an interval shows the time and the open "
                      "exits only of those that logged something in it. Counts are exact",
-                     format_count(Tracker::kMostAwake))});
+                     format_count(VcpuTable::kMostAwake))});
   }
   const auto calendar = calendar_of(info(), start(), span);
   if (merge_.end() < window_start()) {
@@ -239,7 +239,9 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
           .complete_from =
               info().flight ? std::optional(since_start(info().flight->from)) : std::nullopt,
           .host = info().host_facts,
-          .calendar = calendar};
+          .calendar = calendar,
+          .path = info().path,
+          .is_part = window_.start > 0 || window_end() < merge_.end()};
 }
 
 }  // namespace kvmscope

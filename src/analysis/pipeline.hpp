@@ -1,7 +1,7 @@
 // The stages that every reading command shares, wired together:
 //
 //   source -> decoder -> merge -> tracker -> ExitSink
-//   (each CPU, on any thread)    (one thread, in time order, but for runs)
+//   (each CPU, on any thread)    (one thread, in time order)
 //
 // It also holds what those commands all ask: the names, --where, and the window of --time. What
 // becomes of the exits is the sink's business.
@@ -24,14 +24,9 @@ struct PipelineOptions {
   std::optional<std::vector<const Key*>> shown_keys;
   unsigned jobs = 1;
   bool keep_raw = false;  // also pass on each record, for printing
-  // If not, exits of different vCPUs may reach the sink a few milliseconds out of order.
-  bool keeps_exact_order = true;
   // Without a `window`, leave out the start of a flight recording that has overwritten itself.
   bool complete_part_only = true;
 };
-
-// Of this many threads, one merges. Counting is about two thirds as much work as decoding.
-constexpr unsigned lanes_among(unsigned jobs) { return jobs < 3 ? 0 : (2 * jobs + 1) / 5; }
 
 class Pipeline {
  public:
@@ -52,6 +47,9 @@ class Pipeline {
   void run_until(u64 time, ExitSink& sink);
   // Closes the open exits if the trace ends within the window.
   void finish(ExitSink& sink);
+  // Goes on past the window, since only the end of a wait says what it was. It stops once each vCPU
+  // has passed on its time in the window, or only at the end of the trace.
+  void look_ahead(bool to_the_end, ExitSink& sink);
 
   // For events that belong to no exit: only the conditions on where they happened apply.
   bool selects(u32 thread, u16 cpu);
@@ -71,15 +69,14 @@ class Pipeline {
   const Decoder& decoder() const { return decoder_; }
   const Names& names() const { return names_; }
   const Coverage& coverage() const { return tracker_.coverage(); }
-  // How many threads should count the exits. With 0, that of the tracker does.
-  unsigned lane_count() const { return devices_.is_on() ? 0 : lane_count_; }
+  ThreadDirectory& threads() { return threads_; }
+  GapLedger& gaps() { return gaps_; }
   Merge& merge() { return merge_; }
   Tracker& tracker() { return tracker_; }
   Filter& filter() { return filter_; }
 
  private:
   bool needs_devices(const Key& key) const;
-  bool finds_runs(const PipelineOptions& options) const;
   Source& skip_to_window(const PipelineOptions& options);
 
   Source source_;
@@ -91,7 +88,6 @@ class Pipeline {
   MarkLog marks_;
   Names names_;
   Filter filter_;
-  unsigned lane_count_;
   Merge merge_;
   GapLedger gaps_;
   Tracker tracker_;

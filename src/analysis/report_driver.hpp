@@ -1,7 +1,8 @@
 // The one loop that turns a trace into reports, for `report`, `diff` and `top` alike.
 //
 //   pipeline -> exits -> --where -+-> Aggregate --+-> at the end of each interval: a Report
-//                                 +-> findings  --+
+//        |                        +-> findings  --+
+//        +----> time ---> blame ----> verdicts ---+
 //
 // Without -I the whole trace is one interval. A file and a live trace differ only in their Pacer,
 // which says how far the trace can be read yet.
@@ -18,15 +19,18 @@ namespace kvmscope {
 
 struct Query {
   std::vector<const Key*> shown_keys() const;
-  // Tells the pipeline what it may skip or reorder for this query.
+  // Tells the pipeline what it may skip for this query.
   void prepare(PipelineOptions& options) const {
-    options.shown_keys = shown_keys();
-    options.keeps_exact_order = false;
+    if (!reads_everything) options.shown_keys = shown_keys();
   }
 
   AggregateShape shape;
   RowOrder order;
   u64 interval = 0;  // 0: one report for the whole trace
+  u64 stall = threshold::kStall;
+  bool names_devices = false;  // in the accounts
+  // Also outside --time, since what any thread did there can bear on a verdict.
+  bool reads_everything = false;
   bool histogram = false;
   bool by_vcpu = false;
   bool over_time = false;  // only without an interval

@@ -69,6 +69,13 @@ std::string cpu_list(const std::set<u16>& cpus) {
   return join(ranges, ",");
 }
 
+bool is_in_cpu_list(u16 cpu, std::string_view list) {
+  return std::ranges::any_of(split(trim(list), ','), [cpu](std::string_view range) {
+    const auto ends = split(range, '-');
+    return parse_number(ends.front()).value_or(~u64{0}) <= cpu && cpu <= parse_number(ends.back());
+  });
+}
+
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;
   for (const std::string& part : parts) {

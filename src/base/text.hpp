@@ -20,6 +20,8 @@ std::vector<std::string_view> split_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 // "0-3,8", as the kernel writes a set of CPUs.
 std::string cpu_list(const std::set<u16>& cpus);
+// Whether such a list has the CPU.
+bool is_in_cpu_list(u16 cpu, std::string_view list);
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 
 // Whether `pattern` is the name, or matches it with the shell's wildcards. A UUID may be in any

@@ -6,6 +6,7 @@
 #include "cli/name_files.hpp"
 #include "cli/session_flags.hpp"
 #include "host/tracefs.hpp"
+#include "live/stall_alarm.hpp"
 #include "record/flight.hpp"
 #include "record/kept_ring.hpp"
 #include "record/recorder.hpp"
@@ -78,6 +79,7 @@ ExitStatus record_everything(Session& session, const RecordOptions& options) {
 
 void announce(const FlightFile& file) {
   const char* why = file.cause == FlightFile::Cause::frozen     ? "the ring was frozen: "
+                    : file.cause == FlightFile::Cause::stalled  ? "a vCPU stalled: "
                     : file.cause == FlightFile::Cause::snapshot ? "snapshot: "
                                                                 : "";
   print_message(fmt::format("{}recorded {} to {} ({}), with all CPUs for the last {}", why,
@@ -93,16 +95,18 @@ void record_in_flight(Session& session, const RecordOptions& options) {
                                     "snapshot: kill -USR1 {}",
                                     options.output, getpid()));
   };
-  std::string path;
-  const auto saved = [&path](const FlightFile& file) {
-    announce(file);
-    path = file.path;
-  };
-  record_flight(session, options.output,
-                options.triggers.value_or(FreezeTriggers::parse(kDefaultFreezeTriggers)),
-                {armed, saved});
+  FlightFile last{};
+  const auto saved = [&last](const FlightFile& file) { announce(last = file); };
+  const auto triggers = options.triggers.value_or(FreezeTriggers::parse(kDefaultFreezeTriggers));
+  std::optional<StallAlarm> alarm;
+  if (triggers.stall) alarm.emplace(session, *triggers.stall);
+  record_flight(session, options.output, triggers,
+                {armed, saved, [&alarm] { return alarm && alarm->has_rung(); }});
+  alarm.reset();
   session.conclude();
-  suggest("events", options, path, " --last 20");
+  if (last.cause != FlightFile::Cause::stalled)
+    return suggest("events", options, last.path, " --last 20");
+  suggest("why", options, last.path, " --stall " + format_duration(triggers.stall.value_or(0)));
 }
 
 ExitStatus recover(const RecordOptions& options, const std::vector<std::string>& command) {
@@ -120,6 +124,8 @@ ExitStatus run(RecordOptions& options, const std::vector<std::string>& command) 
   if (options.triggers && !options.is_flight) fail_usage("--freeze-on needs --flight");
   if (options.max_size != kNever && options.is_flight)
     fail_usage("--max-size does not go with --flight, whose size -m sets");
+  // The culprit of a stall shows only in the whole host's switches.
+  if (options.triggers && options.triggers->stall) options.session.capture += ",host";
   options.session.needs_vmm_reasons = options.is_flight;
   options.session.records_to_stdout = options.output == kStandardOutput;
   Session session(options.session);
@@ -152,12 +158,12 @@ Command record_command() {
                    [options](Text) { options->session.stacks = Stacks::required; }});
   flags.push_back({"--flight", "", "Keep only the latest events, and save them when the VM dies",
                    [options](Text) { options->is_flight = true; }});
-  flags.push_back(
-      {"--freeze-on",
-       "CAUSE,...",
-       fmt::format("What ends a flight recording ({})", kDefaultFreezeTriggers),
-       [options](Text list) { options->triggers = FreezeTriggers::parse(list); },
-       {"shutdown", "fail-entry", "internal-error", "run-error", "system-event", "exit", "none"}});
+  flags.push_back({"--freeze-on",
+                   "CAUSE,...",
+                   fmt::format("What ends a flight recording ({})", kDefaultFreezeTriggers),
+                   [options](Text list) { options->triggers = FreezeTriggers::parse(list); },
+                   {"shutdown", "fail-entry", "internal-error", "run-error", "system-event", "exit",
+                    "stall=50ms", "none"}});
   flags.push_back({"--recover", "INSTANCE", "Save a flight recording that could not be written",
                    [options](Text name) { options->kept_ring = name; }});
   return {"record",

@@ -40,7 +40,7 @@ void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {
        [&options](Text size) {
          options.buffers.sub_buffer = positive_size("--subbuf-size", size);
        }},
-      {"--capture", "SET,...", "minimal, default, mmu, faults, all, input, or SYSTEM:EVENT",
+      {"--capture", "SET,...", "minimal, default, host, mmu, faults, all, input, or SYSTEM:EVENT",
        [&options](Text list) { options.capture += (options.capture.empty() ? "" : ",") + list; },
        names_in(capture_sets())},
       {"--devices", "[SOCKET]", "Fetch maps of devices from this QMP socket, or else from libvirt",

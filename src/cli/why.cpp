@@ -18,6 +18,7 @@ struct WhyOptions {
   SessionOptions session;
   Reader reader;
   std::string save_as;
+  u64 stall = threshold::kStall;
 };
 
 // With a file, -p and --vm choose among its VMs.
@@ -62,6 +63,10 @@ void check_save_as(WhyOptions& options) {
 
 File record_to_file(WhyOptions& options) {
   SessionOptions& settings = options.session;
+  // Another set adds to what a verdict needs. Only `minimal` and `default` ask for less.
+  const auto sets = split(settings.capture, ',');
+  if (std::ranges::count(sets, "minimal") + std::ranges::count(sets, "default") == 0)
+    settings.capture += settings.capture.empty() ? "host" : ",host";
   settle_session(settings, settings.command);
   if (settings.length == kNever && settings.command.empty()) settings.length = kDefaultLength;
   if (options.save_as == kStandardOutput) fail_usage("--save needs a file's name");
@@ -121,7 +126,8 @@ ExitStatus run(WhyOptions& options, const std::vector<std::string>& command) {
       !reader.has_input() && (!options.session.targets.is_empty() || !command.empty());
   QueryFlags flags;
   flags.prepare_for(format.name);
-  flags.query.shape.account_by_detail = true;
+  flags.query.names_devices = flags.query.reads_everything = true;
+  flags.query.stall = options.stall;
   if (!records) choose_in_file(options);
   // A mistake in the flags should show now, and not after ten seconds of recording.
   PipelineOptions pipeline_options = reader.pipeline_options();
@@ -150,6 +156,10 @@ Command why_command() {
   add_session_flags(options->session, flags);
   flags.push_back({"--save", "FILE", "Keep the recording as FILE",
                    [options](const std::string& path) { options->save_as = path; }});
+  flags.push_back({"--stall", "TIME", "One stall of this length makes a VM slow (100ms)",
+                   [options](const std::string& time) {
+                     options->stall = positive_duration("--stall", time);
+                   }});
   options->reader.add_flags(names_in(kAccountFormats), flags);
   return {"why",
           "Say where each VM's time went, and what slows it",

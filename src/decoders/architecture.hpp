@@ -121,11 +121,6 @@ struct Architecture {
   }
   // Its own keys and then the common ones, each kind once.
   std::vector<const DetailKey*> all_keys() const;
-  // Whether KVM_RUN returned with no failure of any kind.
-  bool is_routine(Event::Return result) const {
-    return !vmm_reason::is_failure(result.reason) &&
-           (is_failed_emulation == nullptr || !is_failed_emulation(result));
-  }
   // The index of the reason table that this vendor name chooses.
   std::optional<u8> table_named(std::string_view vendor) const;
 };

@@ -78,7 +78,10 @@ Decoder::Decoder(const TraceInfo& info)
     }
     context_.mmio_was_recorded = context_.mmio_was_recorded || format.name == "kvm_mmio";
   }
-  if (!info.has_all_wakeups) declared_.lack_wakeups();
+  declared_.has_clock = info.clock_is_time;
+  declared_.has_all_wakeups = info.has_all_wakeups;
+  if (info.has_chosen_threads) declared_.switches = Coverage::Switches::chosen_threads;
+  if (info.has_all_switches) declared_.switches = Coverage::Switches::whole_host;
 }
 
 void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, Binding& binding) {

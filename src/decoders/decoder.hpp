@@ -6,6 +6,7 @@
 #include "decoders/architecture.hpp"
 #include "decoders/kernel_stacks.hpp"
 #include "decoders/mark_texts.hpp"
+#include "model/coverage.hpp"
 
 namespace kvmscope {
 

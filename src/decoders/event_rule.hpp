@@ -15,7 +15,7 @@
 namespace kvmscope {
 
 // The smallest value of --capture that records an event.
-enum class CaptureSet : u8 { minimal, standard, mmu, faults, on_request };
+enum class CaptureSet : u8 { minimal, standard, mmu, faults, host, on_request };
 
 struct DecodeContext {
   const Reasons& reasons;

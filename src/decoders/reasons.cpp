@@ -9,14 +9,18 @@ namespace {
 
 // The classes in data/exit_reasons/ are:
 //   halt      the guest is idle
+//   spin      the guest waits for a lock
 //   async     the instruction at rip did not cause it
+//   host      the same, and it is an interrupt for the host
 //   opaque    without a detail, two such exits at one rip may be about different things
 //   nested    the guest enters a guest of its own
 //   shutdown  the guest has crashed or reset itself
 //   fatal     the guest could not be entered
 u8 traits_of_class(std::string_view name) {
   if (name == "halt") return trait::kHalt;
+  if (name == "spin") return trait::kSpin;
   if (name == "async") return trait::kAsync;
+  if (name == "host") return trait::kAsync | trait::kOfHost;
   if (name == "opaque") return trait::kNeedsDetail;
   if (name == "nested") return trait::kEntersNested;
   if (name == "shutdown") return trait::kFatal | trait::kShutdown;

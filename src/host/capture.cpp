@@ -17,6 +17,7 @@ constexpr std::string_view kInputSet = "input";
 constexpr auto kSets = std::to_array<NamedSet>({
     {"minimal", CaptureSet::minimal},
     {"default", CaptureSet::standard},
+    {"host", CaptureSet::host},
     {"mmu", CaptureSet::mmu},
     {"faults", CaptureSet::faults},
     {"all", CaptureSet::faults, "kvm*:*"},
@@ -80,11 +81,12 @@ Capture choose_events(std::string_view list, const std::vector<std::string>& ava
   const auto items = split(list, ',');
   for (const std::string_view item : items) {
     if (!add(trim(item), available, chosen)) capture.unknown.emplace_back(trim(item));
+    if (trim(item) == "host") capture.has_whole_host = true;
     if (trim(item) == kInputSet) capture.has_typed_input = true;
   }
   if (capture.unknown.size() == items.size()) {
     fail_usage(
-        "--capture {} matches no event of this kernel. Give minimal, default, mmu, faults, "
+        "--capture {} matches no event of this kernel. Give minimal, default, host, mmu, faults, "
         "all, input, or events such as kvm:kvm_pio",
         list);
   }

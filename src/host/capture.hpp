@@ -24,6 +24,7 @@ struct Capture {
   std::vector<std::string> unknown;            // what the user named and this kernel lacks
   std::map<std::string, std::string> filters;  // by event
   bool has_typed_input = false;
+  bool has_whole_host = false;  // the scheduler's events are wanted of every task
 };
 
 // `list` holds sets, events and globs, separated by commas. What is `redundant` is left out, unless

@@ -1,8 +1,10 @@
 #include "host/cgroups.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "base/clocks.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -81,27 +83,70 @@ std::string Cgroups::file(const std::string& cgroup, bool is_v1, std::string_vie
   return try_read_file(fmt::format("{}{}/{}", mount, cgroup, name)).value_or("");
 }
 
+std::vector<std::string> Cgroups::cpu_cgroups_of(u32 thread) const {
+  CgroupSet v2;
+  CgroupSet v1_cpu;
+  add_cgroups_of(thread, v2, v1_cpu);
+  const CgroupSet& own = has_v1_cpu() ? v1_cpu : v2;
+  return own.empty() ? std::vector<std::string>() : cgroup_and_ancestors(*own.begin());
+}
+
+std::optional<CpuLimit::Reading> Cgroups::throttling_of(const std::string& cgroup) const {
+  const std::string stat = file(cgroup, has_v1_cpu(), "cpu.stat");
+  const auto periods = number_after(stat, "nr_throttled");
+  const auto time = has_v1_cpu() ? number_after(stat, "throttled_time")
+                                 : from_microseconds(number_after(stat, "throttled_usec"));
+  if (!periods || !time) return std::nullopt;
+  return CpuLimit::Reading{monotonic_now(), *periods, *time};
+}
+
 // No limit is written as "max" or as -1, and neither parses as a number.
-void Cgroups::read_limit(const std::string& cgroup, bool is_v1, HostSample& sample) const {
-  const std::string limit =
-      is_v1 ? file(cgroup, is_v1, "cpu.cfs_quota_us") + file(cgroup, is_v1, "cpu.cfs_period_us")
-            : file(cgroup, is_v1, "cpu.max");
+std::optional<CpuLimit> Cgroups::limit_of(const std::string& cgroup) const {
+  const std::string limit = has_v1_cpu() ? file(cgroup, true, "cpu.cfs_quota_us") +
+                                               file(cgroup, true, "cpu.cfs_period_us")
+                                         : file(cgroup, false, "cpu.max");
   const auto words = split_words(limit);
-  if (words.size() != 2) return;
+  if (words.size() != 2) return std::nullopt;
   const auto quota = from_microseconds(parse_number(words[0]));
   const auto period = from_microseconds(parse_number(words[1]));
-  if (!quota || !period) return;
-  if (sample.cpu_quota && sample.cpu_period &&
-      u128{*quota} * *sample.cpu_period >= u128{*sample.cpu_quota} * *period) {
+  const auto reading = quota && period ? throttling_of(cgroup) : std::nullopt;
+  if (!quota || !period || !reading) return std::nullopt;
+  return CpuLimit{cgroup, *quota, *period, {}, {}, {*reading}};
+}
+
+// Keeps the tightest.
+void Cgroups::read_limit(const std::string& cgroup, HostSample& sample) const {
+  const std::optional<CpuLimit> limit = limit_of(cgroup);
+  if (!limit ||
+      (sample.cpu_quota && sample.cpu_period &&
+       u128{limit->quota} * *sample.cpu_period >= u128{*sample.cpu_quota} * limit->period))
     return;
-  }
   sample.limited_cgroup = cgroup;
-  sample.cpu_quota = quota;
-  sample.cpu_period = period;
-  const std::string stat = file(cgroup, is_v1, "cpu.stat");
-  sample.throttled_periods = number_after(stat, "nr_throttled");
-  sample.throttled_time = is_v1 ? number_after(stat, "throttled_time")
-                                : from_microseconds(number_after(stat, "throttled_usec"));
+  sample.cpu_quota = limit->quota;
+  sample.cpu_period = limit->period;
+  sample.throttled_periods = limit->readings.front().periods;
+  sample.throttled_time = limit->readings.front().throttled;
+}
+
+// On a host with both versions, systemd names its units in the second.
+std::map<std::string, std::vector<u32>> Cgroups::members() const {
+  std::map<std::string, std::vector<u32>> members;
+  const bool is_v1 = v2_mount_.empty();
+  const std::string& mount = is_v1 ? v1_cpu_mount_ : v2_mount_;
+  for (std::vector<std::string> left(mount.empty() ? 0 : 1, "/"); !left.empty();) {
+    const std::string cgroup = std::move(left.back());
+    left.pop_back();
+    const std::string threads = file(cgroup, is_v1, is_v1 ? "tasks" : "cgroup.threads");
+    for (const std::string_view word : split_words(threads))
+      members[cgroup].push_back(static_cast<u32>(parse_number(word).value_or(0)));
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(mount + cgroup, error), end; entry != end;
+         entry.increment(error)) {
+      if (entry->is_directory(error))
+        left.push_back(std::filesystem::path(cgroup) / entry->path().filename());
+    }
+  }
+  return members;
 }
 
 // A cgroup without the cpu controller competes with the weight of the nearest one that has it.
@@ -129,7 +174,7 @@ void Cgroups::read(const std::vector<u32>& threads, HostSample& sample) const {
   for (const std::string& cgroup : own) {
     for (std::string& level : cgroup_and_ancestors(cgroup)) levels.insert(std::move(level));
   }
-  for (const std::string& level : levels) read_limit(level, is_v1, sample);
+  for (const std::string& level : levels) read_limit(level, sample);
   read_weight(is_v1, sample);
   // Only version 2 measures pressure, and that of its root is the whole host's.
   const std::string measured = shared_cgroup(v2);

@@ -23,8 +23,17 @@ class Cgroups {
   // them.
   void read(const std::vector<u32>& threads, HostSample& sample) const;
 
+  // The cgroups whose CPU limits would hold for the thread.
+  std::vector<std::string> cpu_cgroups_of(u32 thread) const;
+  // With one reading, and no threads. Nothing if the cgroup has no limit.
+  std::optional<CpuLimit> limit_of(const std::string& cgroup) const;
+  std::optional<CpuLimit::Reading> throttling_of(const std::string& cgroup) const;
+  // The threads of each of the host's cgroups that has any.
+  std::map<std::string, std::vector<u32>> members() const;
+
  private:
-  void read_limit(const std::string& cgroup, bool is_v1, HostSample& sample) const;
+  bool has_v1_cpu() const { return !v1_cpu_mount_.empty(); }
+  void read_limit(const std::string& cgroup, HostSample& sample) const;
   void read_weight(bool is_v1, HostSample& sample) const;
   std::string file(const std::string& cgroup, bool is_v1, std::string_view name) const;
 

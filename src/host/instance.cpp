@@ -19,6 +19,7 @@ namespace kvmscope {
 namespace {
 
 constexpr std::string_view kNamePrefix = "kvmscope";
+constexpr std::string_view kCompanion = "-host";
 
 std::string own_instance_name() {
   const auto pid = static_cast<u32>(getpid());
@@ -58,7 +59,7 @@ std::vector<std::string> ownerless_instances(const std::string& tracefs, const s
 
 std::optional<InstanceOwner> owner_of_instance(std::string_view name) {
   const auto parts = split(name, '-');
-  if (parts.size() != 3 || parts[0] != kNamePrefix) return std::nullopt;
+  if ((parts.size() != 3 && parts.size() != 4) || parts[0] != kNamePrefix) return std::nullopt;
   const auto pid = parse_number(parts[1]);
   const auto start_time = parse_number(parts[2]);
   if (!pid || !start_time) return std::nullopt;
@@ -74,7 +75,9 @@ u64 default_buffer_size(u64 cpus, u64 memory) {
 }
 
 std::vector<std::string> kept_instances(const std::string& tracefs, const std::string& root) {
-  return ownerless_instances(tracefs, root, true);
+  std::vector<std::string> names = ownerless_instances(tracefs, root, true);
+  std::erase_if(names, [](const std::string& name) { return name.ends_with(kCompanion); });
+  return names;
 }
 
 std::vector<std::string> stale_instances(const std::string& tracefs, const std::string& root) {
@@ -111,8 +114,9 @@ Instance::Folder::~Folder() {
                   name, errno_text()));
 }
 
-Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held)
-    : folder_(tracefs, own_instance_name(), false) {
+Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held,
+                   std::string_view role)
+    : folder_(tracefs, own_instance_name() + std::string(role), false) {
   death_switch_.emplace(directory_);
   try_write(kFreesOnClose, "1");
   list_cpus();
@@ -125,9 +129,10 @@ Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const s
   write("options/overwrite", "1");
   for (const char* option : {"stacktrace", "userstacktrace"})
     try_write(fmt::format("options/{}", option), "0");
-  write("options/markers", "1");
+  write("options/markers", role.empty() ? "1" : "0");
   // This copies what other tools write to the top-level trace_marker.
-  if (can_copy_markers_safely(kernel_release())) try_write("options/copy_trace_marker", "1");
+  if (role.empty() && can_copy_markers_safely(kernel_release()))
+    try_write("options/copy_trace_marker", "1");
   write("trace_clock", "mono");
   try_write("buffer_percent", "25");
   size_sub_buffers(sizes.sub_buffer);
@@ -140,6 +145,36 @@ Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const s
 Instance::Instance(const std::string& tracefs, const std::string& name)
     : folder_(tracefs, name, true), layout_(layout_from(read("events/header_page"))) {
   list_cpus();
+  if (access((folder_.path + std::string(kCompanion)).c_str(), F_OK) == 0)
+    companion_ = std::make_unique<Instance>(tracefs, name + std::string(kCompanion));
+}
+
+void Instance::add_companion(const std::string& tracefs, const BufferSizes& sizes,
+                             const std::set<u16>& held) {
+  companion_ = std::make_unique<Instance>(tracefs, sizes, held, kCompanion);
+}
+
+void Instance::remove_at_the_end() {
+  folder_.stays = false;
+  if (companion_) companion_->remove_at_the_end();
+}
+
+std::vector<u16> Instance::rings() const {
+  std::vector<u16> rings = cpus_;
+  for (const u16 cpu : companion_ ? cpus_ : std::vector<u16>()) rings.push_back(cpu | kHostRing);
+  return rings;
+}
+
+// The scheduler's events enclose KVM's, since a thread that logs one without its switch would prove
+// a hole.
+void Instance::start() {
+  if (companion_) companion_->start();
+  write("tracing_on", "1");
+}
+
+void Instance::pause() {
+  write("tracing_on", "0");
+  if (companion_) companion_->pause();
 }
 
 void Instance::list_cpus() {
@@ -153,6 +188,7 @@ void Instance::list_cpus() {
 void Instance::stop() {
   pause();
   try_write("events/enable", "0");
+  if (companion_) companion_->stop();
 }
 
 void Instance::keep() {
@@ -167,6 +203,7 @@ void Instance::keep() {
   write(kFreesOnClose, "0");
   if (death_switch_ && !death_switch_->close()) fail("cannot keep the ring: {}", errno_text());
   folder_.stays = true;
+  if (companion_) companion_->keep();
 }
 
 void Instance::size_sub_buffers(u64 size) {
@@ -240,8 +277,11 @@ void Instance::enable(const std::vector<std::string>& events) {
   for (std::string event : events) {
     const auto filter = filters_.find(event);
     std::replace(event.begin(), event.end(), ':', '/');
-    if (filter != filters_.end()) write(fmt::format("events/{}/filter", event), filter->second);
-    write(fmt::format("events/{}/enable", event), "1");
+    const Instance& taker =
+        event.starts_with("sched/") || event.starts_with("task/") ? of_scheduler() : *this;
+    if (filter != filters_.end())
+      taker.write(fmt::format("events/{}/filter", event), filter->second);
+    taker.write(fmt::format("events/{}/enable", event), "1");
   }
 }
 
@@ -278,15 +318,18 @@ std::vector<u32> Instance::followed() const {
   return threads;
 }
 
-KernelPages Instance::open_pages(u16 cpu) const {
-  const std::string path = fmt::format("{}per_cpu/cpu{}/trace_pipe_raw", directory_, cpu);
+KernelPages Instance::open_pages(u16 ring) const {
+  const std::string path =
+      fmt::format("{}per_cpu/cpu{}/trace_pipe_raw", of_ring(ring).directory_, cpu_of_ring(ring));
   File file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
   if (!file) fail("cannot open {}: {}", path, errno_text());
-  return {cpu, std::move(file), layout_, renumbering_};
+  return {ring, std::move(file), layout_, renumbering_};
 }
 
-std::string Instance::stats(u16 cpu) const {
-  return try_read_file(fmt::format("{}per_cpu/cpu{}/stats", directory_, cpu)).value_or("");
+std::string Instance::stats(u16 ring) const {
+  return try_read_file(
+             fmt::format("{}per_cpu/cpu{}/stats", of_ring(ring).directory_, cpu_of_ring(ring)))
+      .value_or("");
 }
 
 }  // namespace kvmscope

@@ -9,10 +9,14 @@
 //     tracing_on                     start(), stop()
 //     per_cpu/cpuN/trace_pipe_raw    open_pages()
 //
+// Its filter on threads holds for all its events. So those that are wanted of the whole host go to
+// a companion, kvmscope-PID-STARTTIME-host, which starts, stops and is read along with it.
+//
 // A recorder that is killed leaves its folder behind. The pid and start time in the name let the
 // next recorder see that the owner is dead, and remove it. Only one that was kept on purpose stays.
 #pragma once
 
+#include <memory>
 #include <set>
 
 #include "base/file.hpp"
@@ -32,15 +36,20 @@ struct BufferSizes {
 class Instance final : public ThreadFilter {
  public:
   // Tracing is off until start(). The rings of the `held` CPUs are never resized; see
-  // real_time.hpp.
-  Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held);
+  // real_time.hpp. A process's further instances each have a `role`, and take no marks.
+  Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held,
+           std::string_view role = "");
+  // From now on, enable() gives the companion the events of the scheduler and of tasks.
+  void add_companion(const std::string& tracefs, const BufferSizes& sizes,
+                     const std::set<u16>& held);
+  bool has_companion() const { return companion_ != nullptr; }
 
   // Takes over one of kept_instances(). It stays kept until remove_at_the_end().
   Instance(const std::string& tracefs, const std::string& name);
 
   // Leaves the instance and its events in the kernel, with nothing left on that costs a guest.
   void keep();
-  void remove_at_the_end() { folder_.stays = false; }
+  void remove_at_the_end();
   const std::string& name() const { return folder_.name; }
 
   // From enable() on, the kernel logs only those records of each event that pass its filter.
@@ -55,24 +64,27 @@ class Instance final : public ThreadFilter {
   void stop_on(const std::string& event, const std::string& filter);
   // Makes the kernel log its stack after each such event. Returns false if it cannot.
   bool take_stacks_on(const std::string& event, const std::string& filter) {
-    return try_write(fmt::format("events/{}/trigger", event), "stacktrace if " + filter);
+    return of_scheduler().try_write(fmt::format("events/{}/trigger", event),
+                                    "stacktrace if " + filter);
   }
   void take_no_stacks_on(const std::string& event) {
-    try_write(fmt::format("events/{}/trigger", event), "!stacktrace");
+    of_scheduler().try_write(fmt::format("events/{}/trigger", event), "!stacktrace");
   }
   bool is_on() const { return read("tracing_on").starts_with('1'); }
-  void start() { write("tracing_on", "1"); }
-  void pause() { write("tracing_on", "0"); }
+  void start();
+  void pause();
   // Also switches the events off, so that they cost nothing more.
   void stop();
 
   const std::vector<u16>& cpus() const { return cpus_; }
+  // As KernelPages numbers them.
+  std::vector<u16> rings() const;
   const PageLayout& layout() const { return layout_; }
   // The size of all its rings together.
-  u64 capacity() const { return capacity_; }
-  KernelPages open_pages(u16 cpu) const;
+  u64 capacity() const { return capacity_ + (companion_ ? companion_->capacity_ : 0); }
+  KernelPages open_pages(u16 ring) const;
   // Empty for a CPU that has never been online.
-  std::string stats(u16 cpu) const;
+  std::string stats(u16 ring) const;
   std::string read(const std::string& file) const;
   std::optional<std::string> try_read(const std::string& file) const {
     return try_read_file(directory_ + file);
@@ -92,6 +104,10 @@ class Instance final : public ThreadFilter {
     bool stays;
   };
 
+  const Instance& of_scheduler() const { return companion_ ? *companion_ : *this; }
+  const Instance& of_ring(u16 ring) const {
+    return cpu_of_ring(ring) == ring ? *this : *companion_;
+  }
   bool try_write(const std::string& file, std::string_view text) const;
   void write(const std::string& file, std::string_view text) const;
   void list_cpus();
@@ -108,6 +124,7 @@ class Instance final : public ThreadFilter {
   std::map<std::string, std::string> filters_;  // these two by event
   std::map<std::string, std::string> stop_filters_;
   Renumbering renumbering_;
+  std::unique_ptr<Instance> companion_;
 };
 
 struct InstanceOwner {

@@ -40,13 +40,8 @@ void keep_those_that_stay_awake(std::vector<Awake>& threads, std::chrono::millis
   });
 }
 
-// The file has a list such as "2-5,8".
 bool is_without_ticks(u16 cpu) {
-  const std::string list = try_read_file("/sys/devices/system/cpu/nohz_full").value_or("");
-  return std::ranges::any_of(split(trim(list), ','), [cpu](std::string_view range) {
-    const auto ends = split(range, '-');
-    return parse_number(ends.front()).value_or(kNever) <= cpu && cpu <= parse_number(ends.back());
-  });
+  return is_in_cpu_list(cpu, try_read_file("/sys/devices/system/cpu/nohz_full").value_or(""));
 }
 
 // A real-time kernel leaves each CPU's timers and its part in RCU to these threads. Starting and

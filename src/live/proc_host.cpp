@@ -27,7 +27,14 @@ ProcHost::ProcHost(const Targets& targets, const TraceInfo& info)
       started_at_(info.start.value_or(0)),
       events_name_vcpus_(std::ranges::any_of(info.formats, [](const EventFormat& format) {
         return format.field("vcpu_id") != nullptr;
-      })) {}
+      })) {
+  for (const u32 pid : targets.vms()) limits_.watch(pid);
+}
+
+void ProcHost::attend() {
+  limits_.update();
+  forgetting_pace_.run_if_due([this] { limits_.forget_ended(); });
+}
 
 // The analysis can be so far behind that the VM has ended.
 void ProcHost::recall_birth(u32 thread, Identities& known) const {
@@ -61,6 +68,7 @@ void ProcHost::identify(u32 thread, Identities& known) const {
   known.threads[pid].pid = pid;
   const auto process = status_in_this_life(pid);
   if (!process) return;
+  limits_.watch(pid);
   known.threads[pid].comm = process->comm;
   if (!facts.vmm.empty() && facts.vcpus >= known.vm_facts[pid].vcpus)
     known.vm_facts[pid] = std::move(facts);

@@ -1,6 +1,7 @@
 // What both collectors know of this host, and what they ask /proc about its threads.
 #pragma once
 
+#include "record/limit_watch.hpp"
 #include "record/targets.hpp"
 
 namespace kvmscope {
@@ -17,11 +18,16 @@ class ProcHost final : public LiveHost {
   void identify(u32 thread, Identities& known) const override;
   bool has_thread(u32 thread) const override;
   std::vector<u32> vms_at_start() const override { return targets_.vms(); }
+  const CpuLimits& cpu_limits() const override { return limits_.limits(); }
+  // Keeps those up to date. It may be called often.
+  void attend();
 
  private:
   void recall_birth(u32 thread, Identities& known) const;
 
   const Targets& targets_;
+  mutable LimitWatch limits_;
+  Pace forgetting_pace_{60 * kSecond};
   u64 started_at_;
   bool events_name_vcpus_;  // not on arm64 and RISC-V
 };

@@ -14,14 +14,21 @@ PipelineOptions on_one_thread(PipelineOptions options) {
   return options;
 }
 
+// The search comes first, since the rings would fill up during that of a large host.
+u64 started(Session& session) {
+  session.targets().discover(session.instance());
+  session.start();
+  return session.started_at();
+}
+
 }  // namespace
 
 TracefsCollector::TracefsCollector(const SessionOptions& options, PipelineOptions pipeline,
                                    Query query)
     : query_(std::move(query)),
       session_(options),
-      source_(session_),
-      pipeline_(source_.open(), on_one_thread(std::move(pipeline))) {}
+      source_(session_, session_.instance()),
+      pipeline_(source_.open(started(session_)), on_one_thread(std::move(pipeline))) {}
 
 Pacer::Reach TracefsCollector::wait_for(u64 time) {
   const u64 due = std::min(time + LiveStream::kCommitMargin, session_.deadline());
@@ -29,6 +36,7 @@ Pacer::Reach TracefsCollector::wait_for(u64 time) {
       source_.wait(std::min(kLongestWait, due - std::min(due, monotonic_now())), listener_->input);
   was_stopped_ = requests.stop || !listener_->attend(requests.resize);
   std::ranges::move(session_.attend(), std::back_inserter(news_));
+  source_.attend();
   if (was_stopped_ || session_.is_over()) return {source_.stop(), true};
   return {monotonic_now() - LiveStream::kCommitMargin};
 }

@@ -40,18 +40,22 @@ class LiveOutages final : public RecordStream {
 // The kernel's count of a CPU's lost events, which goes on where an outage has reset it.
 class OverwrittenCount {
  public:
-  OverwrittenCount(Session& session, u16 cpu) : session_(session), cpu_(cpu) {}
+  OverwrittenCount(const Session& session, const Instance& instance, u16 ring)
+      : session_(session), instance_(instance), ring_(ring) {}
 
   u64 operator()() {
     const size_t outages = session_.outages().size();
-    if (std::exchange(outages_, outages) != outages) before_outage_ = total_;
-    total_ = before_outage_ + LossCounters::parse(session_.instance().stats(cpu_)).overwritten;
+    // The companion has no event of the module, so its rings are left alone.
+    if (std::exchange(outages_, outages) != outages && cpu_of_ring(ring_) == ring_)
+      before_outage_ = total_;
+    total_ = before_outage_ + LossCounters::parse(instance_.stats(ring_)).overwritten;
     return total_;
   }
 
  private:
-  Session& session_;
-  u16 cpu_;
+  const Session& session_;
+  const Instance& instance_;
+  u16 ring_;
   size_t outages_ = 0;
   u64 before_outage_ = 0;
   u64 total_ = 0;
@@ -59,33 +63,31 @@ class OverwrittenCount {
 
 }  // namespace
 
-Source TracefsSource::open() {
-  Instance& instance = session_.instance();
+Source TracefsSource::open(u64 start) {
   Source source;
   const bool polls = can_poll_rings();
-  for (const u16 cpu : instance.cpus()) {
-    KernelPages pages = instance.open_pages(cpu);
+  for (const u16 ring : instance_.rings()) {
+    KernelPages pages = instance_.open_pages(ring);
     if (polls) buffers_.push_back(pages.descriptor());
-    source.streams.push_back(
-        std::make_unique<LiveStream>(std::move(pages), OverwrittenCount(session_, cpu), is_over_));
+    source.streams.push_back(std::make_unique<LiveStream>(
+        std::move(pages), OverwrittenCount(session_, instance_, ring), is_over_));
   }
   source.streams.push_back(std::make_unique<LiveOutages>(session_, is_over_));
   TraceInfo& info = source.info = describe_this_host();
-  info.long_size = instance.layout().long_size;
+  info.long_size = instance_.layout().long_size;
   for (const auto& [system, texts] : session_.metadata().formats) {
     for (const std::string& text : texts) {
       auto format = parse_event_format(system, text);
       if (format) info.formats.push_back(std::move(*format));
     }
   }
-  // Before tracing starts, since the ring would fill up during a search of a large host.
-  session_.targets().discover(instance);
+  info.has_chosen_threads = !session_.targets().is_whole_host();
+  info.has_all_switches = !info.has_chosen_threads || instance_.has_companion();
   info.lives = session_.targets().lives();
   info.input = session_.input();
   info.live_wall_clock = [this] { return session_.clock().clock(); };
   info.device_feed = session_.device_maps().feed();
-  session_.start();
-  info.start = session_.started_at();
+  info.start = start;
   if (in_initial_pid_namespace()) {
     info.host = &host_.emplace(session_.targets(), info);
   } else {

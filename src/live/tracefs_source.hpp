@@ -11,10 +11,14 @@ namespace kvmscope {
 // The Source from open() refers to this object, so it must be destroyed first.
 class TracefsSource {
  public:
-  explicit TracefsSource(Session& session) : session_(session) {}
+  TracefsSource(Session& session, Instance& instance) : session_(session), instance_(instance) {}
 
-  // Starts the session.
-  Source open();
+  // For a session that has been started. The instance has traced since `start`.
+  Source open(u64 start);
+  // Keeps up with the host's files. It may be called often.
+  void attend() {
+    if (host_) host_->attend();
+  }
   // Returns early when a buffer is filling up, or `input` is readable. -1 is no input.
   Signals::Requests wait(u64 nanoseconds, int input);
   // Stops tracing, so that the streams end. Returns the time.
@@ -22,6 +26,7 @@ class TracefsSource {
 
  private:
   Session& session_;
+  Instance& instance_;
   std::vector<int> buffers_;
   std::vector<pollfd> polled_;
   std::optional<ProcHost> host_;

@@ -1,4 +1,4 @@
-// What `why` prints: where all of a VM's vCPU time went, and which part of that is to blame.
+// What `why` prints: where all of a VM's vCPU time went, how much of it was lost, and to whom.
 #pragma once
 
 #include <string>
@@ -6,14 +6,39 @@
 
 #include "model/host_evidence.hpp"
 #include "model/label.hpp"
+#include "model/problem.hpp"
 #include "model/wait.hpp"
 
 namespace kvmscope {
+
+// A trace may lack any of the three numbers.
+struct VcpuName {
+  std::string vm;
+  std::optional<u32> vcpu{};
+  std::optional<u32> kvm_id{};
+  std::optional<u32> thread{};
+};
 
 // Time spent at one place in the host's kernel.
 struct StackTime {
   std::vector<std::string> frames;  // the outermost first
   u64 time = 0;
+};
+
+// Who or what lost time is put down to.
+struct Blamed {
+  std::string name{};   // a task, a VM, a cgroup or an exit; empty if the trace proves none
+  std::string group{};  // a task's cgroup, or an exit's reason
+  WaitCause cause = WaitCause::none;
+  std::optional<u32> thread{};  // these two only if there was just one
+  std::optional<u32> cpu{};
+  bool is_real_time = false;
+  bool is_own_vm = false;
+  std::string held_thread{};  // that was held up, if the vCPU only waited for it
+  // Of a cgroup's limit, and how often it ran out.
+  u64 quota = 0;
+  u64 period = 0;
+  u64 throttled_periods = 0;
 };
 
 // The members that do not apply to a state are empty.
@@ -31,35 +56,52 @@ struct AccountRow {
   bool has_other_details = false;  // in a sum of rows, `detail` is only the main one
   bool is_own_vm = false;          // the VM that had the CPU is the one that waited
   bool is_paused = false;          // the VMM had stopped the vCPU with a signal
-  bool is_hosts_doing = false;     // the exit was no act of the guest's, such as a host interrupt
-  bool is_page_fault = false;      // on the guest's RAM
-  // What the waker went through in this time.
+  // What the waker, or a thread for which it waited, went through in this time.
   u64 waker_blocked = 0;
   u64 waker_runqueue = 0;
-  std::string blocked_thread{};  // the waker, or a thread for which it waited
+  std::string blocked_thread{};
   std::string blocked_where{};
   std::vector<StackTime> stacks{};
-  std::string text{};  // all of this but the state and the time, in words
+
+  Problem problem = Problem::none;
+  bool is_work = false;  // the vCPU's thread handled an exit, and waited for nobody
+  Blamed blamed{};
 };
 
-// Something that costs a VM a tenth of its time or more. Its row sums those of one cause.
+// The time that one problem and one culprit took.
 struct Loss {
-  AccountRow row;
-  std::string message;  // "It waited for a host CPU for 48% of its time, and ..."
-  std::string next_step;
-  // The same for a finding. A plain report does not tell time on a CPU by detail, and a finding
-  // must read alike in every output.
-  AccountRow plain_row{};
-  std::string plain_message{};
+  Problem problem = Problem::none;
+  std::string culprit{};                             // empty: none is proven, or there were many
+  AccountRow row{};                                  // the sum of its rows
+  std::vector<std::pair<std::string, u64>> names{};  // of all who were blamed, the largest first
+  // Indexes into VmAccount::vcpus, each with its part of the time. The largest comes first.
+  std::vector<std::pair<size_t, u64>> vcpus{};
+};
+
+// One thread in a chain of waits. Each waited for the next.
+struct ChainLink {
+  std::string name;
+  std::optional<u32> thread;
+  State state;
+  std::string where{};
+};
+
+// A stall, in which a vCPU could not run at all, or an episode, in which it lost much of its time.
+struct BadMoment {
+  size_t vcpu = 0;  // an index into VmAccount::vcpus
+  u64 start = 0;    // from the start of the trace
+  u64 length = 0;
+  u64 lost = 0;
+  Loss cause{};                    // the largest
+  std::vector<ChainLink> chain{};  // only of a stall
 };
 
 struct VcpuAccountRows {
-  std::optional<u32> vcpu;
-  std::optional<u32> kvm_id;
-  std::optional<u32> thread;
+  VcpuName who;
   u64 observed = 0;
+  u64 lost = 0;
   u64 longest_runqueue = 0;  // in one exit
-  std::vector<AccountRow> rows;
+  std::vector<AccountRow> rows{};
 };
 
 // A thread of the VMM that runs no vCPU, or a vhost worker.
@@ -69,18 +111,44 @@ struct HelperThread {
   std::vector<AccountRow> rows;  // State::vmm is its time on a CPU
 };
 
+// The gravest first.
+enum class Standing : u8 { dead, stuck, slow, unknown, healthy };
+constexpr std::string_view name_of(Standing standing) {
+  return std::array{"dead", "stuck", "slow", "unknown", "healthy"}[static_cast<u8>(standing)];
+}
+
+struct Verdict {
+  // What decided it. The first three make a VM slow.
+  enum class Basis : u8 { total, episode, stall, finding, holes, too_short, little_lost };
+
+  Standing standing = Standing::unknown;
+  Basis basis = Basis::too_short;
+  size_t vcpu = 0;               // the worst, as an index into VmAccount::vcpus
+  std::optional<double> lost{};  // the largest share that a vCPU lost
+  size_t subject = 0;            // the episode, the stall or the report's finding that decided it
+  Loss cause{};                  // of a slow VM: the largest on the worst vCPU
+};
+
+// What a trace cannot show, so that a healthy VM may still suffer from it.
+enum class Unseen : u8 { cpu, disk, memory, network, guest };
+constexpr std::string_view name_of(Unseen unseen) {
+  return std::array{"cpu", "disk", "memory", "network", "guest"}[static_cast<u8>(unseen)];
+}
+
 struct VmAccount {
   std::string vm;
   std::optional<u32> pid;
   u64 observed = 0;
   std::vector<AccountRow> rows;  // the largest first; they add up to `observed`
-  std::vector<Loss> losses;      // the largest first; none if the VM is not slow
-  std::string standing;          // "slow", "stuck", "dead", "healthy" or "unknown"
-  std::string message;           // the verdict in one sentence
-  std::string next_step;
   std::vector<VcpuAccountRows> vcpus;
   std::vector<HelperThread> helpers;
   std::optional<HostEvidence> host;
+
+  Verdict verdict;
+  std::vector<Loss> problems;       // the largest first; none unless the VM is slow
+  std::vector<BadMoment> stalls;    // the longest first
+  std::vector<BadMoment> episodes;  // in time order
+  std::vector<Unseen> unseen;
 };
 
 inline u64 time_in(State state, const std::vector<AccountRow>& rows) {

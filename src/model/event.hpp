@@ -29,6 +29,8 @@ constexpr u8 kShutdown = 8;       // with kFatal: the guest did it, and no entry
 constexpr u8 kNeedsDetail = 16;   // it is about an address or a call that only a later event tells
 constexpr u8 kSilentHalt = 32;    // with kHalt: KVM logs no kvm_vcpu_wakeup at its end
 constexpr u8 kEntersNested = 64;  // the guest starts a guest of its own
+constexpr u8 kSpin = 128;         // the guest waits for a lock
+constexpr u8 kOfHost = 8;         // with kAsync: the interrupt is the host's, and not the guest's
 }  // namespace trait
 
 // What a detail event shows beyond its value.
@@ -76,7 +78,8 @@ enum class EventKind : u8 {
   nested_reflect,  // an exit is passed on to the nested guest's hypervisor (L1), as `exit`
   sched_switch,
   sched_wake,
-  stack,  // of the thread that was just switched out; `value` is a number from KernelStacks
+  sched_migrate,  // a thread moves to another CPU, which `wake` names
+  stack,          // of the thread that was just switched out; `value` is a number from KernelStacks
   thread_start,
   thread_rename,
   thread_end,
@@ -84,15 +87,11 @@ enum class EventKind : u8 {
   host_fault,   // `value` is the error code << 1, plus 1 if the kernel took the fault
   sample,       // `value` is how many events the one before stands for
   mark,         // someone wrote to trace_marker; `value` is a number from MarkTexts
-  run,          // stands for the events of a Run; only the merge makes these
-  streak,       // likewise, for events that follow each other both in one stream and in time
   gap,          // events are missing from `time` on
   raw,          // the record itself, ahead of its interpretation; only on request
 };
 
 enum class ShadowPageAction : u8 { created, reused, synced, unsynced, zapped };
-
-struct Run;
 
 struct Event {
   struct Exit {
@@ -137,6 +136,8 @@ struct Event {
     u32 to;
     Comm from_comm;
     State from_state;  // runqueue, sleeping or blocked; unknown if the thread has died
+    bool from_is_real_time;
+    bool to_is_real_time;
   };
   struct Wake {
     // In an interrupt, the event's own thread is only the one that happened to be running.
@@ -152,10 +153,6 @@ struct Event {
     Comm comm;
     u32 thread;
     bool shares_process;  // with the thread that started it
-  };
-  struct Streak {
-    const Event* first;
-    const Event* end;
   };
   struct Raw {
     const EventFormat* format;
@@ -180,32 +177,9 @@ struct Event {
     Task task;  // for thread_*
     Gap gap;
     Raw raw;
-    const Run* run;
-    Streak streak;
     u64 value;
   };
 };
 static_assert(sizeof(Event) == 48 && std::is_trivially_copyable_v<Event>);
-
-// The kinds of event that a trace can show, so that "none happened" is told from "not recorded".
-class Coverage {
- public:
-  void add(EventKind kind) { kinds_ |= 1U << static_cast<unsigned>(kind); }
-  bool has(EventKind kind) const { return (kinds_ >> static_cast<unsigned>(kind) & 1) != 0; }
-  // Whether the trace can tell this phase from the kernel's.
-  bool shows(Phase phase) const {
-    if (phase == Phase::user) return has(EventKind::to_vmm);
-    if (phase == Phase::halted) return has(EventKind::halt_end);
-    return phase == Phase::kernel ||
-           (has(EventKind::sched_switch) && has(EventKind::sched_wake) && has_all_wakeups_);
-  }
-  bool has_all_of(const Coverage& other) const { return (other.kinds_ & ~kinds_) == 0; }
-  bool operator==(const Coverage&) const = default;
-  void lack_wakeups() { has_all_wakeups_ = false; }
-
- private:
-  u32 kinds_ = 0;
-  bool has_all_wakeups_ = true;
-};
 
 }  // namespace kvmscope

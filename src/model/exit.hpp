@@ -65,9 +65,6 @@ struct Gathered {
   bool is_timed = false;  // both ends were seen, and nothing between them can be missing
   Untimed untimed = Untimed::no_entry;
   bool guest_ran_again = false;
-  // Its phases and guest_time are all that its vCPU did since the exit before, and it never left
-  // its CPU. For any other exit, the tracker passes on a TimeSpent.
-  bool tells_all_time = false;
   Level level = Level::unknown;
   bool was_reflected = false;  // an exit of L2 that KVM passed on to L1
   u8 signs = 0;                // of all its details
@@ -105,16 +102,6 @@ struct Exit : Gathered {
   bool is_halt() const { return has_trait(trait::kHalt) || idle > 0; }
   // Whether KVM told the VMM that the vCPU cannot go on.
   bool failed_in_vmm() const { return vmm_reason::is_failure(last_return.reason); }
-};
-
-// A stretch of one vCPU's time. The guest ran first, and the phases are of `exit`, which may still
-// be open. All parts together are as long as the stretch.
-struct TimeSpent {
-  const Exit& exit;
-  u64 guest = 0;
-  u64 unknown = 0;
-  ByPhase<u64> phases{};
-  std::span<const Wait> waits{};
 };
 
 // An exit whose vCPU has not run since.

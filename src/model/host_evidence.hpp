@@ -1,9 +1,13 @@
-// What the host's own files said about a VM when a recording began and when it ended. The trace
-// shows that a vCPU waited; these show the setting that made it wait.
+// What the host's own files said about the VMs during a recording. The trace shows that a vCPU
+// waited; these show the setting that made it wait.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "base/bytes.hpp"
 
@@ -33,5 +37,46 @@ struct HostEvidence {
   HostSample start;
   HostSample end;
 };
+
+// A cgroup's cpu.max, and how its cpu.stat grew. No tracepoint reports throttling, so this is the
+// only proof of it.
+struct CpuLimit {
+  struct Reading {
+    u64 time;  // on the trace's clock
+    u64 periods;
+    u64 throttled;  // summed over the CPUs, and added only when a throttling ends
+  };
+
+  std::string cgroup;
+  u64 quota = 0;
+  u64 period = 0;
+  // A VM's main thread stands for all of its threads but the `spared` ones, since a VMM's workers
+  // come and go between two looks.
+  std::set<u32> threads{};
+  std::set<u32> spared{};
+  std::vector<Reading> readings{};  // in time order, and never empty
+
+  bool binds(u32 thread, u32 pid) const {
+    return threads.contains(thread) || (threads.contains(pid) && !spared.contains(thread));
+  }
+  // The last reading up to that time, and the first from it on. Either is else the nearest.
+  const Reading& at(u64 time) const {
+    return *std::prev(
+        std::ranges::upper_bound(readings.begin() + 1, readings.end(), time, {}, &Reading::time));
+  }
+  const Reading& from(u64 time) const {
+    return *std::ranges::lower_bound(readings.begin(), readings.end() - 1, time, {},
+                                     &Reading::time);
+  }
+};
+// By a number that no other limit of the trace has.
+using CpuLimits = std::map<u32, CpuLimit>;
+
+// The threads that one of the host's cgroups had when a recording began, and when it ended.
+struct CgroupMembers {
+  std::vector<u32> at_start;
+  std::vector<u32> at_end;
+};
+using HostCgroups = std::map<std::string, CgroupMembers>;
 
 }  // namespace kvmscope

@@ -43,14 +43,4 @@ inline constexpr ByPhase<PhaseWords> kPhaseWords{{{
     {"runqueue", "RUNQ", "RUNQ"},
 }}};
 
-// Where a phase lay within an exit, for a timeline.
-struct PhaseSpan {
-  u64 start;
-  u64 end;
-  Phase phase;
-  // For a wait for a CPU: the thread that had it, where that is known.
-  u32 holder = 0;
-  std::array<char, 16> holder_comm{};
-};
-
 }  // namespace kvmscope

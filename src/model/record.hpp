@@ -93,6 +93,7 @@ struct Gap {
     possible,    // events may be missing here; breaks pairs, but is not counted
     unlocated,   // events were dropped somewhere; counted, but breaks no pair
     recount,     // the size of earlier gaps, learnt late
+    shortfall,   // the file's statistics count more events than it holds; not counted as lost
   };
 
   u64 end;

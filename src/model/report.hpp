@@ -9,7 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "model/account.hpp"
+#include "model/coverage.hpp"
+#include "model/finding.hpp"
 #include "model/trace_info.hpp"
 
 namespace kvmscope {
@@ -68,58 +69,14 @@ struct RowGroup {
   std::vector<size_t> rows;  // those that were not cut
 };
 
-struct FailedInstruction {
-  u64 rip = 0;
-  std::string mode;
-  std::string bytes;
-  std::string assembly;  // empty: the bytes are no instruction
-  bool guessed = false;
-  u64 count = 0;
-  std::string vm;  // empty: several
-  std::string symbol;
-  std::optional<u64> address;  // of the first
-  std::string outcome;         // the gravest; empty: not seen
-  std::string cause;           // "instruction", "page_walk" or "no_syndrome"
-};
-
 struct EmulationSummary {
   u64 attempts = 0;
   u64 failures = 0;
   std::vector<FailedInstruction> failed;
 };
 
-struct ExitSummary {
-  std::optional<u64> time;
-  std::optional<u64> duration;
-  std::string reason;
-  u64 rip = 0;
-  Label detail;
-};
-
 using Value = std::variant<std::monostate, bool, u64, i64, double, std::string>;
 using NamedValues = std::vector<std::pair<std::string, Value>>;
-
-// The gravest first.
-constexpr std::array<std::string_view, 11> kFindingKinds{
-    "fatal_exit",        "double_fault",     "hung_exit",          "stuck_loop",
-    "emulation_failure", "refused_msr",      "runqueue_wait",      "slow_vm",
-    "costly_pattern",    "idle_or_spinning", "nested_failed_entry"};
-
-// A note is something that a healthy guest can have too.
-enum class Severity : u8 { critical, warning, note };
-constexpr std::string_view name_of(Severity severity) {
-  return std::array{"critical", "warning", "note"}[static_cast<u8>(severity)];
-}
-
-// Something that deserves attention. docs/findings.md lists the kinds and their evidence.
-struct Finding {
-  std::string kind;
-  Severity severity;
-  std::string message;
-  std::string next_step;
-  NamedValues evidence;
-  std::vector<ExitSummary> exits{};  // oldest first
-};
 
 // These three add up to all the time that was observed.
 struct VcpuTime {
@@ -172,6 +129,8 @@ struct TraceSummary {
   std::optional<u64> complete_from{};  // of a flight recording, from its start
   HostFacts host{};
   std::optional<Calendar> calendar{};
+  std::string path{};    // as in TraceInfo
+  bool is_part = false;  // --time left some of it out
 };
 
 // From the start of the trace.
@@ -249,7 +208,7 @@ struct Report {
   u64 mark_count = 0;
   u64 vcpu_threads = 0;
   bool has_histograms = false;
-  bool shows_steal = false;  // the trace can show waits for a host CPU
+  Coverage coverage;
 
   std::vector<Row> rows;
   std::vector<RowGroup> groups;  // for a drill-down

@@ -15,6 +15,16 @@ struct TrackId {
   }
 };
 
+// Where a phase lay within an exit.
+struct PhaseSpan {
+  u64 start;
+  u64 end;
+  Phase phase;
+  // For a wait for a CPU: the task that had it, and that task, a VM or a cause by name.
+  u32 holder = 0;
+  std::string holder_name{};
+};
+
 // One exit on its vCPU's track.
 struct Slice {
   TrackId track;

@@ -86,6 +86,7 @@ class LiveHost {
   virtual void identify(u32 thread, Identities& known) const = 0;
   virtual bool has_thread(u32 thread) const = 0;
   virtual std::vector<u32> vms_at_start() const = 0;
+  virtual const CpuLimits& cpu_limits() const = 0;
 };
 
 // In a flight recording each CPU's ring overwrites itself at its own pace, so the CPUs reach back
@@ -136,6 +137,7 @@ struct TraceInfo {
   // False where a file holds every format of its kernel, recorded or not.
   bool formats_were_recorded = true;
   bool has_chosen_threads = false;  // what other threads did was not recorded
+  bool has_all_switches = false;    // the whole host's, even with chosen threads
   // False for a recording of chosen tasks that lacks the wake-ups which other tasks sent them.
   bool has_all_wakeups = true;
   bool is_live = false;
@@ -152,9 +154,13 @@ struct TraceInfo {
   const LiveHost* host = nullptr;  // null also where its ids are not the trace's
   std::string kernel_symbols;      // the host's kallsyms, or the part that its stacks need
   std::map<u32, HostEvidence> host_evidence;  // by pid
+  CpuLimits cpu_limits;
+  HostCgroups cgroups;
   std::vector<DeviceMap> device_maps;
   DeviceMapFeed* device_feed = nullptr;  // only for a live trace with --devices
   std::vector<Warning> warnings;
+
+  const CpuLimits& limits() const { return host != nullptr ? host->cpu_limits() : cpu_limits; }
 };
 
 inline bool is_from_a_pid_namespace(const TraceInfo& info) {

@@ -28,10 +28,10 @@ constexpr u64 kCheckpointMargin = 10 * kMillisecond;
 Drain::Drain(const Instance& instance, SpoolWriter& file, StackSymbols* symbols)
     : file_(file), symbols_(symbols), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
   if (!stop_signal_) fail("cannot create an eventfd: {}", errno_text());
-  for (const u16 cpu : instance.cpus()) {
+  for (const u16 ring : instance.rings()) {
     if (workers_.empty() || workers_.back().buffers.size() == kCpusPerWorker)
       workers_.emplace_back();
-    workers_.back().buffers.push_back(instance.open_pages(cpu));
+    workers_.back().buffers.push_back(instance.open_pages(ring));
   }
   try {
     for (Worker& worker : workers_) {
@@ -53,7 +53,7 @@ Drain::Drain(const Instance& instance, SpoolWriter& file, StackSymbols* symbols)
 
 Drain::State Drain::save_chunk(Worker& worker, const KernelPages& buffer, bool to_the_end) {
   const auto [pages, state] = buffer.take(worker.chunk, to_the_end);
-  if (pages.empty() || file_.add_pages(buffer.cpu(), pages)) {
+  if (pages.empty() || file_.add_pages(buffer.ring(), pages)) {
     if (symbols_ != nullptr) symbols_->see(pages);
     return state;
   }

@@ -10,6 +10,7 @@ void Evidence::update() {
   for (const u32 pid : targets_.vms()) {
     if (!vms_.contains(pid)) look_at(pid);
   }
+  limits_.update();
 }
 
 void Evidence::look_at_all() {
@@ -20,6 +21,7 @@ void Evidence::look_at(u32 pid) {
   const auto start_time = process_start_time(pid);
   Watched& vm = vms_.try_emplace(pid, Watched{start_time, {}}).first->second;
   if (!start_time) return;
+  limits_.watch(pid);
   // Evidence is kept by pid, so where two VMs had the same pid it would be wrong for one of them.
   if (start_time != vm.start_time) {
     vm.evidence.reset();
@@ -41,12 +43,23 @@ void Evidence::look_at(u32 pid) {
   vm.evidence = HostEvidence{continues ? vm.evidence->start : sample, sample};
 }
 
-std::map<u32, HostEvidence> Evidence::by_pid() const {
-  std::map<u32, HostEvidence> all;
+void Evidence::begin(RecordingNotes& notes) {
+  if (!notes.has_all_switches || notes.is_from_a_pid_namespace) return;
+  for (auto& [cgroup, threads] : cgroups_.members()) members_[cgroup].at_start = std::move(threads);
+  notes.cgroups = members_;
+}
+
+void Evidence::conclude(RecordingNotes& notes) {
+  limits_.read_now();
+  notes.cpu_limits = limits_.limits();
+  look_at_all();
   for (const auto& [pid, vm] : vms_) {
-    if (vm.evidence) all[pid] = *vm.evidence;
+    if (vm.evidence) notes.host_evidence[pid] = *vm.evidence;
   }
-  return all;
+  if (!notes.has_all_switches || notes.is_from_a_pid_namespace) return;
+  notes.cgroups = members_;
+  for (auto& [cgroup, threads] : cgroups_.members())
+    notes.cgroups[cgroup].at_end = std::move(threads);
 }
 
 }  // namespace kvmscope

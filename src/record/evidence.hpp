@@ -1,10 +1,11 @@
 // Keeps the first and the last look at each traced VM's cgroup, affinity and swap use. A VM takes
-// its files with it when it ends, so the last look is renewed all through the recording.
+// its files with it when it ends, so the last look is renewed all through the recording. It also
+// follows their CPU limits, and notes the cgroups of the tasks that may take their CPUs.
 #pragma once
 
-#include "host/cgroups.hpp"
-#include "record/pace.hpp"
+#include "record/limit_watch.hpp"
 #include "record/targets.hpp"
+#include "sources/trace_dat/recording_notes.hpp"
 
 namespace kvmscope {
 
@@ -14,8 +15,11 @@ class Evidence {
 
   // Looks at the VMs that are new, and now and then at all of them.
   void update();
-  void look_at_all();
-  std::map<u32, HostEvidence> by_pid() const;
+  // For the first notes. Only a trace with all the host's switches has a use for the cgroups.
+  void begin(RecordingNotes& notes);
+  CpuLimits take_news() { return limits_.take_news(); }
+  // Takes a last look, and adds all that is known.
+  void conclude(RecordingNotes& notes);
 
  private:
   struct Watched {
@@ -23,10 +27,13 @@ class Evidence {
     std::optional<HostEvidence> evidence;
   };
 
+  void look_at_all();
   void look_at(u32 pid);
 
   const Targets& targets_;
   Cgroups cgroups_;
+  LimitWatch limits_;
+  HostCgroups members_;
   Pace pace_{500 * kMillisecond};
   std::map<u32, Watched> vms_;
 };

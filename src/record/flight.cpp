@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "host/tracefs.hpp"
 #include "model/event.hpp"
+#include "record/evidence.hpp"
 #include "record/kept_ring.hpp"
 #include "record/metadata.hpp"
 #include "record/ring_saver.hpp"
@@ -18,6 +19,8 @@ namespace kvmscope {
 namespace {
 
 constexpr u64 kFlightPollPeriod = 250 * kMillisecond;
+// The rings go on overwriting themselves until a stall has been noticed.
+constexpr u64 kStallPollPeriod = 50 * kMillisecond;
 
 struct NamedReason {
   std::string_view name;
@@ -111,11 +114,17 @@ class NewThreads {
 
 class Flight {
  public:
-  explicit Flight(Session& session) : session_(session), new_threads_(session.metadata()) {
+  explicit Flight(Session& session)
+      : session_(session), new_threads_(session.metadata()), evidence_(session.targets()) {
     // While they are open, these also keep a recorder in another namespace from removing the
     // instance.
-    for (const u16 cpu : session.instance().cpus())
-      rings_.push_back(session.instance().open_pages(cpu));
+    for (const u16 ring : session.instance().rings())
+      rings_.push_back(session.instance().open_pages(ring));
+  }
+
+  void attend() {
+    session_.discover();
+    evidence_.update();
   }
 
   // The rings are left as they are unless the file is likely to take them.
@@ -149,7 +158,11 @@ class Flight {
                         : std::min(session_.stop(), session_.abandoned_at().value_or(kNever));
     const u64 from = std::min(std::max(complete_from(), copy.overwritten_until().value_or(0)), end);
     notes.end = end;
-    notes.flight = {from, is_snapshot ? std::optional(end) : std::nullopt,
+    evidence_.conclude(notes);
+    // A companion goes on for a moment after a trigger.
+    const bool goes_on =
+        is_snapshot || (cause == FlightFile::Cause::frozen && session_.instance().has_companion());
+    notes.flight = {from, goes_on ? std::optional(end) : std::nullopt,
                     copy.overwritten_until().has_value()};
     save_started_at_ = now;
     emptied_at_ = emptied_at;
@@ -178,6 +191,7 @@ class Flight {
 
   Session& session_;
   NewThreads new_threads_;
+  Evidence evidence_;
   std::vector<KernelPages> rings_;
   // These two are of the previous snapshot.
   u64 save_started_at_ = 0;
@@ -187,6 +201,7 @@ class Flight {
 }  // namespace
 
 FreezeTriggers FreezeTriggers::parse(std::string_view list) {
+  constexpr std::string_view kStall = "stall=";
   FreezeTriggers triggers;
   if (trim(list) == "none") return triggers;
   for (const std::string_view part : split(list, ',')) {
@@ -200,8 +215,12 @@ FreezeTriggers FreezeTriggers::parse(std::string_view list) {
       triggers.run_error = true;
     } else if (word == "exit") {
       triggers.process_end = true;
+    } else if (word.starts_with(kStall)) {
+      triggers.stall = parse_duration(word.substr(kStall.size()));
+      if (triggers.stall.value_or(0) == 0)
+        fail_usage("--freeze-on needs a time such as stall=50ms, and got '{}'", word);
     } else {
-      fail_usage("--freeze-on takes none, or any of {},system-event, and got '{}'",
+      fail_usage("--freeze-on takes none, or any of {},system-event,stall=TIME, and got '{}'",
                  kDefaultFreezeTriggers, word);
     }
   }
@@ -218,15 +237,18 @@ void record_flight(Session& session, const std::string& path, const FreezeTrigge
   Flight flight(session);
   arm(session, triggers);
   session.start();
-  session.discover();
+  flight.attend();
   observer.armed();
-  while (instance.is_on() && !session.is_over()) {
+  bool has_stalled = false;
+  while (!has_stalled && instance.is_on() && !session.is_over()) {
     const u64 left = session.deadline() - std::min(session.deadline(), monotonic_now());
-    const auto requests = session.signals().wait(std::min(kFlightPollPeriod, left));
+    const auto requests = session.signals().wait(
+        std::min(triggers.stall ? kStallPollPeriod : kFlightPollPeriod, left));
     if (requests.stop || !instance.is_on()) break;
     try {
       for (const Warning& warning : session.attend()) print_message("warning: " + warning.message);
-      session.discover();
+      flight.attend();
+      has_stalled = triggers.stall && observer.has_stalled();
     } catch (const Error& error) {
       // What the ring holds is still worth saving.
       print_message(fmt::format("warning: {}. Stopping", error.what()));
@@ -241,7 +263,9 @@ void record_flight(Session& session, const std::string& path, const FreezeTrigge
     }
   }
   session.stop();
-  observer.saved(flight.save(file, session.was_frozen() ? Cause::frozen : Cause::stopped));
+  observer.saved(flight.save(file, session.was_frozen() ? Cause::frozen
+                                   : has_stalled        ? Cause::stalled
+                                                        : Cause::stopped));
 }
 
 }  // namespace kvmscope

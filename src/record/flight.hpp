@@ -16,11 +16,12 @@
 
 namespace kvmscope {
 
-// What makes the kernel freeze the ring.
+// What freezes the ring.
 struct FreezeTriggers {
   std::vector<u32> vmm_reasons;
   bool run_error = false;
   bool process_end = false;
+  std::optional<u64> stall;  // which the observer watches for
 
   // Parses the value of --freeze-on. An unknown word is a usage error.
   static FreezeTriggers parse(std::string_view list);
@@ -30,7 +31,7 @@ constexpr std::string_view kDefaultFreezeTriggers =
     "shutdown,fail-entry,internal-error,run-error,exit";
 
 struct FlightFile {
-  enum class Cause : u8 { snapshot, frozen, stopped };
+  enum class Cause : u8 { snapshot, frozen, stalled, stopped };
   Cause cause;
   std::string path;
   u64 size = 0;
@@ -41,6 +42,7 @@ struct FlightFile {
 struct FlightObserver {
   std::function<void()> armed;
   std::function<void(const FlightFile&)> saved;
+  std::function<bool()> has_stalled;
 };
 
 // Snapshots go to PATH.1, PATH.2 and so on.

@@ -69,7 +69,7 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
   if (const auto text = try_read_file(notes_path(name))) read_recording_notes(*text, noted);
 
   std::vector<KernelPages> rings;
-  for (const u16 cpu : instance.cpus()) rings.push_back(instance.open_pages(cpu));
+  for (const u16 ring : instance.rings()) rings.push_back(instance.open_pages(ring));
   std::set<u64> ids;
   u64 first_time = kNever;
   const RingCopy copy(rings, kNever, {[&](std::span<const Record> records) {
@@ -87,7 +87,8 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
   RecordingNotes notes = notes_in(noted);
   notes.start = start;
   notes.end = end;
-  notes.flight = {std::min(from, end), std::nullopt, copy.overwritten_until().has_value()};
+  notes.flight = {std::min(from, end), instance.has_companion() ? std::optional(end) : std::nullopt,
+                  copy.overwritten_until().has_value()};
   const TraceDatMetadata metadata = with_the_end(
       describe_tracing(instance, events_with_ids(instance, tracefs, ids)), instance, notes);
   const u64 size = file.write(copy, metadata);

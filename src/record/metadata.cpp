@@ -34,8 +34,13 @@ TraceDatMetadata describe_tracing(const Instance& instance,
 TraceDatMetadata with_the_end(TraceDatMetadata metadata, const Instance& instance,
                               const RecordingNotes& notes) {
   metadata.notes = write_recording_notes(notes);
-  for (const u16 cpu : instance.cpus())
-    metadata.cpu_stats.push_back(fmt::format("CPU: {}\n{}", cpu, instance.stats(cpu)));
+  std::string_view buffer;
+  for (const u16 ring : instance.rings()) {
+    if (std::exchange(buffer, buffer_of_ring(ring)) != buffer_of_ring(ring))
+      metadata.cpu_stats.push_back(fmt::format("\nBuffer: {}\n\n", buffer));
+    metadata.cpu_stats.push_back(
+        fmt::format("CPU: {}\n{}", cpu_of_ring(ring), instance.stats(ring)));
+  }
   std::map<u32, std::string> comms;  // trace.dat has room only for the last life of each id
   for (const auto& [key, life] : notes.lives) comms[key.first] = printable(life.comm);
   for (const auto& [thread, comm] : comms)

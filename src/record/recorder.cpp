@@ -27,7 +27,9 @@ class Recording {
     session_.discover();
     evidence_.update();
     session_.targets().discover_neighbours();
-    spool_.add_notes(write_recording_notes(session_.notes()));
+    RecordingNotes notes = session_.notes();
+    evidence_.begin(notes);
+    spool_.add_notes(write_recording_notes(notes));
     file_.publish();
   }
 
@@ -39,6 +41,8 @@ class Recording {
       evidence_.update();
       if (now >= next_progress) {
         next_progress = now + kProgressPeriod;
+        if (RecordingNotes notes{.cpu_limits = evidence_.take_news()}; !notes.cpu_limits.empty())
+          spool_.add_notes(write_recording_notes(notes));
         spool_.add_checkpoint(drain_.complete_until());
         show(progress_at(now));
       }
@@ -52,7 +56,6 @@ class Recording {
     const u64 stopped_at = session_.stop();
     Targets& targets = session_.targets();
     targets.discover_now(session_.instance());
-    evidence_.look_at_all();
     drain_.finish();
     targets.discover_neighbours();
     RecordingNotes notes = session_.notes();
@@ -60,7 +63,7 @@ class Recording {
     const u64 end =
         std::min({stopped_at, session_.abandoned_at().value_or(kNever), drain_.cut_at()});
     notes.end = end;
-    notes.host_evidence = evidence_.by_pid();
+    evidence_.conclude(notes);
     notes.device_maps = session_.device_maps().conclude();
     const SpoolWriter::Limit limit = spool_.limit();
     if (limit != SpoolWriter::Limit::none) notes.cut_at = end;
@@ -91,8 +94,8 @@ class Recording {
   RecordProgress progress_at(u64 now) {
     RecordProgress progress{now - session_.started_at(), file_.size()};
     u64 events = 0;
-    for (const u16 cpu : session_.instance().cpus()) {
-      const std::string stats = session_.instance().stats(cpu);
+    for (const u16 ring : session_.instance().rings()) {
+      const std::string stats = session_.instance().stats(ring);
       const LossCounters losses = LossCounters::parse(stats);
       events += labelled_number(stats, "read events").value_or(0);
       progress.lost_events += losses.overwritten + losses.dropped;

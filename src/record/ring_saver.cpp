@@ -22,8 +22,8 @@ constexpr u64 kMetadataAllowance = 32 * kKiB;
 
 u64 bytes_in_rings(const Instance& instance) {
   u64 bytes = 0;
-  for (const u16 cpu : instance.cpus())
-    bytes += labelled_number(instance.stats(cpu), "bytes").value_or(0);
+  for (const u16 ring : instance.rings())
+    bytes += labelled_number(instance.stats(ring), "bytes").value_or(0);
   return bytes;
 }
 
@@ -39,8 +39,8 @@ RingCopy::RingCopy(std::span<const KernelPages> rings, u64 until, const Observer
 
 void RingCopy::compress(const Observer& observer) {
   uncompressed_size_ = 0;
-  for (const auto& [cpu, pages] : std::exchange(uncompressed_, {})) {
-    spool_.add_pages(cpu, pages);
+  for (const auto& [ring, pages] : std::exchange(uncompressed_, {})) {
+    spool_.add_pages(ring, pages);
     observer.pages(pages);
   }
 }
@@ -59,10 +59,11 @@ void RingCopy::empty_ring(const KernelPages& ring, u64 until, const Observer& ob
         overwritten_until_ = std::max(overwritten_until_.value_or(0), content.records.front().time);
       observer.records(content.records);
       reached = content.records.back().time;
-      last_time_ = std::max(last_time_, reached);
+      // A trigger does not freeze the companion.
+      if (ring.ring() == ring.cpu()) last_time_ = std::max(last_time_, reached);
       events_ += content.records.size();
     }
-    if (!pages.empty()) uncompressed_.emplace_back(ring.cpu(), Buffer(pages.begin(), pages.end()));
+    if (!pages.empty()) uncompressed_.emplace_back(ring.ring(), Buffer(pages.begin(), pages.end()));
     uncompressed_size_ += pages.size();
     if (is_stopped || uncompressed_size_ >= kMostUncompressed) compress(observer);
     if (state != KernelPages::State::more_to_read) return;

@@ -40,7 +40,7 @@ class RingCopy {
   u64 events_ = 0;
   u64 last_time_ = 0;
   std::optional<u64> overwritten_until_;
-  std::vector<std::pair<u16, Buffer>> uncompressed_;  // with their CPUs
+  std::vector<std::pair<u16, Buffer>> uncompressed_;  // with their rings
   size_t uncompressed_size_ = 0;
 };
 

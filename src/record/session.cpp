@@ -56,6 +56,7 @@ void raise_descriptor_limit() {
 
 Session::Session(const SessionOptions& options)
     : length_(options.length),
+      buffers_(options.buffers),
       held_cpus_(cpus_held_by_real_time_tasks()),
       tracefs_(find_and_clean_tracefs()),
       targets_(options.targets),
@@ -71,6 +72,8 @@ Session::Session(const SessionOptions& options)
       host_(host_facts()),
       device_maps_(options.devices) {
   if (options.targets.is_empty()) targets_.add_command(child_->pid());
+  if (capture_.has_whole_host && !targets_.is_whole_host())
+    instance_.add_companion(tracefs_, buffers_, held_cpus_);
   raise_descriptor_limit();
   targets_.watch_births();
   targets_.attach(instance_);
@@ -91,7 +94,7 @@ void Session::set_up_stacks(bool are_required) {
     print_message(
         "warning: before Linux 5.17, the stacks may go to the host's top-level trace buffer");
   }
-  if (targets_.is_whole_host()) targets_.discover_now(instance_);
+  if (has_all_switches()) targets_.discover_now(instance_);
   auto trigger = std::make_unique<StackTrigger>(instance_, targets_);
   if (!trigger->arm()) {
     if (!are_required) return;
@@ -170,7 +173,8 @@ RecordingNotes Session::notes() const {
           .host = host_,
           .wall_clock = clock_.clock(),
           .input = input(),
-          .is_from_a_pid_namespace = !in_initial_pid_namespace()};
+          .is_from_a_pid_namespace = !in_initial_pid_namespace(),
+          .has_all_switches = has_all_switches()};
 }
 
 }  // namespace kvmscope

@@ -78,6 +78,11 @@ class Session {
   InputValues input() const {
     return capture_.has_typed_input ? InputValues::asked_for : InputValues::left_out;
   }
+  bool has_all_switches() const { return targets_.is_whole_host() || instance_.has_companion(); }
+  // Another one, with the same sizes.
+  Instance make_instance(std::string_view role) const {
+    return {tracefs_, buffers_, held_cpus_, fmt::format("-{}", role)};
+  }
   Instance& instance() { return instance_; }
   DeviceMaps& device_maps() { return device_maps_; }
   Targets& targets() { return targets_; }
@@ -89,6 +94,7 @@ class Session {
   void set_up_stacks(bool are_required);
 
   u64 length_;
+  BufferSizes buffers_;
   std::set<u16> held_cpus_;
   std::string tracefs_;
   Targets targets_;

@@ -17,7 +17,7 @@ void write_recorded(const File& file, Bytes bytes, int stop_request) {
 void SpoolWriter::begin(const TraceDatMetadata& metadata) {
   const std::string head = lay_out_trace_dat(metadata, {});
   // The end repeats the metadata, with each CPU's counters and the host's evidence.
-  closing_size_ = head.size() + 4 * kKiB + u64{metadata.cpu_count} * 256;
+  closing_size_ = head.size() + 4 * kKiB + u64{metadata.cpu_count} * 512;
   if (!has_room_for(2 * head.size())) {
     if (limit_ == Limit::max_size)
       fail_usage("--max-size needs at least {} here",
@@ -51,9 +51,9 @@ SpoolWriter::Limit SpoolWriter::limit() {
   return limit_;
 }
 
-void SpoolWriter::add(spool::Entry kind, u16 cpu, Bytes content) {
+void SpoolWriter::add(spool::Entry kind, u16 ring, Bytes content) {
   if (!failure_.empty()) throw Error(failure_);
-  const spool::EntryHeader header{kind, cpu, static_cast<u32>(content.size())};
+  const spool::EntryHeader header{kind, ring, static_cast<u32>(content.size())};
   thread_local Buffer entry;
   entry.resize(sizeof header);
   std::memcpy(entry.data(), &header, sizeof header);
@@ -65,17 +65,17 @@ void SpoolWriter::add(spool::Entry kind, u16 cpu, Bytes content) {
     throw;
   }
   if (kind == spool::Entry::pages && options_.will_be_copied)
-    blocks_[cpu].push_back({size_ + sizeof header, header.size});
+    blocks_[ring].push_back({size_ + sizeof header, header.size});
   size_ += entry.size();
 }
 
-bool SpoolWriter::add_pages(u16 cpu, Bytes pages) {
+bool SpoolWriter::add_pages(u16 ring, Bytes pages) {
   thread_local Buffer block;
   block.clear();
   append_zstd_block(pages, block);
   const std::lock_guard lock(mutex_);
   if (!has_room_for(sizeof(spool::EntryHeader) + block.size())) return false;
-  add(spool::Entry::pages, cpu, block);
+  add(spool::Entry::pages, ring, block);
   return true;
 }
 
@@ -98,14 +98,16 @@ void SpoolWriter::add_metadata(const TraceDatMetadata& metadata) {
 void SpoolWriter::copy_as_trace_dat(const TraceDatMetadata& metadata,
                                     const std::function<void(Bytes)>& write) const {
   std::vector<CpuExtent> extents;
-  for (const auto& [cpu, blocks] : blocks_) {
-    extents.push_back({cpu});
+  for (const auto& [ring, blocks] : blocks_) {
+    extents.push_back({ring});
     for (const Block& block : blocks) extents.back().blocks_size += block.size;
   }
   const std::string head = lay_out_trace_dat(metadata, extents);
   Buffer pending(head.begin(), head.end());
-  for (const auto& [cpu, blocks] : blocks_) {
-    const ByteWriter count = ByteWriter().put<u32>(static_cast<u32>(blocks.size()));
+  for (const CpuExtent& extent : extents) {
+    const std::vector<Block>& blocks = blocks_.at(extent.ring);
+    const ByteWriter count =
+        ByteWriter().append(extent.lead).put<u32>(static_cast<u32>(blocks.size()));
     pending.insert(pending.end(), count.bytes().begin(), count.bytes().end());
     for (const Block& block : blocks) {
       pending.resize(pending.size() + block.size);

@@ -35,7 +35,7 @@ class SpoolWriter {
   void begin(const TraceDatMetadata& metadata);
   // Any thread may add. After a failed write they all fail, so that the spool has no hole.
   // add_pages() returns false if they were left out for a limit.
-  bool add_pages(u16 cpu, Bytes pages);
+  bool add_pages(u16 ring, Bytes pages);
   void add_notes(std::string_view notes);
   // Notes that every event before `time` is in the file.
   void add_checkpoint(u64 time);
@@ -56,7 +56,7 @@ class SpoolWriter {
     u32 size;
   };
 
-  void add(spool::Entry kind, u16 cpu, Bytes content);
+  void add(spool::Entry kind, u16 ring, Bytes content);
   bool has_room_for(u64 size);
 
   const File& file_;
@@ -67,7 +67,7 @@ class SpoolWriter {
   Limit limit_ = Limit::none;
   u64 closing_size_ = 0;  // what the end of the recording will add, at most
   std::atomic<u64> size_ = 0;
-  std::map<u32, std::vector<Block>> blocks_;  // by CPU
+  std::map<u32, std::vector<Block>> blocks_;  // by ring
 };
 
 // Writes a part of a recording to a file or a pipe. `stop_request` is as in SpoolWriter::Options.

@@ -36,8 +36,8 @@ std::string is_among(const std::vector<u32>& threads) {
 }  // namespace
 
 bool StackTrigger::arm() {
-  return targets_.is_whole_host() ? arm_for(targets_.vm_threads())
-                                  : instance_.take_stacks_on(kSwitchEvent, kSleepsOrBlocks);
+  return is_unfiltered() ? arm_for(targets_.vm_threads())
+                         : instance_.take_stacks_on(kSwitchEvent, kSleepsOrBlocks);
 }
 
 bool StackTrigger::arm_for(std::vector<u32> threads) {
@@ -47,7 +47,7 @@ bool StackTrigger::arm_for(std::vector<u32> threads) {
 }
 
 void StackTrigger::follow_new_threads() {
-  if (!targets_.is_whole_host()) return;
+  if (!is_unfiltered()) return;
   pace_.run_if_due([this] {
     std::vector<u32> threads = targets_.vm_threads();
     if (std::ranges::includes(covered_, threads)) return;

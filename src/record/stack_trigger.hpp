@@ -1,6 +1,6 @@
 // Makes the kernel log the stack of a traced thread whenever that sleeps or blocks. A trigger on
-// sched_switch does it, after the instance's pid filter. With -a there is no such filter, so the
-// trigger's own condition lists the VMs' threads, and it is replaced when they get new ones:
+// sched_switch does it, after the instance's pid filter. With -a or --capture host there is none,
+// so the trigger's own condition lists the VMs' threads, and it is replaced when they get new ones:
 //
 //   stacktrace if prev_state & 3 &&
 //   ((prev_pid>=293&&prev_pid<=295)||(prev_pid>=310&&prev_pid<=310))
@@ -23,6 +23,7 @@ class StackTrigger {
   void follow_new_threads();
 
  private:
+  bool is_unfiltered() const { return targets_.is_whole_host() || instance_.has_companion(); }
   bool arm_for(std::vector<u32> threads);
 
   Instance& instance_;

@@ -1,6 +1,7 @@
 #include "record/trace_dat_writer.hpp"
 
 #include "base/zstd.hpp"
+#include "sources/ring/kernel_pages.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
 
 namespace kvmscope {
@@ -61,21 +62,38 @@ void put_host_options(ByteWriter& options, const TraceDatMetadata& metadata) {
   }
 }
 
-// Ends the options with the CPU table, given where the data section's header will be.
-ByteWriter with_cpu_table(ByteWriter options, u32 page_size, u64 data_section,
-                          std::span<CpuExtent> extents) {
-  ByteWriter table;
-  table.put<u64>(data_section).c_string("").c_string(kClockName).put<u32>(page_size);
-  table.put<u32>(static_cast<u32>(extents.size()));
-  u64 offset = data_section + kSectionHeaderSize;
-  for (CpuExtent& extent : extents) {
-    extent.offset = offset;
-    table.put<u32>(extent.cpu).put<u64>(offset).put<u64>(extent.blocks_size);
-    offset += sizeof(u32) + extent.blocks_size;
+// The top-level buffer's, and then the companion's if that has any.
+std::vector<std::span<CpuExtent>> by_buffer(std::span<CpuExtent> extents) {
+  const auto own = static_cast<size_t>(std::ranges::count_if(
+      extents, [](const CpuExtent& extent) { return buffer_of_ring(extent.ring).empty(); }));
+  if (own == extents.size()) return {extents};
+  return {extents.first(own), extents.subspan(own)};
+}
+
+// Ends the options with the CPU tables, given where the first data section's header will be.
+ByteWriter with_cpu_tables(ByteWriter options, u32 page_size, u64 offset,
+                           std::span<CpuExtent> extents) {
+  for (const std::span<CpuExtent> buffer : by_buffer(extents)) {
+    ByteWriter table;
+    table.put<u64>(offset).c_string(buffer.empty() ? "" : buffer_of_ring(buffer[0].ring));
+    table.c_string(kClockName).put<u32>(page_size).put<u32>(static_cast<u32>(buffer.size()));
+    offset += kSectionHeaderSize;
+    for (const CpuExtent& extent : buffer) {
+      table.put<u32>(cpu_of_ring(extent.ring)).put<u64>(offset).put<u64>(extent.blocks_size);
+      offset += sizeof(u32) + extent.blocks_size;
+    }
+    put_option(options, kBuffer, table);
   }
-  put_option(options, kBuffer, table);
   put_option(options, kOptions, ByteWriter().put<u64>(0));
   return options;
+}
+
+ByteWriter data_section_header(std::span<const CpuExtent> buffer) {
+  u64 size = 0;
+  for (const CpuExtent& extent : buffer) size += sizeof(u32) + extent.blocks_size;
+  ByteWriter header;
+  put_section_header(header, kBuffer, true, size);
+  return header;
 }
 
 }  // namespace
@@ -102,13 +120,16 @@ std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExt
 
   // The CPU table holds offsets that depend on its own size, so it is built once just to measure
   // it.
-  const u64 options_size = with_cpu_table(options, metadata.page_size, 0, extents).size();
+  const u64 options_size = with_cpu_tables(options, metadata.page_size, 0, extents).size();
   const u64 data_section = file.size() + kSectionHeaderSize + options_size;
   put_section_header(file, kOptions, false, options_size);
-  file.append(with_cpu_table(options, metadata.page_size, data_section, extents).bytes());
-  u64 data_size = 0;
-  for (const CpuExtent& extent : extents) data_size += sizeof(u32) + extent.blocks_size;
-  put_section_header(file, kBuffer, true, data_size);
+  file.append(with_cpu_tables(options, metadata.page_size, data_section, extents).bytes());
+  const auto buffers = by_buffer(extents);
+  file.append(data_section_header(buffers[0]).bytes());
+  if (buffers.size() > 1) {
+    const ByteWriter header = data_section_header(buffers[1]);
+    buffers[1][0].lead.assign(header.bytes().begin(), header.bytes().end());
+  }
   return std::string(as_text(file.bytes()));
 }
 

@@ -24,14 +24,14 @@ struct TraceDatMetadata {
   std::string notes;
 };
 
-// One CPU's data: a u32 count, then that many zstd blocks.
+// One ring's data: its `lead`, a u32 count, then that many zstd blocks.
 struct CpuExtent {
-  u32 cpu = 0;
+  u32 ring = 0;
   u64 blocks_size = 0;
-  u64 offset = 0;
+  Buffer lead{};  // begins the section of a second instance
 };
 
-// The start of the file. Sets each extent's offset, where the caller then writes the data.
+// The start of the file. The caller then writes the extents, which are in the order of their rings.
 std::string lay_out_trace_dat(const TraceDatMetadata& metadata, std::span<CpuExtent> extents);
 
 }  // namespace kvmscope

@@ -13,14 +13,15 @@ constexpr size_t kMostAlerts = 500;
 
 // Whether this piece of evidence tells two findings of one kind apart, and lasts as long as they
 // do.
-bool identifies(std::string_view kind, std::string_view name) {
-  if (kind == "slow_vm") return name != "ns" && name != "observed_ns" && name != "detail";
-  if (kind == "refused_msr") return name == "vm" || name == "msr" || name == "write";
+bool identifies(FindingKind kind, std::string_view name) {
+  if (kind == FindingKind::slow_vm || kind == FindingKind::repeated_stalls)
+    return name == "vm" || name == "problem" || name == "culprit";
+  if (kind == FindingKind::refused_msr) return name == "vm" || name == "msr" || name == "write";
   return name == "vm" || name == "thread" || name == "rip" || name == "pattern";
 }
 
-std::string subject_of(const Finding& finding) {
-  std::string subject = finding.kind;
+std::string subject_of(const FindingWords& finding) {
+  std::string subject(name_of(finding.kind));
   for (const auto& [name, value] : finding.evidence) {
     if (!identifies(finding.kind, name)) continue;
     if (const auto* text = std::get_if<std::string>(&value)) subject += " " + *text;
@@ -32,8 +33,10 @@ std::string subject_of(const Finding& finding) {
 
 }  // namespace
 
-void Alerts::remember(const std::vector<Finding>& findings, u64 time) {
-  for (const Finding& finding : findings) {
+void Alerts::remember(const Report& report) {
+  const u64 time = report.live->time;
+  for (const Finding& found : report.findings) {
+    const FindingWords finding = finding_in_words(found, report);
     const std::string subject = subject_of(finding);
     const bool is_note = finding.severity == Severity::note;
     by_subject_[subject] = {subject, (is_note ? "note: " : "") + finding.message, time, finding};
@@ -56,7 +59,7 @@ std::vector<Alert> Alerts::list(const Report& latest) const {
   const auto first_finding = static_cast<std::ptrdiff_t>(alerts.size());
   for (const auto& [subject, alert] : by_subject_) alerts.push_back(alert);
   std::ranges::stable_sort(alerts.begin() + first_finding, alerts.end(), {}, [](const Alert& one) {
-    return std::pair(one.finding->severity, std::ranges::find(kFindingKinds, one.finding->kind));
+    return std::pair(one.finding->severity, one.finding->kind);
   });
   for (const OpenExit& open : latest.open_exits)
     alerts.push_back(

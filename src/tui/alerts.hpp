@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "model/report.hpp"
+#include "reports/findings/words.hpp"
 
 namespace kvmscope {
 
@@ -13,12 +13,12 @@ struct Alert {
   std::string subject;  // the same in each interval, although the figures in its words change
   std::string text;
   u64 last_seen = 0;
-  std::optional<Finding> finding{};
+  std::optional<FindingWords> finding{};
 };
 
 class Alerts {
  public:
-  void remember(const std::vector<Finding>& findings, u64 time);
+  void remember(const Report& report);
   void clear() { by_subject_.clear(); }
   // The warnings of `latest`, the findings with the gravest first, and its open exits.
   std::vector<Alert> list(const Report& latest) const;

@@ -139,7 +139,7 @@ class RowGrid {
     std::string text;
     for (const State state : {State::guest, State::runqueue, State::halted}) {
       const bool is_known = is_vm && account != report.accounts.end() &&
-                            (state != State::runqueue || report.shows_steal);
+                            (state != State::runqueue || report.coverage.shows(Phase::runqueue));
       text += fmt::format(
           "{:>6}", is_known ? format_share(time_in(state, account->rows), account->observed) : "");
     }

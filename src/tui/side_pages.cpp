@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/account/verdict_words.hpp"
 #include "reports/common/findings_text.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/common/text_layout.hpp"
@@ -59,7 +60,7 @@ std::vector<ScreenLine> alert_in_full(const Alert& alert, size_t width) {
     add_whole(wrap("! ", alert.text, width), strong, width, lines);
     return lines;
   }
-  const Finding& finding = *alert.finding;
+  const FindingWords& finding = *alert.finding;
   const std::string message = fmt::format("{} [{}] {}", clock_reading(alert.last_seen),
                                           name_of(finding.severity), finding.message);
   add_whole(wrap("! ", message, width), strong, width, lines);
@@ -94,9 +95,10 @@ std::vector<ScreenLine> account_page(const Report& report, const std::string& vm
     lines.push_back({vm.empty() ? "Select a line that belongs to one VM."
                                 : "No vCPU of " + vm + " has been seen."});
   } else {
-    lines.push_back({describe_vm_time(*account, report.shows_steal)});
+    lines.push_back({describe_vm_time(*account, report.coverage)});
     lines.emplace_back();
-    add_whole(account_lines(*account, size.width), ScreenLine::Style::plain, size.width, lines);
+    add_whole(account_lines(*account, report, size.width), ScreenLine::Style::plain, size.width,
+              lines);
   }
   end_page("w or Left back  p pause  q quit", size, lines);
   return lines;

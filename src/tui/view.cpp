@@ -165,7 +165,7 @@ std::optional<size_t> View::shown_alert() const {
 void View::show(Report report, Breakdown breakdown) {
   losses_.lost_events += report.trace.losses.lost_events;
   losses_.gaps += report.trace.losses.gaps;
-  alerts_.remember(report.findings, report.live->time);
+  alerts_.remember(report);
   if (is_paused_) return;
   report_ = std::move(report);
   breakdown_ = std::move(breakdown);

@@ -1,129 +1,197 @@
 #include "analysis/account/accounts.hpp"
 
 #include "analysis/account/rows.hpp"
-#include "analysis/account/verdict.hpp"
-#include "analysis/account/wait_places.hpp"
+#include "analysis/verdict/verdict.hpp"
 #include "base/text.hpp"
 
 namespace kvmscope {
 namespace {
 
+std::optional<u32> unless_zero(u32 id) { return id != 0 ? std::optional(id) : std::nullopt; }
+
 class RowNamer {
  public:
-  RowNamer(const std::vector<ThreadTime>& helpers, const AccountContext& context)
-      : context_(context), places_(context.names.stacks(), context.info.kernel_symbols) {
-    for (const ThreadTime& helper : helpers) comms_[helper.thread] = helper.comm;
+  explicit RowNamer(const AccountContext& context) : context_(context), names_(context.names) {}
+
+  NamedLosses name(const VcpuLosses& losses) const {
+    const u32 vm = losses.vcpu.vm;
+    NamedLosses named;
+    for (const auto& [line, time] : losses.lines) named.rows.push_back(row_for(vm, line, time));
+    for (const Episode& episode : losses.episodes) {
+      NamedLosses::Moment& moment = named.episodes.emplace_back(since_start(episode.span));
+      moment.lost = episode.lost;
+      for (const auto& [line, time] : episode.by_line)
+        moment.rows.push_back(row_for(vm, losses.lines[line].first, time));
+    }
+    for (const Stall& stall : losses.stalls) {
+      NamedLosses::Moment& moment = named.stalls.emplace_back(since_start(stall.span));
+      moment.lost = stall.lost;
+      for (const Stall::Part& part : stall.parts) {
+        moment.rows.push_back(row_for(vm, part.line, part.time));
+        moment.chains.push_back(chain_of(part, moment.rows.back()));
+      }
+    }
+    return named;
   }
 
-  AccountRow row_for(u32 vm, const VcpuAccount::Line& line, const VcpuAccount::Amount& amount) {
-    const Names& names = context_.names;
-    const Culprit& culprit = line.culprit;
-    AccountRow row{.state = line.state, .cause = culprit.cause, .time = amount.time};
-    if (line.reason != VcpuAccount::kNoReason) {
-      const ReasonInfo reason = names.describe_reason(Reason::unpack(line.reason));
-      row.reason = reason.name;
-      row.is_page_fault = line.detail_kind == Detail::page;
-      if (!row.is_page_fault) row.detail = names.describe_seen(line.detail_kind, line.detail, vm);
-      row.is_hosts_doing = (reason.traits & (trait::kAsync | trait::kHalt)) != 0;
-      // Without the scheduler's events, time in an exit may as well have been spent off the CPU.
-      if (!context_.coverage.has(EventKind::sched_switch))
-        row.state =
-            (reason.traits & trait::kHalt) != 0 && !context_.coverage.has(EventKind::halt_end)
-                ? State::halted
-                : State::unknown;
-    }
-    // A trace of single tasks lacks the switch that gives a thread its CPU back.
-    if (row.state == State::runqueue && !context_.info.has_all_wakeups)
-      return {.state = State::unknown, .time = row.time};
-    row.is_own_vm = culprit.cause == WaitCause::vm && culprit.id == vm;
-    if (culprit.cause == WaitCause::vm && names.threads().has_vm(culprit.id)) {
-      row.name = names.threads().vm_label(culprit.id);
-    } else if (culprit.cause != WaitCause::vm && culprit.id != 0) {
-      row.name = thread_name(culprit.id, culprit.comm);
-      row.thread = culprit.id;
-    }
-    if (culprit.cpu != kNoCpu) row.cpu = culprit.cpu;
-    row.is_paused = line.is_paused;
-    row.waker_blocked = amount.waker_blocked;
-    row.waker_runqueue = amount.waker_runqueue;
-    if (line.blocked_thread != 0) row.blocked_thread = thread_name(line.blocked_thread, {});
-    row.blocked_where = places_.at(line.blocked_stack).where;
-    add_stack(line.stack, row);
-    return row;
-  }
-
-  HelperThread helper_for(const ThreadTime& thread) {
+  HelperThread helper_for(const ThreadTime& thread) const {
     std::vector<AccountRow> rows;
-    for (const auto& [key, time] : thread.by_state_and_stack) {
-      rows.push_back({.state = key.first, .time = time});
-      add_stack(key.second, rows.back());
+    for (const auto& [state, stack, time] : thread.parts) {
+      rows.push_back({.state = state, .time = time});
+      add_stack(stack, rows.back());
     }
-    return {thread.thread, thread_name(thread.thread, thread.comm), joined_rows(rows)};
+    return {thread.id, thread_name(thread.id, thread.comm), joined_rows(rows)};
+  }
+
+  Span since_start(Span span) const {
+    const u64 start = context_.trace_start;
+    return {span.start - std::min(span.start, start), span.end - std::min(span.end, start)};
   }
 
  private:
-  void add_stack(u64 stack, AccountRow& row) {
-    const WaitPlace& place = places_.at(stack);
+  AccountRow row_for(u32 vm, const Line& line, u64 time) const {
+    if (line.is_silence && context_.has_holes) return {.state = State::unknown, .time = time};
+    AccountRow row{.state = line.state, .time = time, .is_paused = line.is_paused};
+    if (line.reason != Line::kNoReason) add_exit(vm, line, row);
+    const Blamed own = name(line.culprit, vm);
+    row.cause = own.cause;
+    row.name = own.cause != WaitCause::throttled ? own.name : "";
+    row.thread = own.thread;
+    row.cpu = own.cpu;
+    row.is_own_vm = own.is_own_vm;
+    add_stack(line.stack, row);
+    const bool is_held = line.held_state != State::unknown;
+    const std::string held = is_held ? thread_name(line.held_thread, line.held_comm) : "";
+    if (own.cause == WaitCause::waker && line.held_state == State::runqueue)
+      row.waker_runqueue = time;
+    if (line.held_state == State::blocked) {
+      row.waker_blocked = time;
+      row.blocked_thread = held;
+      row.blocked_where = names_.wait_place(line.held_stack).where;
+    }
+    row.problem = line.problem;
+    row.is_work = line.is_work;
+    row.blamed = blamed_for(line, row, own, vm);
+    if (row.blamed.name != held) row.blamed.held_thread = held;
+    return row;
+  }
+
+  Blamed blamed_for(const Line& line, const AccountRow& row, const Blamed& own, u32 vm) const {
+    using enum Problem;
+    if (line.holder.cause != WaitCause::none) return name(line.holder, vm);
+    if (line.state == State::runqueue) return own;
+    if (line.problem != vmm_busy && line.problem != vmm_wait && line.problem != exits) return {};
+    if (line.state == State::halted)
+      return {.name = thread_name(line.held_thread, line.held_comm), .cause = WaitCause::waker};
+    if (line.problem == vmm_wait && own.cause == WaitCause::waker) return own;
+    return {.name = std::string(trim(row.reason + " " + row.detail.value)), .group = row.reason};
+  }
+
+  void add_exit(u32 vm, const Line& line, AccountRow& row) const {
+    const ReasonInfo reason = names_.describe_reason(Reason::unpack(line.reason));
+    row.reason = reason.name;
+    if (line.detail_kind != Detail::page)
+      row.detail = names_.describe_seen(line.detail_kind, line.detail, vm);
+    // Without the scheduler's events, time in an exit may as well have been spent off the CPU.
+    const Coverage& coverage = context_.coverage;
+    if (coverage.has(EventKind::sched_switch)) return;
+    const bool is_idle = (reason.traits & trait::kHalt) != 0 && !coverage.has(EventKind::halt_end);
+    row.state = is_idle ? State::halted : State::unknown;
+  }
+
+  Blamed name(const Culprit& who, u32 vm) const {
+    Blamed named{.cause = who.cause, .is_real_time = who.is_real_time};
+    if (who.cpu != kNoCpu) named.cpu = who.cpu;
+    if (who.cause == WaitCause::vm) {
+      named.is_own_vm = who.id == vm;
+      if (names_.threads().has_vm(who.id)) named.name = names_.threads().vm_label(who.id);
+    } else if (who.cause == WaitCause::throttled) {
+      const CpuLimits& limits = context_.info.limits();
+      if (const auto limit = limits.find(who.id); limit != limits.end())
+        add_limit(limit->second, named);
+    } else {
+      if (who.id != 0 || who.comm[0] != 0) named.name = thread_name(who.id, who.comm);
+      named.thread = unless_zero(who.id);
+      if (who.cgroup != 0) named.group = context_.cgroups[who.cgroup];
+    }
+    return named;
+  }
+
+  void add_limit(const CpuLimit& limit, Blamed& named) const {
+    named.name = limit.cgroup;
+    named.quota = limit.quota;
+    named.period = limit.period;
+    const u64 before = limit.at(context_.span.start).periods;
+    named.throttled_periods = std::max(before, limit.from(context_.span.end).periods) - before;
+  }
+
+  std::vector<ChainLink> chain_of(const Stall::Part& part, const AccountRow& row) const {
+    std::vector<ChainLink> chain{{"", {}, row.state, row.where}};
+    for (const Hop& hop : part.path) {
+      if (hop.id != 0) chain.push_back({thread_name(hop.id, hop.comm), hop.id, State::sleeping});
+    }
+    if (part.line.held_state != State::unknown) {
+      chain.back().state = part.line.held_state;
+      chain.back().where = row.blocked_where;
+    } else if (chain.size() == 1 && row.cause == WaitCause::waker) {
+      chain.push_back({row.name, row.thread, State::unknown});
+    }
+    const Blamed& holder = row.blamed;
+    if (row.problem == Problem::cpu_contention && !holder.name.empty())
+      chain.push_back({holder.name, holder.thread, State::vmm});
+    return chain;
+  }
+
+  void add_stack(u64 stack, AccountRow& row) const {
+    const WaitPlace& place = names_.wait_place(stack);
     row.where = place.where;
     if (!place.frames.empty()) row.stacks.push_back({place.frames, row.time});
   }
 
-  std::string thread_name(u32 thread, Comm comm) const {
-    if (const auto found = comms_.find(thread); comm[0] == 0 && found != comms_.end())
-      comm = found->second;
+  std::string thread_name(u32 thread, const Comm& comm) const {
     std::string name(until_nul({comm.data(), comm.size()}));
-    if (name.empty()) name = context_.names.threads().comm(thread);
-    return name.empty() ? fmt::format("thread {}", thread) : name;
+    if (name.empty() && thread != 0) name = names_.threads().comm(thread);
+    return name.empty() && thread != 0 ? fmt::format("thread {}", thread) : name;
   }
 
   const AccountContext& context_;
-  WaitPlaces places_;
-  std::map<u32, Comm> comms_;
+  const Names& names_;
 };
 
 }  // namespace
 
-std::vector<VmAccount> summarize_accounts(const VcpuTotals& vcpus,
-                                          const std::vector<ThreadTime>& helpers,
+std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<ThreadTime>& helpers,
                                           const AccountContext& context) {
-  RowNamer namer(helpers, context);
+  const RowNamer namer(context);
   std::vector<VmAccount> accounts;
   std::map<u32, size_t> by_pid;
-  std::optional<u32> latest_vm;
-  for (const VcpuTotals::Entry* entry : vcpus.entries()) {
-    const VcpuThread& vcpu = entry->vcpu;
-    VcpuAccountRows own{known_number(vcpu),
-                        known_kvm_id(vcpu),
-                        known_thread(vcpu),
-                        0,
-                        entry->account.longest_runqueue(),
-                        {}};
-    for (const auto& [line, amount] : entry->account.lines()) {
-      own.rows.push_back(namer.row_for(vcpu.vm, line, amount));
-      own.observed += amount.time;
+  const std::vector<VcpuLosses> all = book.take();
+  for (auto losses = all.begin(); losses != all.end();) {
+    const VcpuThread& first = losses->vcpu;
+    VmAccount& account = accounts.emplace_back();
+    account.vm = context.names.threads().vm_label(first.vm);
+    account.pid = unless_zero(first.pid);
+    by_pid[first.pid] = accounts.size() - 1;
+    std::vector<NamedLosses> named;
+    for (; losses != all.end() && losses->vcpu.vm == first.vm; ++losses) {
+      const std::vector<AccountRow>& rows = named.emplace_back(namer.name(*losses)).rows;
+      VcpuAccountRows own{.who = context.names.identify(losses->vcpu),
+                          .longest_runqueue = losses->longest_runqueue,
+                          .rows = joined_rows(rows)};
+      for (const AccountRow& row : rows) own.observed += row.time;
+      account.observed += own.observed;
+      account.rows.insert(account.rows.end(), rows.begin(), rows.end());
+      account.vcpus.push_back(std::move(own));
     }
-    if (own.observed == 0) continue;
-    if (std::exchange(latest_vm, vcpu.vm) != vcpu.vm) {
-      accounts.emplace_back().vm = context.names.threads().vm_label(vcpu.vm);
-      if (vcpu.pid != 0) accounts.back().pid = vcpu.pid;
-      by_pid[vcpu.pid] = accounts.size() - 1;
-    }
-    VmAccount& account = accounts.back();
-    account.observed += own.observed;
-    account.rows.insert(account.rows.end(), own.rows.begin(), own.rows.end());
-    own.rows = joined_rows(own.rows);
-    account.vcpus.push_back(std::move(own));
+    account.rows = joined_rows(account.rows);
+    const auto& evidence = context.info.host_evidence;
+    if (const auto found = evidence.find(first.pid); found != evidence.end())
+      account.host = found->second;
+    judge(named, {context.coverage, namer.since_start(context.span), book.stall()}, account);
   }
   for (const ThreadTime& helper : helpers) {
     if (const auto found = by_pid.find(helper.pid); found != by_pid.end())
       accounts[found->second].helpers.push_back(namer.helper_for(helper));
-  }
-  for (VmAccount& account : accounts) {
-    account.rows = joined_rows(account.rows);
-    const auto& evidence = context.info.host_evidence;
-    if (const auto found = evidence.find(account.pid.value_or(0)); found != evidence.end())
-      account.host = found->second;
-    judge_account(account, context.coverage, context.info);
   }
   return accounts;
 }

@@ -1,10 +1,9 @@
-// Gives each VM's account its names, and a verdict. Lines that read the same become one row, such
-// as those of two runs of one program.
+// Gives each VM's account its names, and then its verdict. Lines that read the same become one row,
+// such as those of two runs of one program.
 #pragma once
 
-#include "analysis/aggregate/vcpu_totals.hpp"
+#include "analysis/account/vcpu_account.hpp"
 #include "analysis/names.hpp"
-#include "analysis/track/host_threads.hpp"
 
 namespace kvmscope {
 
@@ -12,11 +11,14 @@ struct AccountContext {
   const Names& names;
   const TraceInfo& info;
   Coverage coverage;
+  Span span;  // on the trace's clock
+  u64 trace_start;
+  std::span<const std::string> cgroups{};  // as in Timelines
+  bool has_holes = false;                  // that nothing marks, so that a silence may be one too
 };
 
-// In the order in which the VMs appeared.
-std::vector<VmAccount> summarize_accounts(const VcpuTotals& vcpus,
-                                          const std::vector<ThreadTime>& helpers,
+// Empties the book. The VMs are in the order in which they appeared.
+std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<ThreadTime>& helpers,
                                           const AccountContext& context);
 
 }  // namespace kvmscope

@@ -3,21 +3,11 @@
 namespace kvmscope {
 
 Aggregate::Aggregate(const AggregateShape& shape, const Names& names)
-    : table(shape.by, shape.max_groups, names), vcpus(shape.account_by_detail) {
+    : table(shape.by, shape.max_groups, names) {
   for (const auto& keys : shape.more_tables)
     more_tables.emplace_back(keys, shape.max_groups, names);
   if (names.symbols().were_given()) code.emplace(names);
   has_extras_ = !more_tables.empty() || code;
-}
-
-void Aggregate::add_any(const Exit& exit) {
-  vcpus.add(exit);
-  emulation.add_attempts(exit.emulations);
-  if (!exit.was_logged) return;
-  ++exits;
-  if (!exit.is_timed) ++untimed[static_cast<size_t>(exit.untimed)];
-  table.add(exit);
-  if (has_extras_) add_to_extras(exit);
 }
 
 void Aggregate::add_to_extras(const Exit& exit) {

@@ -6,7 +6,7 @@
 //
 // So a whole file, an interval, top's screen and the running totals of the metrics differ only in
 // which exits were added, and in when the values are merged. The exits may come in any order.
-// Findings are not in here, since they depend on the order.
+// Findings and the accounts of time are not in here, since they depend on the order.
 #pragma once
 
 #include "analysis/aggregate/emulation_counts.hpp"
@@ -22,25 +22,19 @@ struct AggregateShape {
   std::vector<const Key*> by;
   size_t max_groups = 50000;
   std::vector<std::vector<const Key*>> more_tables{};  // each with its own keys
-  bool account_by_detail = false;                      // and not only by reason
 };
 
 struct Aggregate {
   Aggregate(const AggregateShape& shape, const Names& names);
 
-  [[gnu::always_inline]] void add(const Exit& exit) {
-    exit.tells_all_time ? add_plain({&exit, 1}) : add_any(exit);
-  }
-  // For exits of one thread that each `tells_all_time`, as nearly all do. Their own short path here
-  // and in the tracker saves 24% of the plain report's instructions.
-  [[gnu::always_inline]] void add_plain(std::span<const Exit> plain) {
-    emulation.add_attempts(vcpus.add_plain(plain));
-    exits += plain.size();
-    for (const Exit& exit : plain) {
-      if (Tally* tally = table.tally_of(exit)) tally->add_plain(exit);
-    }
-    if (!has_extras_) return;
-    for (const Exit& exit : plain) add_to_extras(exit);
+  void add(const Exit& exit) {
+    vcpus.add(exit);
+    emulation.add_attempts(exit.emulations);
+    if (!exit.was_logged) return;
+    ++exits;
+    if (!exit.is_timed) ++untimed[static_cast<size_t>(exit.untimed)];
+    table.add(exit);
+    if (has_extras_) add_to_extras(exit);
   }
   // For an exit that --where leaves out. Its vCPU still spent the time.
   void add_time_only(const Exit& exit) { vcpus.add(exit); }
@@ -72,7 +66,6 @@ struct Aggregate {
   std::optional<CodeLookup> code;  // only if the user gave symbols
 
  private:
-  [[gnu::noinline]] void add_any(const Exit& exit);
   [[gnu::noinline]] void add_to_extras(const Exit& exit);
 
   bool has_extras_ = false;  // more tables, charts or symbols

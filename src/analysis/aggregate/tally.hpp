@@ -70,18 +70,6 @@ struct StatsContext {
 class alignas(64) Tally {
  public:
   void add(const Exit& exit) { (exit.is_halt() ? halts() : *this).add_here(exit); }
-  // For a timed exit that never left its CPU, and is no halt.
-  [[gnu::always_inline]] void add_plain(const Exit& exit) {
-    const u64 duration = exit.duration;
-    reflected_ += exit.was_reflected ? 1 : 0;
-    ++timed_;
-    squares_ += u128{duration} * duration;
-    min_ = std::min(min_, duration);
-    max_ = std::max(max_, duration);
-    phases_[Phase::kernel] += exit.phases[Phase::kernel];
-    phases_[Phase::user] += exit.phases[Phase::user];
-    histogram_.add(duration);
-  }
   void add_sum(const Exit& exit, const ExitSum& sum);
   void merge(const Tally& other);
 
@@ -92,15 +80,20 @@ class alignas(64) Tally {
  private:
   Tally& halts() { return halts_.empty() ? halts_.emplace_back() : halts_[0]; }
   void add_here(const Exit& exit) {
-    if (exit.is_timed) {
-      idle_ += exit.idle;
-      for (const Phase phase : {Phase::halted, Phase::runqueue})
-        phases_[phase] += exit.phases[phase];
-      return add_plain(exit);
-    }
     reflected_ += exit.was_reflected ? 1 : 0;
-    ++untimed_;
-    stands_for_ += exit.stands_for;  // no exit of a sampled trace is timed
+    if (!exit.is_timed) {
+      ++untimed_;
+      stands_for_ += exit.stands_for;  // no exit of a sampled trace is timed
+      return;
+    }
+    const u64 duration = exit.duration;
+    ++timed_;
+    squares_ += u128{duration} * duration;
+    min_ = std::min(min_, duration);
+    max_ = std::max(max_, duration);
+    idle_ += exit.idle;
+    for (const Phase phase : kPhases) phases_[phase] += exit.phases[phase];
+    histogram_.add(duration);
   }
   TimeStats time_stats(const std::vector<Histogram::Step>& steps) const;
 

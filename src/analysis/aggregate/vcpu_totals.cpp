@@ -14,7 +14,7 @@ void VcpuTotals::Entry::merge(const Entry& other) {
   time += other.time;
   user += other.user;
   runqueue += other.runqueue;
-  account.merge(other.account);
+  silent += other.silent;
 }
 
 VcpuTotals::Entry& VcpuTotals::find_or_add(const VcpuThread& vcpu) {
@@ -38,16 +38,8 @@ void VcpuTotals::merge(const VcpuTotals& other, size_t most_vms) {
   }
 }
 
-void VcpuTotals::adopt(VcpuTotals other) {
-  for (Entry& theirs : other.entries_) {
-    Entry& ours = find_or_add(theirs.vcpu);
-    theirs.failures += ours.failures;
-    ours = std::move(theirs);
-  }
-}
-
 void VcpuTotals::keep_vms(const std::function<bool(u32 vm)>& keep) {
-  for (const Entry& entry : std::exchange(*this, VcpuTotals(with_details_)).entries_) {
+  for (const Entry& entry : std::exchange(*this, VcpuTotals()).entries_) {
     if (entry.vcpu.vm == kOtherVms || keep(entry.vcpu.vm)) find_or_add(entry.vcpu) = entry;
   }
 }

@@ -13,9 +13,9 @@ namespace kvmscope {
 class FatalWatch {
  public:
   // Whether see() needs this exit. Nearly none is.
-  static bool concerns(const Exit& exit) { return exit.failed_in_vmm() || concerns_in_kvm(exit); }
-  static bool concerns_in_kvm(const Exit& exit) {
-    return exit.has_trait(trait::kFatal | trait::kEntersNested) || exit.has_sign(sign::kException);
+  static bool concerns(const Exit& exit) {
+    return exit.failed_in_vmm() || exit.has_trait(trait::kFatal | trait::kEntersNested) ||
+           exit.has_sign(sign::kException);
   }
   // The exit is the latest in `history`, unless it is a stand-in.
   void see(const Exit& exit, const History& history, const FindingContext& context, u64 times = 1);
@@ -37,8 +37,8 @@ class FatalWatch {
   bool is_death(const Exit& exit, const FindingContext& context);
   void note(std::optional<Incident>& incident, const Exit& exit, const History& history,
             u64 times) const;
-  static Finding describe(std::string_view kind, std::string_view what, std::string_view advice,
-                          const Incident& incident, const FindingContext& context);
+  static Finding describe(FindingKind kind, const Incident& incident,
+                          const FindingContext& context);
 
   bool vmm_repairs_errors_ = false;
   bool runs_nested_guests_ = false;

@@ -1,9 +1,7 @@
 #include "analysis/findings/findings.hpp"
 
-#include "analysis/account/verdict.hpp"
-#include "analysis/findings/emulation_failure.hpp"
 #include "analysis/findings/hung_exit.hpp"
-#include "analysis/findings/lost_time.hpp"
+#include "analysis/verdict/verdict.hpp"
 
 namespace kvmscope {
 
@@ -22,11 +20,11 @@ void Findings::admit(const VcpuThread& who) {
       &vms_.try_emplace(who.vm, Vm{PatternWatch(context_.names.architecture())}).first->second;
 }
 
-void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, const FindingContext& context) {
-  if (exit.has_sign(sign::kRefused)) vcpu.vm->refusals.see(exit);
+void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, u64 times) {
+  if (exit.has_sign(sign::kRefused)) vcpu.vm->refusals.see(exit, times);
   if (exit.has_trait(trait::kFatal) || exit.has_sign(sign::kDoubleFault))
     vcpu.vm->refusals.see_death(exit);
-  vcpu.fatal.see(exit, vcpu.history, context);
+  vcpu.fatal.see(exit, vcpu.history, context_, times);
 }
 
 void Findings::learn_habits(const Vcpu& vcpu) {
@@ -50,7 +48,6 @@ void Findings::keep_vms(const std::set<u32>& running) {
 }
 
 void Findings::summarize(const std::vector<StillOpen>& open_exits, Report& report) {
-  latest_serial_ = 0;
   for (const u32 index : active_) learn_habits(*vcpus_[index]);
   for (const u32 index : std::exchange(active_, {})) conclude(*vcpus_[index]);
   for (const auto& [number, vm] : std::exchange(vms_, {})) {
@@ -58,15 +55,11 @@ void Findings::summarize(const std::vector<StillOpen>& open_exits, Report& repor
     vm.refusals.report(context_, found_);
   }
   report_hung_exits(open_exits, context_, found_);
-  if (report.emulation) report_emulation_failures(*report.emulation, context_, found_);
-  const auto rank = [](const Finding& finding) {
-    return std::pair(finding.severity, std::ranges::find(kFindingKinds, finding.kind));
-  };
-  std::ranges::stable_sort(found_, {}, rank);
-  judge_troubled_vms(found_, report.accounts);
-  for (const VmAccount& account : report.accounts) report_lost_time(account, context_, found_);
-  std::ranges::stable_sort(found_, {}, rank);
+  const EmulationSummary emulation = report.emulation.value_or(EmulationSummary{});
+  for (const FailedInstruction& failed : emulation.failed)
+    found_.push_back({FindingKind::emulation_failure, Severity::warning, {failed.vm}, failed});
   report.findings = std::exchange(found_, {});
+  reconcile_findings(report);
 }
 
 }  // namespace kvmscope

@@ -33,10 +33,7 @@ void Findings::see_rare(const Exit& exit, u64 times, std::span<const Exit> histo
     if (!is_the_exit && earlier.has_sign(sign::kException))
       vcpu.fatal.see(earlier, vcpu.history, context_);
   }
-  if (exit.has_sign(sign::kRefused)) vcpu.vm->refusals.see(exit, times);
-  if (exit.has_trait(trait::kFatal) || exit.has_sign(sign::kDoubleFault))
-    vcpu.vm->refusals.see_death(exit);
-  vcpu.fatal.see(exit, vcpu.history, context_, times);
+  see_trouble(vcpu, exit, times);
 }
 
 void Findings::see_streaks(const VcpuThread& who, Streak current, std::optional<Streak> ended) {

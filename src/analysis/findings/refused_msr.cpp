@@ -1,6 +1,5 @@
 #include "analysis/findings/refused_msr.hpp"
 
-#include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace kvmscope {
@@ -29,27 +28,15 @@ void RefusalWatch::see_death(const Exit& exit) {
 
 void RefusalWatch::report(const FindingContext& context, std::vector<Finding>& findings) const {
   for (const auto& [key, refusal] : refusals_) {
-    const Label label = context.names.describe_detail(key.first, key.second);
-    const std::string number = hex(access_address(key.second));
-    const bool is_write = access_is_write(key.second);
+    const Names& names = context.names;
     const bool is_grave = refusal.was_last_act || refusal.count >= kManyRefusals;
-    NamedValues evidence = context.identify(refusal.vcpu);
-    evidence.insert(evidence.end(), {{"msr", number},
-                                     {"name", text_or_null(label.name)},
-                                     {"write", is_write},
-                                     {"rip", hex(refusal.rip)},
-                                     {"count", refusal.count}});
     findings.push_back(
-        {"refused_msr", is_grave ? Severity::warning : Severity::note,
-         fmt::format("KVM refused {} MSR {}{} {}, last for {} at {}. The guest got #GP, and {}.",
-                     is_write ? "to write" : "to read", number,
-                     label.name.empty() ? "" : " (" + label.name + ")",
-                     count_of(refusal.count, "time"), context.names.describe_vcpu(refusal.vcpu),
-                     context.names.describe_rip(refusal.rip),
-                     refusal.was_last_act ? "stopped there" : "went on"),
-         is_grave ? fmt::format("{}.", context.names.architecture().advice.refused_register)
-                  : "Nothing, unless the guest misbehaves: guests probe for MSRs as they boot.",
-         std::move(evidence)});
+        {FindingKind::refused_msr, is_grave ? Severity::warning : Severity::note,
+         names.identify(refusal.vcpu),
+         facts::Refusal{access_address(key.second),
+                        names.describe_detail(key.first, key.second).name,
+                        access_is_write(key.second), names.locate(refusal.rip), refusal.count,
+                        refusal.was_last_act, names.architecture().advice.refused_register}});
   }
 }
 

@@ -1,6 +1,5 @@
 #include "analysis/findings/stuck_loop.hpp"
 
-#include "base/text.hpp"
 #include "decoders/common/common.hpp"
 
 namespace kvmscope {
@@ -24,22 +23,21 @@ class Loop {
         places_(streak.recurring()),
         context_(context),
         architecture_(context.names.architecture()) {
-    for (const LoopPlace& place : places_) {
-      start_ = std::min(start_, place.first.time);
-      count_ += place.count;
-    }
+    for (const LoopPlace& place : places_) start_ = std::min(start_, place.first.time);
   }
 
   bool is_long(bool goes_on, u64 all_exits) const {
     if (places_.empty()) return false;
-    const auto lasted = [this](u64 least) { return context_.clock_is_time && length() >= least; };
+    const auto lasted = [this](u64 least) {
+      return context_.coverage.has_clock && length() >= least;
+    };
     if (streak_.hits < kLeastExits)
       return is_only_interrupted() && streak_.hits >= kLeastHostTicks && lasted(kLeastEnded);
     if (!goes_on) return lasted(kLeastEnded);
     // In a short excerpt, a few rounds over several places may well be a driver at work.
     const bool fills_the_trace = (streak_.hits + streak_.strays) * 10 >= all_exits * 9;
     return lasted(kLeastOngoing) ||
-           (fills_the_trace && (places_.size() <= 2 || !context_.clock_is_time));
+           (fills_the_trace && (places_.size() <= 2 || !context_.coverage.has_clock));
   }
 
   // The guest does nothing that exits, and the host's interrupts find it at the same places.
@@ -90,31 +88,21 @@ class Loop {
   }
   bool is_in_lower_half() const { return places_.front().first.rip >> 63 == 0; }
 
-  Finding as_stuck(bool goes_on, const VcpuThread& vcpu) const {
-    const u64 rip = places_.front().first.rip;
-    return {"stuck_loop", Severity::warning,
-            fmt::format("{} {} stuck{}: {}, and {}.", context_.names.describe_vcpu(vcpu),
-                        goes_on ? "is" : "was", when(), where(),
-                        is_only_interrupted() ? "it neither halts nor makes an exit of its own"
-                                              : "only host interrupts elsewhere"),
-            fmt::format("See what it does there: {}{} --last 3", context_.events_command(vcpu),
-                        rip == 0 ? "" : " --where rip=" + hex(rip)),
-            evidence(vcpu)};
-  }
-
-  Finding as_doubt(const VcpuThread& vcpu, std::string_view why) const {
-    return {"idle_or_spinning", Severity::note,
-            fmt::format("{} was only ever interrupted{}: {}. {}.",
-                        context_.names.describe_vcpu(vcpu), when(), where(), why),
-            "Look the address up with --symbols, or ask the guest.", evidence(vcpu)};
-  }
-
-  Finding as_reading_input(const VcpuThread& vcpu) const {
-    return {"idle_or_spinning", Severity::note,
-            fmt::format("{} kept reading{}: {}. What it read may be typed input and was not "
-                        "recorded, so the trace cannot tell a hang from a transfer.",
-                        context_.names.describe_vcpu(vcpu), when(), where()),
-            "Record again with --capture input.", evidence(vcpu)};
+  Finding as_finding(facts::Loop::Doubt doubt, bool goes_on, const VcpuThread& vcpu) const {
+    const Names& names = context_.names;
+    facts::Loop loop{{}, interrupt(), context_.since_start(start_), {}, goes_on, doubt};
+    if (loop.start) loop.length = length();
+    for (const LoopPlace& place : places_) {
+      const BriefExit& exit = place.first;
+      loop.places.push_back({names.locate(exit.rip), place.count,
+                             names.describe_reason(exit.reason).name,
+                             names.describe_detail(exit.cause, exit.detail).value,
+                             place.fault != 0 ? common::describe_fault(place.fault) : "",
+                             exit.cause == Detail::page, place.is_async});
+    }
+    const bool is_stuck = doubt == facts::Loop::Doubt::none;
+    return {is_stuck ? FindingKind::stuck_loop : FindingKind::idle_or_spinning,
+            is_stuck ? Severity::warning : Severity::note, names.identify(vcpu), std::move(loop)};
   }
 
  private:
@@ -134,65 +122,11 @@ class Loop {
     return {};
   }
 
-  std::string when() const {
-    if (!context_.clock_is_time) return "";
-    return fmt::format(" for {}, from {} on", format_duration(length()),
-                       format_duration(context_.since_start(start_)));
-  }
-
-  std::string where() const {
-    const Names& names = context_.names;
-    std::vector<std::string> parts;
-    for (const LoopPlace& place : std::span(places_).first(std::min<size_t>(places_.size(), 3))) {
-      const BriefExit& exit = place.first;
-      std::vector<std::string> about{names.describe_reason(exit.reason).name};
-      if (exit.cause != Detail::none && !place.is_async)
-        about.push_back(names.describe_detail(exit.cause, exit.detail).value);
-      if (place.fault != 0 && exit.cause == Detail::page)
-        about.push_back(common::describe_fault(place.fault));
-      parts.push_back(fmt::format("{} at {} ({})", count_of(place.count, "exit"),
-                                  exit.rip == 0 ? "a hidden rip" : names.describe_rip(exit.rip),
-                                  join(about, ", ")));
-    }
-    if (places_.size() > 3)
-      parts.push_back(fmt::format("more at {}", count_of(places_.size() - 3, "other place")));
-    const Label vector = interrupt();
-    return join(parts, " and ") +
-           (vector.value.empty()
-                ? ""
-                : fmt::format(", with interrupt {}{}", vector.value,
-                              vector.name.empty() ? "" : " (" + vector.name + ")"));
-  }
-
-  NamedValues evidence(const VcpuThread& vcpu) const {
-    const LoopPlace& main = places_.front();
-    const auto rip_of = [](const LoopPlace& place) {
-      return place.first.rip == 0 ? Value{} : hex(place.first.rip);
-    };
-    const bool is_timed = context_.clock_is_time;
-    NamedValues values = context_.identify(vcpu);
-    values.insert(
-        values.end(),
-        {{"rip", rip_of(main)},
-         {"other_rip", places_.size() > 1 ? rip_of(places_[1]) : Value{}},
-         {"places", u64{places_.size()}},
-         {"reason", context_.names.describe_reason(main.first.reason).name},
-         {"detail",
-          text_or_null(context_.names.describe_detail(main.first.cause, main.first.detail).value)},
-         {"fault", main.fault != 0 ? common::describe_fault(main.fault) : Value{}},
-         {"vector", text_or_null(interrupt().value)},
-         {"count", count_},
-         {"start_ns", is_timed ? context_.since_start(start_) : Value{}},
-         {"duration_ns", is_timed ? length() : Value{}}});
-    return values;
-  }
-
   const Streak& streak_;
   std::vector<LoopPlace> places_;
   const FindingContext& context_;
   const Architecture& architecture_;
   u64 start_ = kNever;
-  u64 count_ = 0;
 };
 
 std::optional<Finding> judge_loop(const Streak& streak, bool goes_on, u64 exits,
@@ -201,20 +135,16 @@ std::optional<Finding> judge_loop(const Streak& streak, bool goes_on, u64 exits,
   if (streak.hits < kLeastHostTicks) return std::nullopt;
   const Loop loop(streak, context);
   if (!loop.is_long(goes_on, exits)) return std::nullopt;
+  using enum facts::Loop::Doubt;
   if (!loop.is_only_interrupted()) {
     if (loop.may_be_work()) return std::nullopt;
-    return loop.lacks_what_was_read() ? loop.as_reading_input(vcpu) : loop.as_stuck(goes_on, vcpu);
+    return loop.as_finding(loop.lacks_what_was_read() ? reads_input : none, goes_on, vcpu);
   }
-  if (!habits.halts) {
-    return loop.as_doubt(vcpu,
-                         "The trace has no halt of this VM, so it cannot tell a guest that spins "
-                         "from one that idles "
-                         "without an exit, as with -overcommit cpu-pm=on");
-  }
-  if (!loop.is_narrow() || (habits.has_high_addresses && loop.is_in_lower_half()))
-    return loop.as_doubt(
-        vcpu, "It does not idle, but the trace cannot tell a hang from a tight loop of real work");
-  return loop.as_stuck(goes_on, vcpu);
+  const bool may_work = !loop.is_narrow() || (habits.has_high_addresses && loop.is_in_lower_half());
+  return loop.as_finding(!habits.halts ? never_halts
+                         : may_work    ? may_compute
+                                       : none,
+                         goes_on, vcpu);
 }
 
 }  // namespace

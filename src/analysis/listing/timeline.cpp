@@ -18,7 +18,6 @@ Timeline::Timeline(Source source, PipelineOptions options, TimelineWriter& write
     : writer_(writer), pipeline_(std::move(source), with_all_parts(std::move(options))) {
   if (!pipeline_.info().clock_is_time)
     fail("there can be no timeline: the {} clock is not time", pipeline_.info().clock);
-  pipeline_.tracker().keep_spans();
   pipeline_.prepare_for(key_named("detail"));
 }
 
@@ -35,30 +34,45 @@ TrackId Timeline::track_of(const Exit& exit) {
   return track;
 }
 
-// A wait for a CPU is cut out of the phase around it, which is noted only after it.
-void Timeline::add_parts(const Exit& exit) {
-  std::vector<PhaseSpan>& parts = slice_.parts;
-  for (const PhaseSpan& span : pipeline_.tracker().spans_of(exit.vcpu.thread)) {
-    const u64 start = pipeline_.since_start(span.start);
-    u64 end = pipeline_.since_start(span.end);
-    const size_t earlier = parts.size();
-    size_t first = earlier;
-    for (; first > 0 && parts[first - 1].end > start; --first) {
-      parts.push_back({parts[first - 1].end, end, span.phase});
-      end = parts[first - 1].start;
+// An exit's time can come in several calls.
+void Timeline::on_time(const TimeSpent& spent) {
+  constexpr size_t kMostParts = 10000;
+  if (!spent.exit.was_logged) return;
+  const Timelines& timelines = pipeline_.tracker().timelines();
+  std::vector<PhaseSpan>& parts = parts_[spent.exit.vcpu.thread];
+  for (const Piece& piece : spent.pieces) {
+    if (piece.phase == Phase::kernel || parts.size() >= kMostParts) continue;
+    const auto add = [&](u64 start, u64 end) -> PhaseSpan& {
+      return parts.emplace_back(
+          PhaseSpan{pipeline_.since_start(start), pipeline_.since_start(end), piece.phase});
+    };
+    if (piece.phase == Phase::runqueue) {
+      for (const CpuBlame::Part& part :
+           cpu_.divide(*timelines.find(spent.exit.vcpu.thread), *piece.stretch, piece.start,
+                       piece.end, throttled_[spent.exit.vcpu.index]))
+        name_holder(part.holder, add(part.start, part.end));
+    } else if (!parts.empty() && parts.back().phase == piece.phase &&
+               parts.back().end == pipeline_.since_start(piece.start)) {
+      parts.back().end = pipeline_.since_start(piece.end);
+    } else {
+      add(piece.start, piece.end);
     }
-    parts.push_back({start, end, span.phase, span.holder, span.holder_comm});
-    const auto touched = parts.begin() + static_cast<std::ptrdiff_t>(first);
-    const auto kept = std::remove_if(touched, parts.end(),
-                                     [](const PhaseSpan& part) { return part.end <= part.start; });
-    std::sort(touched, kept, [](const PhaseSpan& left, const PhaseSpan& right) {
-      return left.start < right.start;
-    });
-    parts.erase(kept, parts.end());
+  }
+}
+
+void Timeline::name_holder(const Culprit& holder, PhaseSpan& part) const {
+  if (holder.cause == WaitCause::vm) {
+    part.holder_name = pipeline_.names().threads().vm_label(holder.id);
+  } else if (holder.cause == WaitCause::task) {
+    part.holder = holder.id;
+    part.holder_name = until_nul({holder.comm.data(), holder.comm.size()});
+  } else {
+    part.holder_name = name_of(holder.cause);
   }
 }
 
 void Timeline::on_exit(const Exit& exit) {
+  auto parts = parts_.extract(exit.vcpu.thread);
   if ((!exit.was_logged && !exit.failed_in_vmm()) || !is_wanted(exit)) return;
   const Names& names = pipeline_.names();
   const u64 time = pipeline_.since_start(exit.time);
@@ -75,7 +89,7 @@ void Timeline::on_exit(const Exit& exit) {
   slice_.parts.clear();
   if (exit.is_timed) {
     slice_.exit.duration = exit.duration;
-    add_parts(exit);
+    if (parts) slice_.parts = std::move(parts.mapped());
   }
   writer_.add(slice_);
 }

@@ -17,7 +17,6 @@ void Batch::fill(RecordStream& stream, const Options& options) {
   do {
     horizon_ = stream.read(*this, options.budget);
   } while (horizon_ != kNever && !stream.is_live && records_ * kLargeRecord < options.budget);
-  if (options.finds_runs) found_.find(events(), options.decoder->architecture());
   if (!options.keep_raw) return;
   for (Event& event : std::span(events_.data(), size_)) {
     if (event.kind == EventKind::raw) event.raw.data = raw_.data() + event.raw.offset;

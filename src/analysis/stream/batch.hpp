@@ -1,8 +1,7 @@
-// A run of one stream's events, decoded on whichever thread had time. Handing over thousands of
+// Some of one stream's events, decoded on whichever thread had time. Handing over thousands of
 // events at once keeps the threads' locking out of the work for each event.
 #pragma once
 
-#include "analysis/stream/run_finder.hpp"
 #include "base/units.hpp"
 #include "decoders/decoder.hpp"
 #include "sources/source.hpp"
@@ -15,13 +14,11 @@ class Batch final : private RecordSink {
     const Decoder* decoder;
     size_t budget;  // bytes of records
     bool keep_raw;
-    bool finds_runs = false;
   };
 
   void fill(RecordStream& stream, const Options& options);
 
   std::span<const Event> events() const { return {events_.data(), size_}; }
-  const FoundRuns& found() const { return found_; }
   // No later event of this stream is earlier than this.
   u64 horizon() const { return horizon_; }
   // Of all records, decoded or not.
@@ -45,7 +42,6 @@ class Batch final : private RecordSink {
   u64 wanted_from_ = 0;
   std::vector<Event> events_;  // never shrinks, so that refilling clears nothing
   size_t size_ = 0;
-  FoundRuns found_;
   size_t records_ = 0;
   Buffer raw_;
   u64 horizon_ = 0;

@@ -91,12 +91,6 @@ void BatchPool::await_batch(Feed& feed, std::unique_lock<std::mutex>& lock) {
   }
 }
 
-const Batch& BatchPool::peek(size_t stream) {
-  std::unique_lock lock(mutex_);
-  await_batch(feeds_[stream], lock);
-  return *feeds_[stream].filled.front();
-}
-
 BatchPool::Loan BatchPool::take(size_t stream) {
   Feed& feed = feeds_[stream];
   std::unique_lock lock(mutex_);

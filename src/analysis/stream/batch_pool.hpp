@@ -29,8 +29,6 @@ class BatchPool {
 
   // The stream's next batch.
   Loan take(size_t stream);
-  // The same, but take() will still return it.
-  const Batch& peek(size_t stream);
 
  private:
   struct Feed {

@@ -3,6 +3,8 @@
 //
 //   CPU 0   exit ................................ entry     counted, but not timed
 //   CPU 1            [ lost: an entry? an exit? ]
+//
+// A hole is missing data that nothing marks, and that only the events around it prove.
 #pragma once
 
 #include <algorithm>
@@ -19,12 +21,19 @@ class GapLedger {
   // Gaps that are over by then are not counted.
   void count_from(u64 time) { count_from_ = time; }
 
+  static bool breaks_pairs(const Gap& gap) {
+    using enum Gap::Cause;
+    return gap.cause == lost || gap.cause == detached || gap.cause == damaged ||
+           gap.cause == possible;
+  }
+
   void add(const Gap& gap, u16 cpu) {
     using enum Gap::Cause;
-    const bool breaks_pairs =
-        gap.cause != unreadable && gap.cause != unlocated && gap.cause != recount;
-    if (breaks_pairs) {
+    if (gap.cause == recount || gap.cause == shortfall) short_cpus_.insert(cpu);
+    if (gap.cause == shortfall) return;
+    if (breaks_pairs(gap)) {
       end_ = std::max(end_, gap.end);
+      cpus_.insert(cpu);
       end_by_cpu_[cpu] = std::max(end_by_cpu_[cpu], gap.end);
     }
     if (gap.cause == lost) lost_until_ = std::max(lost_until_, gap.end);
@@ -38,10 +47,32 @@ class GapLedger {
     if (gap.cause == detached) ++losses_.detached;
   }
 
+  struct Holes {
+    u64 count = 0;
+    u64 time = 0;
+    bool are_counted_by_the_file = false;  // its statistics have events that no gap accounts for
+
+    bool exist() const { return count > 0 || are_counted_by_the_file; }
+  };
+  void add_hole(u64 start, u64 end) {
+    ++holes_.count;
+    holes_.time += end - std::min(start, end);
+  }
+  Holes take_holes() {
+    for (const u16 cpu : std::exchange(short_cpus_, {})) {
+      if ((cpu == kNoCpu ? end_ : end_on(cpu)) == 0) holes_.are_counted_by_the_file = true;
+    }
+    return std::exchange(holes_, {});
+  }
+
   // The latest end of the gaps that have begun.
   u64 end() const { return end_; }
+  // Those that have had one.
+  const std::set<u16>& cpus() const { return cpus_; }
   u64 lost_until() const { return lost_until_; }
   u64 end_on(u16 cpu) const { return std::max(end_by_cpu_[cpu], end_by_cpu_[kNoCpu]); }
+  // Also of the gaps on CPUs that the trace does not name, which may include this one.
+  u64 latest_end_on(u16 cpu) const { return std::max(end_on(cpu), end_by_cpu_[kUnseenCpu]); }
   Losses take_losses() { return std::exchange(losses_, {}); }
   std::set<u16> take_damaged_cpus() { return std::exchange(damaged_cpus_, {}); }
 
@@ -51,7 +82,10 @@ class GapLedger {
   u64 lost_until_ = 0;
   std::vector<u64> end_by_cpu_ = std::vector<u64>(kNoCpu + size_t{1});
   Losses losses_;
+  std::set<u16> cpus_;
   std::set<u16> damaged_cpus_;
+  std::set<u16> short_cpus_;
+  Holes holes_;
 };
 
 }  // namespace kvmscope

@@ -23,6 +23,16 @@ Warning too_many_groups(const Table& table, u64 exits) {
                       count_of(table.groups().size(), "group"), count_of(exits, "exit"))};
 }
 
+Warning holes_warning(const GapLedger::Holes& holes) {
+  const std::string proof =
+      holes.count == 0 ? "the file's statistics count events that it lacks"
+                       : fmt::format("events that cannot follow each other prove {}, of {} in all",
+                                     count_of(holes.count, "hole"), format_duration(holes.time));
+  return {"holes", fmt::format("{}. Nothing marks such a loss, so a vCPU's time is also unknown "
+                               "wherever it ran for {} with no event",
+                               proof, format_duration(threshold::kSilence))};
+}
+
 void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
                         const Pipeline& pipeline, Report& report) {
   const auto warn = [&report](const char* kind, std::string message) {

@@ -17,5 +17,6 @@ Warning too_many_groups(const Table& table, u64 exits);
 
 void explain_shortfalls(const Aggregate& aggregate, const LeftOut& left_out,
                         const Pipeline& pipeline, Report& report);
+Warning holes_warning(const GapLedger::Holes& holes);
 
 }  // namespace kvmscope

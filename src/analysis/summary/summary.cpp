@@ -65,7 +65,10 @@ void summarize_emulation(const EmulationCounts& counts, const Names& names, Repo
         .symbol = names.symbols().locate(failure.rip),
         .address = site.address,
         .outcome = std::string(kOutcomeNames[static_cast<u8>(failure.outcome)]),
-        .cause = std::string(kFaultNames[static_cast<u8>(failure.fault)])};
+        .cause = std::string(kFaultNames[static_cast<u8>(failure.fault)]),
+        .device = site.address
+                      ? names.describe_detail(Detail::mmio, make_access(*site.address, false)).name
+                      : ""};
     FailedInstruction& failed =
         merged.try_emplace({failure.rip, failure.instruction.mode, code.bytes}, first)
             .first->second;
@@ -118,7 +121,7 @@ void summarize(const Aggregate& aggregate, const SummaryOptions& options, const 
   const Coverage coverage = options.stats.coverage;
   report.has_histograms = options.stats.with_histogram;
   summarize_table(aggregate.table, options.order, names, options.stats, report);
-  report.shows_steal = coverage.shows(Phase::runqueue);
+  report.coverage = coverage;
   for (size_t i = 0; i < kUntimedNames.size(); ++i)
     report.untimed.emplace_back(kUntimedNames[i], aggregate.untimed[i]);
   summarize_vcpus(aggregate.vcpus, options.lists_vcpus, names, report);

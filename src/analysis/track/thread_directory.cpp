@@ -54,6 +54,7 @@ bool ThreadDirectory::knows_lives_of(u32 thread) const {
 }
 
 void ThreadDirectory::meet_vcpu_thread(u32 thread) {
+  ++changes_;
   const bool was_counted = known_.vm_names.contains(pid(thread));
   if (host_ != nullptr) host_->identify(thread, known_);
   if (pid(thread) != 0) vm_processes_.insert(pid(thread));
@@ -104,7 +105,7 @@ void ThreadDirectory::add_thread(const Event& event) {
     known_.threads[child] = {process, comm_of(event), event.time, process == 0 ? event.thread : 0};
   }
   ended_.erase(child);
-  vm_processes_.erase(child);
+  changes_ += vm_processes_.erase(child);
   if (const auto earlier = vm_by_id_.find(child); earlier != vm_by_id_.end()) {
     vms_.at(earlier->second).has_ended = true;
     vm_by_id_.erase(earlier);

@@ -36,6 +36,8 @@ class ThreadDirectory {
   bool knows_a_vm_process() const { return !vm_processes_.empty(); }
   // Whether our recorder, which tries to, could not find the process of some vCPU's thread.
   bool has_stray_vcpus() const { return has_stray_vcpus_; }
+  // Grows whenever pid() or is_vm() may answer differently for a VM's thread.
+  u64 changes() const { return changes_; }
   bool is_vm(u32 pid) const { return vm_processes_.contains(pid); }
 
   // All but the index and the serial number. Gives the thread's VM a number if it has none.
@@ -93,6 +95,7 @@ class ThreadDirectory {
   bool has_stray_vcpus_ = false;
   std::set<u32> ended_;  // but still needed for their names
   u32 next_vm_ = 0;
+  u64 changes_ = 0;
   std::map<u32, Vm> vms_;
   std::map<u32, u32> vm_by_id_;
 };

@@ -26,6 +26,7 @@ bool decode_exit(Fields fields, const DecodeContext& context, Event& event) {
 bool decode_wait(Fields fields, const DecodeContext& /*context*/, Event& event) {
   event.exit = {};
   event.exit.table = Event::Exit::kKeepReason;
+  event.exit.traits = trait::kSpin;
   return fields[0] != 0;
 }
 

@@ -32,15 +32,23 @@ bool decode_userspace_exit(Fields fields, const DecodeContext& /*context*/, Even
 
 // The sleeping states are in the low byte. The "preempted" flag above it has moved over time.
 bool decode_switch(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  enum { kFrom, kTo, kState, kComm };
+  enum { kFrom, kTo, kState, kComm, kFromPriority, kToPriority };
   constexpr u64 kUninterruptible = 2;
   constexpr u64 kDead = 0x30;
   const u64 state = fields[kState] & 0xff;
-  event.sched_switch = {fields.word(kFrom), fields.word(kTo), fields.array<char, 16>(kComm),
+  // Ordinary tasks have 100 to 139, and those with a deadline have -1.
+  const auto is_real_time = [&fields](size_t priority) {
+    return fields.has(priority) && static_cast<int>(fields.word(priority)) < 100;
+  };
+  event.sched_switch = {fields.word(kFrom),
+                        fields.word(kTo),
+                        fields.array<char, 16>(kComm),
                         state == 0                        ? State::runqueue
                         : (state & kDead) != 0            ? State::unknown
                         : (state & kUninterruptible) != 0 ? State::blocked
-                                                          : State::sleeping};
+                                                          : State::sleeping,
+                        is_real_time(kFromPriority),
+                        is_real_time(kToPriority)};
   return true;
 }
 
@@ -57,6 +65,11 @@ bool decode_wake(Fields fields, const DecodeContext& /*context*/, Event& event) 
                                                                 : thread;
   event.wake = {fields.array<char, 16>(kComm), fields.word(kThread),
                 fields.has(kCpu) ? static_cast<u16>(fields[kCpu]) : kNoCpu, context, IsFirstHalf};
+  return true;
+}
+
+bool decode_migration(Fields fields, const DecodeContext& /*context*/, Event& event) {
+  event.wake = {{}, fields.word(0), static_cast<u16>(fields[1]), {}, false};
   return true;
 }
 
@@ -80,14 +93,17 @@ constexpr auto kRules = std::to_array<EventRule>({
      CaptureSet::standard, "the VMM's time, and --flight"},
     {"kvm:kvm_vcpu_wakeup", "ns", EventKind::halt_end, first_field_as_value, CaptureSet::standard,
      "halted time"},
-    {"sched:sched_switch", "prev_pid next_pid prev_state ?prev_comm", EventKind::sched_switch,
-     decode_switch, CaptureSet::standard, "runqueue time"},
+    {"sched:sched_switch", "prev_pid next_pid prev_state ?prev_comm ?prev_prio ?next_prio",
+     EventKind::sched_switch, decode_switch, CaptureSet::standard, "runqueue time"},
     {"sched:sched_wakeup", "pid ?comm ?target_cpu ?common_flags", EventKind::sched_wake,
      decode_wake<false>, CaptureSet::standard, "runqueue time"},
     // A wake-up for another CPU is often finished there, in an interrupt, and only this names the
     // waker.
     {"sched:sched_waking", "pid ?comm ?target_cpu ?common_flags", EventKind::sched_wake,
      decode_wake<true>},
+    // The task that moves a thread logs this, so a filter on the VM's threads would drop it.
+    {"sched:sched_migrate_task", "pid dest_cpu", EventKind::sched_migrate, decode_migration,
+     CaptureSet::host},
     // These three say which process a short-lived vCPU thread belonged to.
     {"task:task_newtask", "pid comm clone_flags", EventKind::thread_start, decode_task,
      CaptureSet::minimal, "the names of short-lived VMs"},

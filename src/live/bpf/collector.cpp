@@ -116,6 +116,7 @@ void BpfCollector::watch_module() {
 
 void BpfCollector::attend() {
   reporter_->attend();
+  host_->attend();
   watch_module();
   if (stopped_at_ == kNever)
     std::ranges::move(targets_.follow_names(*program_), std::back_inserter(news_));

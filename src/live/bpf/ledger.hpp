@@ -7,8 +7,8 @@
 //                     |advance |   advance   |   | the sums bring all of it, less the advances
 #pragma once
 
-#include "analysis/aggregate/vcpu_account.hpp"
-#include "analysis/track/thread_directory.hpp"
+#include "analysis/account/vcpu_account.hpp"
+#include "analysis/names.hpp"
 #include "live/bpf/shared.h"
 
 namespace kvmscope::bpf {
@@ -18,18 +18,18 @@ class Ledger {
   struct Context {
     ThreadDirectory& threads;
     std::span<const CpuLog> cpus;
-    bool with_details;  // as in VcpuAccount
-    bool shows_waits;
+    const Reasons& reasons;
+    const Coverage& coverage;
+    const TraceInfo& info;
   };
 
   // For the time that an exit, or a sum of them, spent on a CPU.
   void add_on_cpu(const Exit& exit, u64 in_kvm, u64 in_vmm, const Context& context);
   void add_wait(const WaitKey& key, const WaitSum& sum, const Context& context);
-  // Passes on all of the thread's time up to `time`.
-  void cut(const Thread& thread, u64 time, const Context& context, VcpuAccount& account);
+  // Passes on all of the thread's time up to the interval's end.
+  void cut(const Thread& thread, Span interval, const Context& context, VcpuAccount& account);
 
  private:
-  using Line = VcpuAccount::Line;
   using Part = std::pair<Line, u64>;
 
   // What the open exit can explain of the time in this state.

@@ -30,8 +30,7 @@ Reporter::Reporter(Program& program, TraceInfo info, const PipelineOptions& opti
       query_(std::move(query)),
       info_(std::move(info)),
       filter_(options.where, names_),
-      ledger_context_{threads_, program.cpus(), query_.shape.account_by_detail,
-                      coverage_.has(EventKind::sched_switch)} {
+      ledger_context_{threads_, program.cpus(), decoder_.reasons(), coverage_, info_} {
   for (const Condition& condition : options.where) where_.push_back(condition.text);
   if (query_.running_totals) totals_.emplace(query_.shape.by, *query_.running_totals, names_);
 }
@@ -58,7 +57,7 @@ void Reporter::add_cell(const CellKey& key, const Cell& cell, u64 length) {
   const bool has_keys = (key.flags & kIsCoarse) == 0;
   add_exits(exit, sum, has_keys);
   findings_.see_sum(exit, sum.count, length);
-  aggregate_.vcpus.account_of(vcpu.who).see_runqueue(cell.longest_runqueue);
+  book_.of(vcpu.who).see_runqueue(cell.longest_runqueue);
   if (has_keys) vcpu.ledger.add_on_cpu(exit, cell.kvm, cell.vmm, ledger_context_);
 }
 
@@ -107,12 +106,12 @@ void Reporter::add_thread(Vcpu& vcpu, u64 time, bool is_last, std::vector<StillO
     close_open_exit(vcpu, time);
   Exit exit = exit_from(thread.exit, coverage_);
   exit.vcpu = vcpu.who;
-  VcpuAccount unwanted;
+  VcpuAccount unwanted(vcpu.who, query_.stall);
   // Nothing is known of a vCPU's time after its death.
   const bool is_wanted = filter_.passes_thread(exit) &&
                          !(was_settled && exit.was_logged && exit.time < interval_start_);
-  vcpu.ledger.cut(thread, time, ledger_context_,
-                  is_wanted ? aggregate_.vcpus.account_of(vcpu.who) : unwanted);
+  vcpu.ledger.cut(thread, {interval_start_, time}, ledger_context_,
+                  is_wanted ? book_.of(vcpu.who) : unwanted);
   if (!filter_.passes_thread(exit)) return;
   if (const u64 count = growth(thread.uncounted, vcpu.uncounted))
     add_exits(unknown_exit(vcpu.who), {count}, false);
@@ -134,7 +133,8 @@ void Reporter::add_thread(Vcpu& vcpu, u64 time, bool is_last, std::vector<StillO
   const bool in_vmm = (thread.state < kRunqueue ? thread.state : thread.state_on_cpu) == kVmm;
   open_exits.push_back(
       {exit, in_vmm,
-       ledger_context_.shows_waits ? static_cast<State>(thread.state) : State::unknown, has_ended});
+       coverage_.has(EventKind::sched_switch) ? static_cast<State>(thread.state) : State::unknown,
+       has_ended});
 }
 
 Interval Reporter::cut(std::optional<u64> stopped_at) {
@@ -165,7 +165,7 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   add_losses(report);
   const StatsContext stats{coverage_, report.trace.duration, query_.histogram};
   summarize(aggregate_, {query_.order, stats, query_.by_vcpu}, names_, report);
-  report.accounts = summarize_accounts(aggregate_.vcpus, {}, {names_, info_, coverage_});
+  report.accounts = summarize_accounts(book_, {}, {names_, info_, coverage_, span, *info_.start});
   for (const StillOpen& open : open_exits) {
     if (!open.thread_has_ended && filter_.passes_exit(open.exit))
       report.open_exits.push_back(summarize_open_exit(open, names_, *info_.start));

@@ -1,5 +1,5 @@
 // Makes a Report of what the program has summed, once in each interval. It fills the same Aggregate
-// and Findings as analysis/report_driver.cpp does, so all that comes after is shared.
+// and Findings as analysis/interval_collector.cpp does, so all that comes after is shared.
 //
 // Its work grows with the number of cells, and not with the number of exits.
 #pragma once
@@ -47,7 +47,8 @@ class Reporter {
   Vcpus vcpus_{program_, threads_};
   Ledger::Context ledger_context_;
   Aggregate aggregate_{query_.shape, names_};
-  Findings findings_{{names_, info_, *info_.start, true, coverage_}};
+  AccountBook book_{query_.stall};
+  Findings findings_{{names_, info_, *info_.start, coverage_}};
   std::optional<RunningTotals> totals_;
   u64 interval_start_ = *info_.start;
   // These three are of this interval.

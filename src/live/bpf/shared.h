@@ -18,7 +18,8 @@ namespace kvmscope::bpf {
 
 // These repeat the numbers of src/model/, which is C++. translate.cpp asserts that they agree.
 enum { kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted, kStates = 8 };
-enum { kNoCause, kByTask, kByVm, kThrottled, kByWaker, kByTimer, kByIpi, kByInterrupt };
+enum { kNoCause, kByTask, kByWaker = 4, kByTimer, kByIpi, kByInterrupt, kWithheld };
+enum { kLongStep = 1000000 };
 enum { kMmio, kPage, kHypercall, kVmmReason, kNoDetail = 15, kDetailKinds };
 enum { kHalt = 1, kAsync = 2, kFatal = 4, kNeedsDetail = 16, kSilentHalt = 32 };
 enum {

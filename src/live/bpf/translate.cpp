@@ -1,5 +1,7 @@
 #include "live/bpf/translate.hpp"
 
+#include "analysis/verdict/thresholds.hpp"
+
 namespace kvmscope::bpf {
 namespace {
 
@@ -13,10 +15,10 @@ constexpr bool agree(std::initializer_list<Ours> ours, std::initializer_list<The
 static_assert(agree({kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted},
                     {State::guest, State::kvm, State::vmm, State::runqueue, State::sleeping,
                      State::blocked, State::halted}));
-static_assert(agree({kNoCause, kByTask, kByVm, kThrottled, kByWaker, kByTimer, kByIpi,
-                     kByInterrupt},
-                    {WaitCause::none, WaitCause::task, WaitCause::vm, WaitCause::throttled,
-                     WaitCause::waker, WaitCause::timer, WaitCause::ipi, WaitCause::interrupt}));
+static_assert(agree({kNoCause, kByTask, kByWaker, kByTimer, kByIpi, kByInterrupt, kWithheld},
+                    {WaitCause::none, WaitCause::task, WaitCause::waker, WaitCause::timer,
+                     WaitCause::ipi, WaitCause::interrupt, WaitCause::withheld}));
+static_assert(u64{kLongStep} == threshold::kLongStep);
 static_assert(agree({kMmio, kPage, kHypercall, kVmmReason, kNoDetail},
                     {Detail::mmio, Detail::page, Detail::hypercall, Detail::vmm_reason,
                      Detail::none}));
@@ -127,7 +129,7 @@ Exit exit_from(const OpenExit& open, Coverage coverage) {
   return exit;
 }
 
-// As Tracker::begin_failure().
+// As Pairing::begin_failure().
 EmulationFailure failure_from(const Failure& failure) {
   using enum EmulationFailure::Fault;
   EmulationFailure result{failure.rip, {}, static_cast<Outcome>(failure.outcome), no_syndrome};

@@ -41,8 +41,8 @@ void write_accounts_folded(const Report& report, bool /*is_first*/, Output& outp
   for (const VmAccount& account : report.accounts) {
     const std::string vm = as_frame(account.vm);
     for (const VcpuAccountRows& vcpu : account.vcpus)
-      fold_rows(vcpu.vcpu ? fmt::format("{};vCPU {}", vm, *vcpu.vcpu) : vm + ";vCPU", vcpu.rows,
-                lines);
+      fold_rows(vcpu.who.vcpu ? fmt::format("{};vCPU {}", vm, *vcpu.who.vcpu) : vm + ";vCPU",
+                vcpu.rows, lines);
     for (HelperThread helper : account.helpers) {
       // These threads sleep whenever they have no work, which would dwarf the rest.
       std::erase_if(helper.rows,

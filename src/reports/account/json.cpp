@@ -1,4 +1,7 @@
 // The object of type "why", as docs/json.md describes it.
+#include "reports/account/loss_words.hpp"
+#include "reports/account/row_words.hpp"
+#include "reports/account/verdict_words.hpp"
 #include "reports/account/writers.hpp"
 #include "reports/common/json_values.hpp"
 
@@ -7,7 +10,7 @@ namespace {
 
 Json cause_json(const AccountRow& row) {
   return {{"state", name_of(row.state)},
-          {"cause", or_null(std::string(name_of(row.cause)))},
+          {"cause", or_null(name_of(row.cause))},
           {"name", or_null(row.name)},
           {"reason", or_null(row.reason)},
           {"detail", or_null(row.detail.value)},
@@ -28,17 +31,80 @@ Json account_row_json(const AccountRow& row) {
   json["stacks"] = list(row.stacks, [](const StackTime& stack) {
     return Json{{"frames", stack.frames}, {"ns", stack.time}};
   });
-  json["text"] = row.text;
+  json["text"] = row_in_words(row);
   return json;
 }
 
-Json verdict_json(const VmAccount& account) {
-  const bool is_slow = account.standing == "slow";
-  Json json{{"slow", is_slow}, {"standing", account.standing}};
-  const Json cause = cause_json(is_slow ? account.losses.front().row : AccountRow{});
+Json verdict_json(const VmAccount& account, const Report& report) {
+  const Verdict& verdict = account.verdict;
+  const bool is_slow = verdict.standing == Standing::slow;
+  Json json{{"slow", is_slow}, {"standing", name_of(verdict.standing)}};
+  Json cause{{"problem", or_null(name_of(verdict.cause.problem))},
+             {"culprit", or_null(verdict.cause.culprit)}};
+  cause.update(cause_json(verdict.cause.row));
   for (const auto& [name, value] : cause.items()) json[name] = is_slow ? value : Json();
-  json["message"] = account.message;
-  json["next_step"] = or_null(account.next_step);
+  json["lost"] = or_null(verdict.lost);
+  const VerdictWords words = verdict_in_words(account, report);
+  json["message"] = words.message;
+  json["next_step"] = or_null(words.next_step);
+  return json;
+}
+
+Json problem_json(const Loss& loss, const VmAccount& account, const Report& report) {
+  constexpr size_t kMostNames = 10;
+  const Blamed& blamed = loss.row.blamed;
+  const auto of_quota = [&blamed](u64 figure) {
+    return blamed.period != 0 ? Json(figure) : Json();
+  };
+  std::set<u32> vcpus;
+  for (const auto& [index, time] : loss.vcpus) {
+    if (const auto number = account.vcpus[index].who.vcpu) vcpus.insert(*number);
+  }
+  Json names = Json::array();
+  for (const auto& [name, time] :
+       std::span(loss.names).first(std::min(loss.names.size(), kMostNames)))
+    names.push_back({{"name", name}, {"ns", time}});
+  return {{"problem", or_null(name_of(loss.problem))},
+          {"resource", or_null(resource_of(loss.problem))},
+          {"culprit", or_null(loss.culprit)},
+          {"ns", loss.row.time},
+          {"vcpus", vcpus},
+          {"evidence",
+           {{"names", names},
+            {"name_count", loss.names.size()},
+            {"thread", or_null(blamed.thread)},
+            {"cpu", or_null(blamed.cpu)},
+            {"real_time", blamed.is_real_time},
+            {"held_thread", or_null(blamed.held_thread)},
+            {"cpu_quota_ns", of_quota(blamed.quota)},
+            {"cpu_period_ns", of_quota(blamed.period)},
+            {"throttled_periods", of_quota(blamed.throttled_periods)}}},
+          {"message", problem_in_words(loss, account)},
+          {"next_step", advice_for(loss, account, report)}};
+}
+
+Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
+  Json json{{"vcpu", or_null(account.vcpus[moment.vcpu].who.vcpu)},
+            {"start_ns", moment.start},
+            {"time_of_day", maybe(trace.calendar,
+                                  [&moment](const Calendar& calendar) {
+                                    return Json(
+                                        format_moment(calendar.at(calendar.start + moment.start)));
+                                  })},
+            {"ns", moment.length},
+            {"problem", or_null(name_of(moment.cause.problem))},
+            {"culprit", or_null(moment.cause.culprit)}};
+  if (moment.chain.empty()) {
+    json["lost"] = static_cast<double>(moment.lost) / static_cast<double>(moment.length);
+    return json;
+  }
+  json["chain"] = list(moment.chain, [](const ChainLink& link) {
+    return Json{{"name", or_null(link.name)},
+                {"thread", or_null(link.thread)},
+                {"state", name_of(link.state)},
+                {"where", or_null(link.where)}};
+  });
+  json["chain"][0]["thread"] = or_null(account.vcpus[moment.vcpu].who.thread);
   return json;
 }
 
@@ -58,18 +124,24 @@ Json host_sample_json(const HostSample& sample) {
           {"swap_bytes", or_null(sample.swap_bytes)}};
 }
 
-Json account_json(const VmAccount& account) {
+Json account_json(const VmAccount& account, const Report& report) {
+  const auto moment = [&](const BadMoment& one) { return moment_json(one, account, report.trace); };
   return {
       {"vm", account.vm},
       {"pid", or_null(account.pid)},
       {"observed_ns", account.observed},
-      {"verdict", verdict_json(account)},
+      {"verdict", verdict_json(account, report)},
+      {"problems", list(account.problems,
+                        [&](const Loss& loss) { return problem_json(loss, account, report); })},
+      {"stalls", list(account.stalls, moment)},
+      {"episodes", list(account.episodes, moment)},
+      {"unseen", list(account.unseen, [](Unseen unseen) { return name_of(unseen); })},
       {"rows", list(account.rows, account_row_json)},
       {"vcpus", list(account.vcpus,
                      [](const VcpuAccountRows& vcpu) {
-                       return Json{{"vcpu", or_null(vcpu.vcpu)},
-                                   {"kvm_id", or_null(vcpu.kvm_id)},
-                                   {"thread", or_null(vcpu.thread)},
+                       return Json{{"vcpu", or_null(vcpu.who.vcpu)},
+                                   {"kvm_id", or_null(vcpu.who.kvm_id)},
+                                   {"thread", or_null(vcpu.who.thread)},
                                    {"observed_ns", vcpu.observed},
                                    {"rows", list(vcpu.rows, account_row_json)}};
                      })},
@@ -91,9 +163,12 @@ void write_accounts_json(const Report& report, bool /*is_first*/, Output& output
                   {"type", "why"},
                   {"trace", trace_json(report.trace)},
                   {"machines", list(report.machines, machine_json)}};
-  const Json tail{{"findings", list(report.findings, finding_json)},
+  const Json tail{{"findings", findings_json(report)},
                   {"warnings", list(report.warnings, warning_json)}};
-  write_with_rows(head, report.accounts, account_json, tail, output, "vms");
+  write_with_rows(
+      head, report.accounts,
+      [&report](const VmAccount& account) { return account_json(account, report); }, tail, output,
+      "vms");
 }
 
 }  // namespace kvmscope

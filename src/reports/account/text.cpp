@@ -1,8 +1,8 @@
 // The accounts for people. Scripts use the JSON, so this layout may change.
 #include <algorithm>
-#include <map>
 
 #include "base/units.hpp"
+#include "reports/account/verdict_words.hpp"
 #include "reports/account/writers.hpp"
 #include "reports/common/findings_text.hpp"
 #include "reports/common/origin.hpp"
@@ -14,21 +14,11 @@ namespace {
 // With more VMs than this, a healthy one gets only its verdict.
 constexpr size_t kFewVms = 3;
 
-bool is_stated_by(const VmAccount& account, const Finding& finding) {
-  if (account.standing != "slow") return finding.message == account.message;
-  const Loss& loss = account.losses.front();
-  return finding.kind == "runqueue_wait" ? loss.row.state == State::runqueue
-                                         : finding.message.ends_with(loss.plain_message);
-}
-
+// The lines of an account have its problems too.
 std::vector<Finding> findings_beyond_verdicts(const Report& report) {
-  std::map<Value, const VmAccount*> accounts;
-  for (const VmAccount& account : report.accounts) accounts.emplace(account.vm, &account);
   std::vector<Finding> findings = report.findings;
-  std::erase_if(findings, [&accounts](const Finding& finding) {
-    const auto vm = std::ranges::find(finding.evidence, "vm", &NamedValues::value_type::first);
-    const auto found = vm == finding.evidence.end() ? accounts.end() : accounts.find(vm->second);
-    return found != accounts.end() && is_stated_by(*found->second, finding);
+  std::erase_if(findings, [](const Finding& finding) {
+    return finding.is_verdict || std::holds_alternative<facts::LostTime>(finding.facts);
   });
   return findings;
 }
@@ -42,19 +32,20 @@ void write_accounts_text(const Report& report, bool /*is_first*/, Output& output
     page.line("This trace shows none of a vCPU's time, so there is none to account for.");
   bool needs_space = false;
   for (const VmAccount* account : accounts) {
-    const std::vector<std::string> lines = account_lines(*account, page.text_width());
-    const bool is_brief = account->standing == "healthy" && accounts.size() > kFewVms;
+    const std::vector<std::string> lines = account_lines(*account, report, page.text_width());
+    const bool is_brief =
+        account->verdict.standing == Standing::healthy && accounts.size() > kFewVms;
     if (std::exchange(needs_space, !is_brief)) page.line();
     const auto rows = std::ranges::find(lines, "");
     for (auto line = lines.begin(); line != (is_brief ? rows : lines.end()); ++line)
       (page.*(line < rows ? &Page::heading : &Page::line))(*line);
   }
   for (const Warning& warning : report.warnings) {
-    if (!means_missing_data(warning)) continue;
+    if (!means_missing_data(warning) && warning.kind != "holes") continue;
     page.line();
     page.paragraph("Missing: ", warning.message);
   }
-  print_findings(findings_beyond_verdicts(report), page);
+  print_findings(findings_beyond_verdicts(report), report, page);
   if (const std::string period = describe_period(report.trace); !period.empty()) {
     const std::string& host = report.trace.host.name;
     page.line();

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "reports/common/phrases.hpp"
+#include "reports/findings/words.hpp"
 
 namespace kvmscope {
 
@@ -14,13 +15,13 @@ std::string describe_last_exit(const ExitSummary& exit) {
   return printable(text.substr(0, text.find_last_not_of(' ') + 1));
 }
 
-void print_findings(const std::vector<Finding>& findings, Page& page) {
+void print_findings(const std::vector<Finding>& findings, const Report& report, Page& page) {
   if (findings.empty()) return;
   page.line();
   page.heading("Findings");
   const std::vector<const Finding*> shown = findings_to_show(findings);
   for (const Finding* one : shown) {
-    const Finding& finding = *one;
+    const FindingWords finding = finding_in_words(*one, report);
     page.paragraph("* ", fmt::format("[{}] {}", name_of(finding.severity), finding.message));
     for (const ExitSummary& exit : finding.exits)
       page.line(shorten("    " + describe_last_exit(exit), page.room_after(0)));

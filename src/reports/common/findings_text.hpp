@@ -8,6 +8,6 @@ namespace kvmscope {
 
 // One of a finding's exits, as a printable line.
 std::string describe_last_exit(const ExitSummary& exit);
-void print_findings(const std::vector<Finding>& findings, Page& page);
+void print_findings(const std::vector<Finding>& findings, const Report& report, Page& page);
 
 }  // namespace kvmscope

@@ -6,7 +6,7 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "model/report.hpp"
+#include "reports/findings/words.hpp"
 
 namespace kvmscope {
 
@@ -17,7 +17,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+inline Json or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
 template <typename T, typename Convert>
 Json list(const std::vector<T>& items, Convert convert) {
@@ -90,9 +90,9 @@ inline Json key_json(const std::vector<Label>& labels, const std::vector<std::st
   return {{"key", key}, {"names", names}};
 }
 
-inline Json finding_json(const Finding& finding) {
+inline Json finding_json(const FindingWords& finding) {
   Json evidence = to_json(finding.evidence);
-  if (finding.kind == "fatal_exit" || !finding.exits.empty()) {
+  if (finding.kind == FindingKind::fatal_exit || !finding.exits.empty()) {
     evidence["exits"] = list(finding.exits, [](const ExitSummary& exit) {
       return Json{{"time_ns", or_null(exit.time)},
                   {"duration_ns", or_null(exit.duration)},
@@ -101,11 +101,17 @@ inline Json finding_json(const Finding& finding) {
                   {"detail", or_null(exit.detail.value)}};
     });
   }
-  return {{"kind", finding.kind},
+  return {{"kind", name_of(finding.kind)},
           {"severity", name_of(finding.severity)},
           {"message", finding.message},
           {"next_step", finding.next_step},
           {"evidence", evidence}};
+}
+
+inline Json findings_json(const Report& report) {
+  return list(report.findings, [&report](const Finding& finding) {
+    return finding_json(finding_in_words(finding, report));
+  });
 }
 
 inline Json warning_json(const Warning& warning) {

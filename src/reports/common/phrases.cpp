@@ -75,21 +75,22 @@ std::string_view describe_untimed(std::string_view cause) {
   return cause == "shared_thread" ? "on a thread that other vCPUs share" : "with no entry";
 }
 
-std::string describe_vm_time(const VmAccount& account, bool shows_steal) {
+std::string describe_vm_time(const VmAccount& account, const Coverage& coverage) {
   const auto share = [&account](State state) {
     return format_share(time_in(state, account.rows), account.observed);
   };
   return fmt::format("{} guest, {} steal, {} halted", share(State::guest),
-                     shows_steal ? share(State::runqueue) : "unknown", share(State::halted));
+                     coverage.shows(Phase::runqueue) ? share(State::runqueue) : "unknown",
+                     share(State::halted));
 }
 
 std::vector<const Finding*> findings_to_show(const std::vector<Finding>& findings) {
   std::vector<const Finding*> shown;
-  std::map<std::pair<std::string_view, Severity>, size_t> counts;
+  std::map<std::pair<FindingKind, Severity>, size_t> counts;
   for (const Finding& finding : findings) {
-    const size_t most = finding.severity == Severity::note    ? 5
-                        : finding.kind == "emulation_failure" ? 5
-                                                              : 20;
+    const size_t most = finding.severity == Severity::note               ? 5
+                        : finding.kind == FindingKind::emulation_failure ? 5
+                                                                         : 20;
     if (++counts[{finding.kind, finding.severity}] <= most) shown.push_back(&finding);
   }
   return shown;
@@ -99,11 +100,10 @@ std::vector<const VmAccount*> slowest_first(const std::vector<VmAccount>& accoun
   std::vector<const VmAccount*> sorted;
   sorted.reserve(accounts.size());
   for (const VmAccount& account : accounts) sorted.push_back(&account);
-  std::ranges::stable_sort(sorted, std::greater(), [](const VmAccount* account) {
-    if (account->standing == "healthy") return -1.0;
-    if (account->standing != "slow") return account->standing == "unknown" ? 0.0 : 1.0;
-    return static_cast<double>(account->losses.front().row.time) /
-           static_cast<double>(account->observed);
+  std::ranges::stable_sort(sorted, {}, [](const VmAccount* account) {
+    const Verdict& verdict = account->verdict;
+    return std::pair(verdict.standing,
+                     verdict.standing == Standing::slow ? -verdict.lost.value_or(0) : 0);
   });
   return sorted;
 }
@@ -126,32 +126,6 @@ std::vector<std::string> next_step_lines(std::string_view step, size_t width) {
       lines.push_back(indent + word);
     }
   }
-  return lines;
-}
-
-std::vector<std::string> account_lines(const VmAccount& account, size_t width) {
-  constexpr size_t kMostRows = 10;
-  std::vector<std::string> lines;
-  const auto add = [&](std::string_view lead, std::string_view text) {
-    for (std::string& line : wrap(lead, text, width)) lines.push_back(std::move(line));
-  };
-  add("", fmt::format("{}: {}. {}", account.vm, account.standing, account.message));
-  if (account.rows.empty()) return lines;
-  lines.emplace_back();
-  u64 rest = account.observed;
-  for (const AccountRow& row :
-       std::span(account.rows).first(std::min(account.rows.size(), kMostRows))) {
-    if (row.time < account.observed / 200) break;
-    add(fmt::format("  {:>5}  {:<11}", format_share(row.time, account.observed),
-                    name_of(row.state)),
-        row.text);
-    rest -= row.time;
-  }
-  if (rest > 0)
-    lines.push_back(fmt::format("  {:>5}  the rest", format_share(rest, account.observed)));
-  if (account.next_step.empty()) return lines;
-  lines.emplace_back();
-  std::ranges::move(next_step_lines(account.next_step, width), std::back_inserter(lines));
   return lines;
 }
 

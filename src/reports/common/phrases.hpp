@@ -15,13 +15,11 @@ std::string describe_open_exit(const OpenExit& open);
 // "with no entry", for one of kUntimedNames.
 std::string_view describe_untimed(std::string_view cause);
 // "61.0% guest, 2.1% steal, 30.2% halted".
-std::string describe_vm_time(const VmAccount& account, bool shows_steal);
+std::string describe_vm_time(const VmAccount& account, const Coverage& coverage);
 // At most a few of each kind, so that one kind does not hide the others. JSON has them all.
 std::vector<const Finding*> findings_to_show(const std::vector<Finding>& findings);
-// Those that lose the largest share come first, and the healthy ones last.
+// The gravest come first, and of the slow ones those that lose the largest share.
 std::vector<const VmAccount*> slowest_first(const std::vector<VmAccount>& accounts);
-// The verdict, the larger rows and the next step, as printable lines of at most `width` columns.
-std::vector<std::string> account_lines(const VmAccount& account, size_t width);
 // A row's share of the time that was not idle.
 std::string busy_share(const Stats& stats, const Stats& total);
 // The figures from which the total's line takes its latencies.

@@ -113,12 +113,13 @@ Json after_rows(const Report& report) {
     add_stats(*stats, report, json["total_without_halts"]);
   for (const auto& [cause, count] : report.untimed) json["untimed"][cause] = count;
   json["vm_time_ns"] = list(report.accounts, [&report](const VmAccount& account) {
-    return Json{
-        {"vm", account.vm},
-        {"observed", account.observed},
-        {"guest", time_in(State::guest, account.rows)},
-        {"steal", report.shows_steal ? Json(time_in(State::runqueue, account.rows)) : Json()},
-        {"halted", time_in(State::halted, account.rows)}};
+    return Json{{"vm", account.vm},
+                {"observed", account.observed},
+                {"guest", time_in(State::guest, account.rows)},
+                {"steal", report.coverage.shows(Phase::runqueue)
+                              ? Json(time_in(State::runqueue, account.rows))
+                              : Json()},
+                {"halted", time_in(State::halted, account.rows)}};
   });
   json["vcpu_time_ns"] = maybe(report.vcpu_time, [](const VcpuTime& time) {
     return Json{{"guest", time.guest}, {"exits", time.exits}, {"halted", time.halted}};
@@ -132,7 +133,7 @@ Json after_rows(const Report& report) {
                 {"unsynced", pages.unsynced}};
   });
   json["host_faults"] = report.host_faults ? list(*report.host_faults, faults_json) : Json();
-  json["findings"] = list(report.findings, finding_json);
+  json["findings"] = findings_json(report);
   json["warnings"] = list(report.warnings, warning_json);
   return json;
 }

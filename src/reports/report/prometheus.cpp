@@ -107,7 +107,7 @@ void expose_vms(const Metrics& metrics, const Report& report, Exposition& out) {
       out.seconds(label("vm", name) + "," + label("state", state), time);
     }
   }
-  if (report.shows_steal) {
+  if (report.coverage.shows(Phase::runqueue)) {
     out.family("vcpu_steal_seconds_total", "counter",
                "Time in which the VM's vCPUs were ready and waited for a host CPU.");
     for (const auto& [name, vm] : metrics.vms) out.seconds(label("vm", name), vm.steal);
@@ -119,22 +119,20 @@ void expose_vms(const Metrics& metrics, const Report& report, Exposition& out) {
   for (const auto& [name, vm] : metrics.vms) out.sample(label("vm", name), vm.failures);
 }
 
-void expose_findings(const std::map<std::string, u64>& counts, const Report& report,
+void expose_findings(const std::map<std::string_view, u64>& counts, const Report& report,
                      Exposition& out) {
   out.family("findings_total", "counter",
              "Findings, counted once for each interval in which they hold.");
-  for (const std::string_view kind : kFindingKinds) {
-    const auto found = counts.find(std::string(kind));
+  for (const std::string_view kind : kFindingNames) {
+    const auto found = counts.find(kind);
     out.sample(label("kind", kind), found == counts.end() ? 0 : found->second);
   }
   std::set<std::string> holding;
   for (const Finding& finding : report.findings) {
-    for (const auto& [name, value] : finding.evidence) {
-      const auto* vm = std::get_if<std::string>(&value);
-      if (name == "vm" && vm != nullptr)
-        holding.insert(label("vm", printable(*vm)) + "," + label("kind", finding.kind) + "," +
-                       label("severity", name_of(finding.severity)));
-    }
+    if (finding.who.vm.empty()) continue;
+    holding.insert(label("vm", printable(finding.who.vm)) + "," +
+                   label("kind", name_of(finding.kind)) + "," +
+                   label("severity", name_of(finding.severity)));
   }
   out.family("vm_finding", "gauge", "1 if the finding held for the VM in the latest interval.");
   for (const std::string& labels : holding) out.sample(labels, 1);
@@ -167,17 +165,18 @@ size_t most_metric_series(std::optional<size_t> limit) {
 }
 
 ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
-  return [&output, limit, findings = std::map<std::string, u64>()](const Report& report) mutable {
-    for (const Finding& finding : report.findings) ++findings[finding.kind];
-    const Metrics metrics(report, most_metric_series(limit));
-    Exposition out;
-    expose_groups(metrics, report, out);
-    expose_machines(metrics, report, out);
-    expose_vms(metrics, report, out);
-    expose_findings(findings, report, out);
-    expose_host(report, out);
-    output.replace(out.text());
-  };
+  return
+      [&output, limit, findings = std::map<std::string_view, u64>()](const Report& report) mutable {
+        for (const Finding& finding : report.findings) ++findings[name_of(finding.kind)];
+        const Metrics metrics(report, most_metric_series(limit));
+        Exposition out;
+        expose_groups(metrics, report, out);
+        expose_machines(metrics, report, out);
+        expose_vms(metrics, report, out);
+        expose_findings(findings, report, out);
+        expose_host(report, out);
+        output.replace(out.text());
+      };
 }
 
 }  // namespace kvmscope

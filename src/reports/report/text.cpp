@@ -74,7 +74,8 @@ std::span<const T> first_rows(const std::vector<T>& rows) {
 }
 
 void print_vm_time(const Report& report, Page& page) {
-  if (report.accounts.empty() || !report.vcpu_time || !report.shows_steal) return;
+  if (report.accounts.empty() || !report.vcpu_time || !report.coverage.shows(Phase::runqueue))
+    return;
   std::vector<const VmAccount*> accounts;
   accounts.reserve(report.accounts.size());
   for (const VmAccount& account : report.accounts) accounts.push_back(&account);
@@ -178,7 +179,7 @@ void write_text(const Report& report, bool is_first, Output& output) {
   print_machines(report, page);
   if (report.emulation) print_emulation(*report.emulation, page);
   print_memory(report, page);
-  print_findings(report.findings, page);
+  print_findings(report.findings, report, page);
 }
 
 }  // namespace kvmscope

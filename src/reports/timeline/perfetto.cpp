@@ -63,7 +63,7 @@ void PerfettoWriter::add(const Slice& slice) {
     write_event(fmt::format(R"("ph":"X","cat":"phase","name":"{}",{},{})",
                             kPhaseWords[part.phase].name, where, time));
     // Whoever had the CPU is a slice under the wait for it.
-    const std::string holder(until_nul({part.holder_comm.data(), part.holder_comm.size()}));
+    const std::string& holder = part.holder_name;
     if (holder.empty()) continue;
     write_event(fmt::format(R"("ph":"X","cat":"holder","name":{},{},{},"args":{{"thread":{}}})",
                             json_string(holder), where, time,

@@ -7,6 +7,17 @@
 
 namespace kvmscope {
 
+// A ring's number is that of its CPU. With --capture host and chosen VMs, a second instance takes
+// the whole host's events, and the numbers of its rings have this bit too.
+constexpr u16 kHostRing = 0x4000;
+constexpr u16 cpu_of_ring(u32 ring) {
+  return static_cast<u16>(ring == kUnseenCpu ? ring : ring & ~u32{kHostRing});
+}
+// That of its instance in a trace.dat.
+constexpr std::string_view buffer_of_ring(u32 ring) {
+  return cpu_of_ring(ring) == ring ? "" : "host";
+}
+
 class KernelPages {
  public:
   // `no_buffer` is the state of a CPU that has never been online.
@@ -17,20 +28,21 @@ class KernelPages {
   };
 
   // `renumbering` must outlive this.
-  KernelPages(u16 cpu, File pipe, const PageLayout& layout, const Renumbering& renumbering)
-      : cpu_(cpu), pipe_(std::move(pipe)), layout_(layout), renumbering_(&renumbering) {}
+  KernelPages(u16 ring, File pipe, const PageLayout& layout, const Renumbering& renumbering)
+      : ring_(ring), pipe_(std::move(pipe)), layout_(layout), renumbering_(&renumbering) {}
 
   // Reads into `room`, whose size is a multiple of the page size, and never blocks. It normally
   // stops once it has nearly caught up with the kernel. `to_the_end` is for when tracing is off,
   // and also fetches the last few events.
   Taken take(std::span<u8> room, bool to_the_end) const;
 
-  u16 cpu() const { return cpu_; }
+  u16 ring() const { return ring_; }
+  u16 cpu() const { return cpu_of_ring(ring_); }
   int descriptor() const { return pipe_.descriptor(); }
   const PageLayout& layout() const { return layout_; }
 
  private:
-  u16 cpu_;
+  u16 ring_;
   File pipe_;
   PageLayout layout_;
   const Renumbering* renumbering_;

@@ -81,7 +81,7 @@ RecordStream::Resumed PageStream::resumed_at(u64 time) {
   if (found > 0 && start_of(found - 1) > start_of(found)) return {};
   auto resumed = std::make_unique<PageStream>(reader_->from_part(found, page_size), options_);
   resumed->instance = instance;
-  if (found > 0) resumed->options_.promised_events = 0;
+  if (found > 0) resumed->options_.promised_events = resumed->options_.losses.read_events = 0;
   return {std::move(resumed), found * part_size};
 }
 
@@ -223,6 +223,9 @@ void PageStream::finish(RecordSink& sink) {
     const u64 uncounted = options_.losses.overwritten - losses_counted_in_pages_;
     sink.add_gap(last_record_time_, cpu, {kNever, uncounted, Gap::Cause::recount});
   }
+  // Another tool's file may have been cut or split, which leaves no mark either.
+  if (!options_.has_checksums && !has_met_damage_ && events_found_ < options_.losses.read_events)
+    sink.add_gap(last_record_time_, cpu, {kNever, 0, Gap::Cause::shortfall});
   if (options_.complete_until != kNever) {
     sink.add_gap(std::max(last_record_time_, options_.complete_until), cpu,
                  {kNever, 0, Gap::Cause::possible});

@@ -52,6 +52,52 @@ HostSample noted_sample(const Node& note) {
   return sample;
 }
 
+Node limit_as_note(u32 number, const CpuLimit& limit) {
+  Node readings = Node::array();
+  for (const auto& [time, periods, throttled] : limit.readings)
+    readings.push_back({time, periods, throttled});
+  return {{"id", number},
+          {"cgroup", limit.cgroup},
+          {"quota_ns", limit.quota},
+          {"period_ns", limit.period},
+          {"threads", limit.threads},
+          {"spared", limit.spared},
+          {"readings", readings}};
+}
+
+// A spool has a limit's readings in parts, and all of them again at its end.
+void add_noted_limit(const Node& note, bool is_whole, CpuLimits& limits) {
+  CpuLimit limit{note.at("cgroup"), note.at("quota_ns"), note.at("period_ns"), note.at("threads"),
+                 note.at("spared")};
+  const auto number = note.at("id").get<u32>();
+  if (!is_whole && limits.contains(number)) limit.readings = limits[number].readings;
+  for (const auto& [time, periods, throttled] :
+       note.at("readings").get<std::vector<std::array<u64, 3>>>()) {
+    if (limit.readings.empty() || time > limit.readings.back().time)
+      limit.readings.push_back({time, periods, throttled});
+  }
+  if (!limit.readings.empty()) limits[number] = std::move(limit);
+}
+
+// Notes without `limits` have each VM's tightest one, as it was read at their start and their end.
+void derive_limits(TraceInfo& info) {
+  std::map<std::string, u32> numbers;
+  for (const auto& [pid, host] : info.host_evidence) {
+    const auto& [start, end] = host;
+    if (end.limited_cgroup.empty() || !info.start || !info.end) continue;
+    const u32 number = numbers.try_emplace(end.limited_cgroup, numbers.size()).first->second;
+    const CpuLimit limit{
+        end.limited_cgroup,
+        end.cpu_quota.value_or(0),
+        end.cpu_period.value_or(0),
+        {},
+        {},
+        {{*info.start, start.throttled_periods.value_or(0), start.throttled_time.value_or(0)},
+         {*info.end, end.throttled_periods.value_or(0), end.throttled_time.value_or(0)}}};
+    info.cpu_limits.try_emplace(number, limit).first->second.threads.insert(pid);
+  }
+}
+
 void add_noted_thread(const Node& thread, TraceInfo& info) {
   const auto id = thread.at("thread").get<u32>();
   ThreadLife life{.pid = thread.at("pid").get<u32>(), .comm = thread.at("comm").get<std::string>()};
@@ -137,6 +183,7 @@ void add_notes(const Node& notes, TraceInfo& info) {
   add_noted_machine(notes, info);
   if (notes.contains("cut_ns")) info.cut_at = notes["cut_ns"].get<u64>();
   info.has_chosen_threads = notes.value("chosen_threads", info.has_chosen_threads);
+  info.has_all_switches = notes.value("all_switches", info.has_all_switches);
   if (notes.contains("input"))
     info.input = notes["input"].get<bool>() ? InputValues::asked_for : InputValues::left_out;
   if (notes.value("pid_namespace", false) && !is_from_a_pid_namespace(info))
@@ -157,6 +204,11 @@ void add_notes(const Node& notes, TraceInfo& info) {
     info.host_evidence[vm.at("pid").get<u32>()] = {noted_sample(vm.at("start")),
                                                    noted_sample(vm.at("end"))};
   }
+  for (const Node& limit : notes.value("limits", Node::array()))
+    add_noted_limit(limit, notes.contains("end_ns"), info.cpu_limits);
+  if (notes.contains("host") && !notes.contains("limits")) derive_limits(info);
+  for (const Node& cgroup : notes.value("cgroups", Node::array()))
+    info.cgroups[cgroup.at("path")] = {cgroup.at("at_start"), cgroup.at("at_end")};
   if (notes.contains("devices")) add_noted_maps(notes, info);
 }
 
@@ -184,6 +236,7 @@ std::string write_recording_notes(const RecordingNotes& notes) {
   if (notes.is_from_a_pid_namespace) json["pid_namespace"] = true;
   if (notes.cut_at) json["cut_ns"] = *notes.cut_at;
   if (notes.has_chosen_threads) json["chosen_threads"] = true;
+  if (notes.has_all_switches) json["all_switches"] = true;
   for (const Outage& outage : notes.outages) {
     Node& note = json["outages"].emplace_back(Node{{"from_ns", outage.start}});
     if (outage.end != kNever) note["until_ns"] = outage.end;
@@ -209,6 +262,12 @@ std::string write_recording_notes(const RecordingNotes& notes) {
                             {"start", sample_as_note(evidence.start)},
                             {"end", sample_as_note(evidence.end)}});
   }
+  if (!notes.host_evidence.empty()) json["limits"] = Node::array();
+  for (const auto& [number, limit] : notes.cpu_limits)
+    json["limits"].push_back(limit_as_note(number, limit));
+  for (const auto& [path, members] : notes.cgroups)
+    json["cgroups"].push_back(
+        {{"path", path}, {"at_start", members.at_start}, {"at_end", members.at_end}});
   for (const DeviceMap& map : notes.device_maps) json["devices"].push_back(map_as_note(map));
   return json.dump(-1, ' ', true, Node::error_handler_t::replace);
 }
@@ -226,7 +285,10 @@ RecordingNotes notes_in(const TraceInfo& info) {
           info.host_facts,
           info.wall_clock,
           info.input,
-          is_from_a_pid_namespace(info)};
+          is_from_a_pid_namespace(info),
+          info.has_all_switches,
+          info.cpu_limits,
+          info.cgroups};
 }
 
 void read_recording_notes(std::string_view text, TraceInfo& info) {

@@ -9,9 +9,9 @@
 namespace kvmscope {
 
 struct RecordingNotes {
-  std::optional<u64> start;
-  std::optional<u64> end;
-  ThreadLives lives;
+  std::optional<u64> start{};
+  std::optional<u64> end{};
+  ThreadLives lives{};
   std::optional<FlightWindow> flight{};
   std::map<u32, HostEvidence> host_evidence{};  // by pid
   std::vector<Outage> outages{};
@@ -22,6 +22,9 @@ struct RecordingNotes {
   WallClock wall_clock{};
   InputValues input = InputValues::unasked;
   bool is_from_a_pid_namespace = false;
+  bool has_all_switches = false;
+  CpuLimits cpu_limits{};
+  HostCgroups cgroups{};
 };
 
 std::string write_recording_notes(const RecordingNotes& notes);

@@ -1,6 +1,7 @@
 #include "sources/trace_dat/spool.hpp"
 
 #include "base/limits.hpp"
+#include "sources/ring/kernel_pages.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 #include "sources/trace_dat/trace_dat.hpp"
 #include "sources/trace_dat/trace_dat_checks.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 struct SpoolIndex {
   TraceDatIndex metadata;
-  std::map<u32, std::vector<FileRange>> chunks;  // by CPU
+  std::map<u32, std::vector<FileRange>> chunks;  // by ring
   u64 complete_until = 0;
 };
 
@@ -28,7 +29,7 @@ SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
     const Buffer header = file.read_at(offset, kHeaderSize);
     ByteReader reader(header, swap, "an entry");
     auto kind = static_cast<spool::Entry>(reader.read<u32>());
-    const u32 cpu = reader.read<u32>();
+    const u32 ring = reader.read<u32>();
     const u32 size = reader.read<u32>();
     FileRange content{offset + kHeaderSize, offset + kHeaderSize + size};
     // A chunk states its kind and its size again. Of two sizes, the one that unpacks is right.
@@ -40,7 +41,8 @@ SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
     }
     if (content.end > file_size || content.end - content.start > limits::kSectionSize) break;
     if (kind == spool::Entry::pages) {
-      index.chunks[std::min<u32>(cpu, limits::kCpus)].push_back(content);
+      index.chunks[ring < 2 * kHostRing && cpu_of_ring(ring) < limits::kCpus ? ring : limits::kCpus]
+          .push_back(content);
     } else if (kind == spool::Entry::notes) {
       notes.push_back(content);
     } else if (kind == spool::Entry::checkpoint && size == sizeof(u64)) {
@@ -57,8 +59,10 @@ SpoolIndex read_entries(const File& file, u64 offset, bool swap) {
   }
   index.metadata = read_trace_dat_index(file, metadata);
   const u32 cpu_count = index.metadata.cpu_count;
-  if (has_damaged_entries ||
-      (cpu_count > 0 && index.chunks.lower_bound(cpu_count) != index.chunks.end()))
+  const auto is_impossible = [cpu_count](const auto& ring) {
+    return cpu_of_ring(ring.first) >= cpu_count;
+  };
+  if (has_damaged_entries || (cpu_count > 0 && std::ranges::any_of(index.chunks, is_impossible)))
     index.metadata.note_damage("an entry of the spool has an impossible kind, CPU or size");
   // The closing metadata has all the notes again, and there they have a checksum.
   if (index.metadata.info.end) return index;
@@ -82,8 +86,13 @@ Source open_spool(const SharedFile& file) {
 
   check_page_size(index.metadata.layout.size, index.metadata);
   read_symbols_for_stacks(file, index.metadata);
-  std::map<u32, u64> promised = index.metadata.promised_events();
-  for (const auto& [cpu, events] : promised) index.chunks.try_emplace(cpu);
+  std::map<u32, u64> promised;
+  for (const u32 first_ring : {u32{0}, u32{kHostRing}}) {
+    for (const auto& [cpu, events] : index.metadata.promised_events(buffer_of_ring(first_ring))) {
+      promised[first_ring + cpu] = events;
+      index.chunks.try_emplace(first_ring + cpu);
+    }
+  }
   Source source{std::move(index.metadata.info), {}};
   for (const BufferIndex& buffer : index.metadata.buffers) source.info.clock = buffer.clock;
   source.info.format = "kvmscope spool";
@@ -97,14 +106,16 @@ Source open_spool(const SharedFile& file) {
     // An empty stream stands for the CPUs that have no page in the file yet, and brings their gap.
     index.chunks.try_emplace(kUnseenCpu);
   }
-  for (auto& [cpu, chunks] : index.chunks) {
-    const PageStreamOptions options{.layout = index.metadata.layout,
-                                    .cpu = static_cast<u16>(cpu),
-                                    .losses = index.metadata.losses[{"", cpu}],
-                                    .promised_events = promised[cpu],
-                                    .complete_until = complete ? kNever : index.complete_until,
-                                    .is_flight = source.info.flight.has_value(),
-                                    .has_checksums = true};
+  for (auto& [ring, chunks] : index.chunks) {
+    const u16 cpu = cpu_of_ring(ring);
+    const PageStreamOptions options{
+        .layout = index.metadata.layout,
+        .cpu = cpu,
+        .losses = index.metadata.losses[{std::string(buffer_of_ring(ring)), cpu}],
+        .promised_events = promised[ring],
+        .complete_until = complete ? kNever : index.complete_until,
+        .is_flight = source.info.flight.has_value(),
+        .has_checksums = true};
     source.streams.push_back(
         std::make_unique<PageStream>(scattered_pages(file, std::move(chunks), swap), options));
   }

@@ -6,6 +6,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "sources/known_gaps.hpp"
+#include "sources/ring/kernel_pages.hpp"
 #include "sources/ring/tracing_data.hpp"
 #include "sources/trace_dat/trace_dat_checks.hpp"
 #include "sources/trace_dat/trace_dat_symbols.hpp"
@@ -66,7 +67,7 @@ void add_streams(const SharedFile& file, TraceDatIndex& index, u8 instance, Sour
   layout.size = buffer.page_size;
   const bool is_our_own = index.info.start.has_value();
   const Beginnings beginnings = is_our_own ? Beginnings{} : beginnings_of(file, buffer, layout);
-  std::map<u32, u64> promised = index.promised_events();
+  std::map<u32, u64> promised = index.promised_events(buffer.name);
   for (const CpuRange& range : buffer.cpus) {
     if (source.streams.size() == limits::kStreams) {
       fail("it has over {} CPU buffers", limits::kStreams);
@@ -87,9 +88,15 @@ void add_streams(const SharedFile& file, TraceDatIndex& index, u8 instance, Sour
 
 // Gaps for the CPUs whose data was not found. Null if there are none.
 std::unique_ptr<KnownGaps> missing_cpus(const TraceDatIndex& index) {
-  std::map<u32, u64> missing = index.promised_events();
-  for (const BufferIndex& buffer : index.buffers) {
-    for (const CpuRange& range : buffer.cpus) missing.erase(range.cpu);
+  std::map<u32, u64> missing;
+  for (const std::string_view name : {buffer_of_ring(0), buffer_of_ring(kHostRing)}) {
+    std::map<u32, u64> promised = index.promised_events(name);
+    for (const BufferIndex& buffer : index.buffers) {
+      for (const CpuRange& range : buffer.cpus) {
+        if (buffer.name == name) promised.erase(range.cpu);
+      }
+    }
+    missing.merge(promised);
   }
   if (missing.empty() && index.lacks_cpus) missing[kUnseenCpu] = 0;
   if (missing.empty()) return nullptr;

@@ -68,12 +68,12 @@ void TraceDatIndex::note_damage(const std::string& what) {
     info.warnings.push_back({"damaged", what});
 }
 
-std::map<u32, u64> TraceDatIndex::promised_events() const {
+std::map<u32, u64> TraceDatIndex::promised_events(std::string_view buffer) const {
   std::map<u32, u64> events;
   // A flight recording's counters include its earlier snapshots.
   if (!info.end || info.flight || info.cut_at || !info.outages.empty()) return events;
   for (const auto& [key, counters] : losses) {
-    if (counters.read_events > 0) events[key.second] = counters.read_events;
+    if (key.first == buffer && counters.read_events > 0) events[key.second] = counters.read_events;
   }
   return events;
 }

@@ -48,9 +48,9 @@ struct TraceDatIndex {
   void read_page_description(ByteReader& reader);
   void add_buffer(BufferIndex buffer);
   void note_damage(const std::string& what);
-  // For each CPU, the events that the file must hold. Only our own recorder saves all that it
-  // reads.
-  std::map<u32, u64> promised_events() const;
+  // For each CPU of a buffer, the events that the file must hold. Only our own recorder saves all
+  // that it reads.
+  std::map<u32, u64> promised_events(std::string_view buffer) const;
 
  private:
   void add_cpu_stats(std::string_view text);

@@ -4,9 +4,6 @@
 
 #include "live/bpf/kernel/cells.h"
 
-// An idle CPU takes a moment to wake up, and that is no throttling.
-static const u64 kLongestWakeUp = 2000000;
-
 // What a chosen thread starts is chosen too. It is not loaded if the whole host is watched.
 SEC("tp_btf/sched_process_fork")
 int on_fork(const u64* arguments) {
@@ -37,7 +34,7 @@ INLINE struct WaitSum* add_wait(const struct WaitKey* key, u64 time) {
 }
 
 // Charges `time` of a thread's wait to the task at `position` in the log of the CPU.
-SEPARATE int charge_holder(u32 slot, u64 position, u64 time, int idle_is_throttling) {
+SEPARATE int charge_holder(u32 slot, u64 position, u64 time, int is_withheld) {
   const struct Thread* thread = thread_in(slot);
   const struct CpuLog* log = thread ? log_of(thread->queue_cpu) : 0;
   if (!thread || !log) return 0;
@@ -46,9 +43,9 @@ SEPARATE int charge_holder(u32 slot, u64 position, u64 time, int idle_is_throttl
                               .culprit = holder->id,
                               .cpu = thread->queue_cpu,
                               .state = kRunqueue,
-                              .cause = holder->id != 0      ? kByTask
-                                       : idle_is_throttling ? kThrottled
-                                                            : kNoCause,
+                              .cause = holder->id != 0 ? kByTask
+                                       : is_withheld   ? kWithheld
+                                                       : kNoCause,
                               .detail_kind = kNoDetail};
   struct WaitSum* sum = add_wait(&key, time);
   if (!sum) return 0;
@@ -63,8 +60,8 @@ SEPARATE int end_wait_for_cpu(u32 slot, u64 now) {
   struct Thread* thread = thread_in(slot);
   if (!thread) return 0;
   const u64 start = thread->since;
-  const int is_throttled =
-      wait_until(thread, now, thread->state_on_cpu) > kLongestWakeUp || thread->was_preempted;
+  const int is_withheld =
+      wait_until(thread, now, thread->state_on_cpu) > kLongStep || thread->was_preempted;
   const struct CpuLog* log = log_of(thread->queue_cpu);
   if (!log) return 0;
   const u64 latest = log->count;
@@ -72,7 +69,7 @@ SEPARATE int end_wait_for_cpu(u32 slot, u64 now) {
   for (u64 back = 0; back < kHolders - 1 && back <= latest && end > start; ++back) {
     const u64 since = log->ring[(latest - back) % kHolders].since;
     if (since >= end) continue;
-    charge_holder(slot, latest - back, end - (since > start ? since : start), is_throttled);
+    charge_holder(slot, latest - back, end - (since > start ? since : start), is_withheld);
     end = since;
   }
   if (end <= start) return 0;

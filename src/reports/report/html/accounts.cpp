@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "base/units.hpp"
+#include "reports/account/row_words.hpp"
+#include "reports/account/verdict_words.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/report/html/markup.hpp"
 
@@ -47,7 +49,7 @@ std::string account_table(const VmAccount& account) {
     html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>",
                         swatch(colour_of(row.state), name_of(row.state)),
                         escape(format_share(row.time, account.observed)), format_duration(row.time),
-                        escape(row.text));
+                        escape(row_in_words(row)));
     rest -= row.time;
   }
   if (rest > 0) {
@@ -67,12 +69,16 @@ std::string account_bars(const Report& report) {
   for (const VmAccount* account : accounts) {
     if (shown == kMostAccounts || html.size() > kMostAccountBytes) break;
     ++shown;
-    html += fmt::format(R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>{}{}{}</div>)",
-                        escape(account->vm), account->standing, escape(account->message),
-                        account_bar(*account), account_table(*account),
-                        account->next_step.empty()
-                            ? ""
-                            : R"(<p class="next">Next: )" + escape(account->next_step) + "</p>");
+    const VerdictWords words = verdict_in_words(*account, report);
+    std::string moments;
+    for (const std::string& sentence : moments_in_words(*account, report))
+      moments += "<p>" + escape(sentence) + "</p>";
+    html += fmt::format(
+        R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>{}{}{}{}</div>)", escape(account->vm),
+        name_of(account->verdict.standing), escape(words.message), moments, account_bar(*account),
+        account_table(*account),
+        words.next_step.empty() ? ""
+                                : R"(<p class="next">Next: )" + escape(words.next_step) + "</p>");
   }
   if (accounts.size() == shown) return html;
   return html + fmt::format("<p>And {}, which kvmscope why lists.</p>",

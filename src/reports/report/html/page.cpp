@@ -5,6 +5,7 @@
 #include "base/units.hpp"
 #include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
+#include "reports/findings/words.hpp"
 #include "reports/report/html/markup.hpp"
 #include "reports/report/writers.hpp"
 
@@ -70,9 +71,9 @@ std::string findings(const Report& report) {
   std::string html;
   size_t left = report.findings.size();
   for (const Finding* shown : findings_to_show(report.findings)) {
-    const Finding& finding = *shown;
+    const FindingWords finding = finding_in_words(*shown, report);
     if (html.size() > kMostNoteBytes) break;
-    std::string kind = finding.kind;
+    std::string kind(name_of(finding.kind));
     std::replace(kind.begin(), kind.end(), '_', ' ');
     html += fmt::format(
         R"(<div class="finding {0}"><p><b>{1}</b> <small>{0}</small> {2}</p>{3}<p class="next">Next: {4}</p></div>)",

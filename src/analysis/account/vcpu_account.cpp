@@ -1,0 +1,112 @@
+#include "analysis/account/vcpu_account.hpp"
+
+namespace kvmscope {
+namespace {
+
+constexpr u32 kMostDetails = 1000;
+
+// As a table fills up, a new line keeps less and less. Its culprit is the last to go.
+Line coarsened(Line line, u32 lines) {
+  for (Culprit* who : {&line.culprit, &line.holder}) {
+    const bool is_thread = who->cause == WaitCause::task || who->cause == WaitCause::waker;
+    who->cpu = kNoCpu;
+    if (is_thread && who->comm[0] != 0) who->id = 0;
+    if (is_thread && lines >= 4000) *who = {.cause = who->cause, .cgroup = who->cgroup};
+    if (lines >= 5000) *who = {who->cause == WaitCause::vm ? WaitCause::task : who->cause};
+  }
+  line.held_thread = 0;
+  if (lines < 1000) return line;
+  line.held_comm = {};
+  line.stack = line.held_stack = line.detail = 0;
+  line.detail_kind = Detail::none;
+  if (lines >= 5000) line.reason = Line::kNoReason;
+  return line;
+}
+
+}  // namespace
+
+// A full table drops the detail of a new key, and then its reason.
+u32 VcpuAccount::make_room(WorkKey key) {
+  if (work_.size() >= kMostDetails) {
+    key.detail = 0;
+    if (key.detail_kind != Detail::page) key.detail_kind = Detail::none;
+  }
+  if (work_.size() >= 2 * kMostDetails) key.reason = ~u32{0};
+  const auto words = std::bit_cast<std::array<u64, 2>>(key);
+  if (const u32 number = work_.find(words.data()); number != FlatIndex::kAbsent) return number;
+  work_times_.push_back(0);
+  return work_.add(words.data());
+}
+
+u32 VcpuAccount::add(const Line& line, u64 time) {
+  constexpr u32 kMostWholeLines = 250;
+  auto key = std::bit_cast<LineKey>(line);
+  u32 number = lines_.find(key.data());
+  // A line that has found its place at one coarseness keeps it.
+  for (const u32 lines : {kMostWholeLines, 1000U, 4000U, 5000U}) {
+    if (number != FlatIndex::kAbsent || lines_.size() < lines) break;
+    key = std::bit_cast<LineKey>(coarsened(line, lines));
+    number = lines_.find(key.data());
+  }
+  if (number == FlatIndex::kAbsent) {
+    number = lines_.add(key.data());
+    line_times_.push_back(0);
+  }
+  line_times_[number] += time;
+  return number;
+}
+
+void VcpuAccount::add(Span time, const Line& line, u64 exit_time, const Path& path) {
+  const u32 number = add(line, time.end - time.start);
+  if (line.problem == Problem::none) return;
+  stalls_.add(time, line, exit_time, path);
+  if (line.is_work) return;
+  if (!episodes_) episodes_ = std::make_unique<EpisodeWatch>();
+  episodes_->add(time, number);
+}
+
+VcpuLosses VcpuAccount::take() {
+  VcpuLosses losses{vcpu, {}, std::exchange(longest_runqueue_, 0), stalls_.take()};
+  if (episodes_) losses.episodes = std::exchange(episodes_, nullptr)->take();
+  for (u32 number = 0; number < lines_.size(); ++number) {
+    const auto* key = reinterpret_cast<const u8*>(lines_.key(number).data());
+    losses.lines.emplace_back(std::bit_cast<Line>(load<LineKey>(key)), line_times_[number]);
+  }
+  for (u32 number = 0; number < work_.size(); ++number) {
+    const auto key = std::bit_cast<WorkKey>(std::array{work_.key(number)[0], work_.key(number)[1]});
+    const Line line{
+        .state = key.state,
+        .problem = key.problem,
+        .is_work = true,
+        .detail_kind = key.detail_kind,
+        .reason = key.reason != ~u32{0} ? Reason{key.table, key.reason}.packed() : Line::kNoReason,
+        .detail = key.detail};
+    if (work_times_[number] > 0) losses.lines.emplace_back(line, work_times_[number]);
+  }
+  if (guest_ > 0) losses.lines.emplace_back(Line{State::guest}, std::exchange(guest_, 0));
+  work_ = FlatIndex(2);
+  lines_ = FlatIndex(std::tuple_size_v<LineKey>);
+  work_times_.clear();
+  line_times_.clear();
+  return losses;
+}
+
+VcpuAccount& AccountBook::open(const VcpuThread& vcpu) {
+  if (vcpu.index >= by_index_.size()) by_index_.resize(vcpu.index + 1);
+  by_index_[vcpu.index] =
+      &accounts_.try_emplace({vcpu.vm, vcpu.thread, vcpu.serial}, vcpu, stall_).first->second;
+  return *by_index_[vcpu.index];
+}
+
+std::vector<VcpuLosses> AccountBook::take() {
+  std::vector<VcpuLosses> all;
+  by_index_.clear();
+  for (auto entry = accounts_.begin(); entry != accounts_.end();) {
+    VcpuLosses losses = entry->second.take();
+    entry = losses.lines.empty() ? accounts_.erase(entry) : std::next(entry);
+    if (!losses.lines.empty()) all.push_back(std::move(losses));
+  }
+  return all;
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,103 @@
+// All of each vCPU's time, by state and by what lay behind it. Each nanosecond is added to exactly
+// one line, so the lines sum to the time that was observed.
+#pragma once
+
+#include <memory>
+
+#include "analysis/blame/cpu.hpp"
+#include "analysis/verdict/moments.hpp"
+#include "base/flat_index.hpp"
+
+namespace kvmscope {
+
+// One vCPU's time in one interval.
+struct VcpuLosses {
+  VcpuThread vcpu;
+  std::vector<std::pair<Line, u64>> lines{};
+  u64 longest_runqueue = 0;
+  std::vector<Stall> stalls{};
+  std::vector<Episode> episodes{};
+};
+
+class VcpuAccount {
+ public:
+  VcpuAccount(const VcpuThread& who, u64 stall) : vcpu(who), stalls_(stall) {}
+
+  // These two are for the short pieces that nearly all exits consist of. Their own small keys save
+  // a fifth of the plain report's instructions.
+  void add_guest(u64 time) { guest_ += time; }
+  void add_work(const Exit& exit, u64 detail, State state, Problem problem, u64 time) {
+    const WorkKey key{exit.reason.number,
+                      static_cast<u8>(exit.reason.table),
+                      exit.details.cause(),
+                      state,
+                      problem,
+                      detail};
+    const u32 number = work_.find(std::bit_cast<std::array<u64, 2>>(key).data());
+    work_times_[number != FlatIndex::kAbsent ? number : make_room(key)] += time;
+  }
+  // In time order.
+  void add(Span time, const Line& line, u64 exit_time, const Path& path);
+  // For time that was summed elsewhere, and so has no moments. Returns the line's number.
+  u32 add(const Line& line, u64 time);
+  void see_runqueue(u64 in_one_exit) {
+    longest_runqueue_ = std::max(longest_runqueue_, in_one_exit);
+  }
+
+  // What was added since the last call.
+  VcpuLosses take();
+
+  VcpuThread vcpu;
+  ThrottledTime throttled;
+
+ private:
+  struct WorkKey {
+    u32 reason;
+    u8 table;
+    Detail detail_kind;
+    State state;
+    Problem problem;
+    u64 detail;
+  };
+  using LineKey = std::array<u64, sizeof(Line) / sizeof(u64)>;
+
+  [[gnu::cold]] u32 make_room(WorkKey key);
+
+  u64 guest_ = 0;
+  u64 longest_runqueue_ = 0;
+  FlatIndex work_{2};
+  std::vector<u64> work_times_;
+  FlatIndex lines_{std::tuple_size_v<LineKey>};
+  std::vector<u64> line_times_;
+  StallWatch stalls_;
+  std::unique_ptr<EpisodeWatch> episodes_;  // from the first loss on
+};
+
+// The accounts of all vCPUs.
+class AccountBook {
+ public:
+  // `stall` is the length that makes a VM slow.
+  explicit AccountBook(u64 stall) : stall_(stall) {}
+
+  VcpuAccount& of(const VcpuThread& vcpu) {
+    const bool is_known = vcpu.index < by_index_.size() && by_index_[vcpu.index] != nullptr &&
+                          by_index_[vcpu.index]->vcpu.serial == vcpu.serial;
+    VcpuAccount& account = is_known ? *by_index_[vcpu.index] : open(vcpu);
+    // A vCPU's number may be learnt late, and on POWER one thread can run several.
+    account.vcpu.number = std::min(account.vcpu.number, vcpu.number);
+    account.vcpu.kvm_id = std::min(account.vcpu.kvm_id, vcpu.kvm_id);
+    return account;
+  }
+  // Of the vCPUs that had any time since the last call, by VM and then by thread.
+  std::vector<VcpuLosses> take();
+  u64 stall() const { return stall_; }
+
+ private:
+  [[gnu::cold]] VcpuAccount& open(const VcpuThread& vcpu);
+
+  u64 stall_;
+  std::map<std::tuple<u32, u32, u32>, VcpuAccount> accounts_;  // by VM, thread and serial number
+  std::vector<VcpuAccount*> by_index_;
+};
+
+}  // namespace kvmscope

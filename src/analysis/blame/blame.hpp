@@ -1,0 +1,65 @@
+// Says of each piece of a vCPU's time whether it was lost, and to what.
+//
+// A guest that waits for a starved thread or a slow disk only looks idle. So a sleep is followed
+// back through the threads that ended it, and is lost for as long as those were held up:
+//
+//   vCPU        | kick | halted ......................................... | runs
+//   iothread    |      ^ ready ..... | runs | sleeps .............. | runs ^
+//   worker      |                           ^ runs | blocked ..| runs ^
+//   the halt is        | lost to cpu | idle ...... | to disk ..| idle ....|
+#pragma once
+
+#include "analysis/account/vcpu_account.hpp"
+#include "analysis/names.hpp"
+#include "analysis/track/tracker.hpp"
+
+namespace kvmscope {
+
+class Blame {
+ public:
+  Blame(Tracker& tracker, ThreadDirectory& directory, const Names& names, const TraceInfo& info)
+      : timelines_(tracker.timelines()),
+        vcpus_(tracker.vcpus()),
+        coverage_(tracker.coverage()),
+        names_(names),
+        cpu_(timelines_, directory, info) {}
+
+  // Only what lies in the window is added.
+  void add(const TimeSpent& spent, Span window, VcpuAccount& account);
+
+ private:
+  u64 time_in_window(u64 start, u64 end) const {
+    return std::clamp(end, window_.start, window_.end) -
+           std::clamp(start, window_.start, window_.end);
+  }
+  void emit(u64 start, u64 end, const Line& line, const Path& path = {});
+  void add_running(const Piece& piece, u64 from, u64 until);
+  void add_spin(const Piece& piece);
+  void add_wait(const Piece& piece);
+  void add_held_for_cpu(const Thread& thread, const Stretch& wait, Span time, Line line,
+                        const Path& path);
+
+  // wakers.cpp
+  struct Work {
+    const Thread* thread = nullptr;  // null: there is nothing to follow
+    size_t first = 0;                // indexes into its history
+    size_t last = 0;
+    bool was_asked_for = false;
+  };
+  Work work_before(const Stretch& sleep, u32 sleeper) const;
+  Culprit waker_of(const Stretch& sleep) const;
+  void follow(const Stretch& sleep, u32 sleeper, Span time, const Line& line, Path path,
+              size_t depth);
+
+  const Timelines& timelines_;
+  const VcpuTable& vcpus_;
+  const Coverage& coverage_;
+  const Names& names_;
+  CpuBlame cpu_;
+  // Of the current call.
+  const Exit* exit_ = nullptr;
+  VcpuAccount* account_ = nullptr;
+  Span window_;
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,95 @@
+#include "analysis/blame/cpu.hpp"
+
+#include "analysis/verdict/thresholds.hpp"
+
+namespace kvmscope {
+namespace {
+
+// How far the limit's counter of throttled time had come once the wait was over.
+u64 counter_after(const CpuLimit& limit, const ThrottledTime::Wait& wait) {
+  const CpuLimit::Reading& after = limit.from(wait.end);
+  if (after.time >= wait.end && !wait.goes_on) return after.throttled;
+  // The counter does not yet have a throttling that goes on, but its periods are counted.
+  const u64 lately = wait.start - std::min(wait.start, 2 * limit.period);
+  if (after.time < lately || after.periods <= limit.at(lately).periods) return after.throttled;
+  return after.throttled + (after.periods - limit.at(wait.start).periods + 1) * limit.period;
+}
+
+}  // namespace
+
+ThrottledTime::Claim ThrottledTime::claim(const CpuLimits& limits, const Wait& wait, u64 length) {
+  Claim best;
+  u64 most = 0;
+  u64 base = 0;
+  for (const auto& [number, limit] : limits) {
+    if ((!wait.is_beside_idle_cpu &&
+         !threshold::is_at_least(threshold::kThrottlePercent, wait.end - wait.start,
+                                 limit.period)) ||
+        !limit.binds(wait.thread, wait.pid))
+      continue;
+    const u64 from = std::max(limit.at(wait.start).throttled, claimed_until_[number]);
+    const u64 until = counter_after(limit, wait);
+    if (until <= from || until - from <= most) continue;
+    most = until - from;
+    base = from;
+    best = {number, std::min(length, most)};
+  }
+  if (best.time > 0) claimed_until_[best.limit] = base + best.time;
+  return best;
+}
+
+void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure) {
+  const bool is_idle = tenure.is_proven && tenure.thread == 0;
+  const bool is_long = wait_end_ - wait.ready_since > threshold::kLongStep;
+  if (is_idle && !is_long && !wait.was_preempted) return parts_.push_back(part);
+  if (is_idle || is_long) {
+    const auto [limit, time] = throttled_->claim(
+        info_.limits(),
+        {thread.id, thread.pid, wait.ready_since, wait_end_, is_idle, wait.end == kNever},
+        part.end - part.start);
+    if (time > 0) {
+      parts_.push_back({part.start,
+                        part.start + time,
+                        {WaitCause::throttled, false, part.holder.cpu, limit},
+                        Problem::cpu_quota});
+    }
+    if ((part.start += time) == part.end) return;
+  }
+  part.holder.cause = is_idle ? WaitCause::withheld : WaitCause::task;
+  part.problem = is_idle ? Problem::cpu_withheld : Problem::cpu_contention;
+  if (is_idle || !tenure.is_proven) return parts_.push_back(part);
+  const Thread* holder = timelines_.find(tenure.thread);
+  const bool is_helper = holder != nullptr && holder->pid != 0 && !holder->is_vcpu;
+  if (const auto vm = directory_.vm_of_task(is_helper ? holder->pid : tenure.thread)) {
+    part.holder = {WaitCause::vm, tenure.is_real_time, part.holder.cpu, *vm};
+  } else {
+    part.holder = {WaitCause::task, tenure.is_real_time, part.holder.cpu,
+                   tenure.thread,   tenure.cgroup,       tenure.comm};
+  }
+  // The VMM's threads hand work to each other and to the vCPUs, and finish their turn first.
+  if (is_helper && holder->pid == thread.pid && !is_long && !(thread.is_vcpu && wait.was_preempted))
+    part.problem = Problem::none;
+  parts_.push_back(part);
+}
+
+std::span<const CpuBlame::Part> CpuBlame::divide(const Thread& thread, const Stretch& wait,
+                                                 u64 from, u64 until, ThrottledTime& throttled) {
+  parts_.clear();
+  throttled_ = &throttled;
+  wait_end_ = wait.end != kNever ? wait.end : until;
+  const bool was_moved_unseen = wait.end_cpu != kNoCpu && wait.end_cpu != wait.cpu;
+  u16 cpu = was_moved_unseen && !wait.is_queued ? wait.end_cpu : wait.cpu;
+  const auto take = [&](u64 start, u64 end, const Tenure& tenure) {
+    // Had the thread still been on its first CPU, that would not have gone idle.
+    if (was_moved_unseen && cpu != wait.end_cpu && tenure.is_proven && tenure.thread == 0)
+      return false;
+    add(thread, wait, {start, end, {.cpu = cpu}, Problem::none}, tenure);
+    return true;
+  };
+  from = timelines_.cpus().visit(cpu, from, until, take);
+  cpu = wait.end_cpu;
+  if (from < until) timelines_.cpus().visit(cpu, from, until, take);
+  return parts_;
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,67 @@
+// Puts a thread's wait for a CPU down to someone.
+//
+//   CPU 1   | vCPU | gzip ....... | kworker | idle ........ | vCPU |
+//   wait           |<--- task --->|<-task ->|<- withheld -->|
+//
+// Whoever had the CPU is innocent while the thread's cgroup is throttled. No event says when that
+// is, so only the growth of the cgroup's cpu.stat proves it.
+#pragma once
+
+#include "analysis/blame/line.hpp"
+#include "analysis/track/timelines.hpp"
+
+namespace kvmscope {
+
+// Hands out the time for which limits throttled. One of these serves one vCPU, which can thus lose
+// no more to a limit than that counted.
+class ThrottledTime {
+ public:
+  struct Claim {
+    u32 limit = 0;
+    u64 time = 0;
+  };
+  struct Wait {
+    u32 thread;
+    u32 pid;
+    u64 start;  // these two of the whole wait
+    u64 end;
+    bool is_beside_idle_cpu;
+    bool goes_on;
+  };
+
+  // For `length` of that wait.
+  Claim claim(const CpuLimits& limits, const Wait& wait, u64 length);
+
+ private:
+  std::map<u32, u64> claimed_until_;  // by limit, on its counter
+};
+
+class CpuBlame {
+ public:
+  struct Part {
+    u64 start;
+    u64 end;
+    Culprit holder;
+    Problem problem;
+  };
+
+  CpuBlame(const Timelines& timelines, ThreadDirectory& directory, const TraceInfo& info)
+      : timelines_(timelines), directory_(directory), info_(info) {}
+
+  // The parts of the thread's `wait` in that time, in order. They are valid until the next call.
+  std::span<const Part> divide(const Thread& thread, const Stretch& wait, u64 from, u64 until,
+                               ThrottledTime& throttled);
+
+ private:
+  void add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure);
+
+  const Timelines& timelines_;
+  ThreadDirectory& directory_;
+  const TraceInfo& info_;
+  // Of the current call.
+  ThrottledTime* throttled_ = nullptr;
+  u64 wait_end_ = 0;
+  std::vector<Part> parts_;
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,152 @@
+#include "analysis/interval_collector.hpp"
+
+#include "analysis/account/accounts.hpp"
+#include "analysis/summary/labelled_table.hpp"
+#include "analysis/summary/live_summary.hpp"
+#include "analysis/summary/summary.hpp"
+
+namespace kvmscope {
+
+IntervalCollector::IntervalCollector(Pipeline& pipeline, const Query& query)
+    : pipeline_(pipeline),
+      query_(query),
+      charts_time_(query.over_time && pipeline.coverage().has_clock),
+      findings_({pipeline.names(), pipeline.info(), pipeline.start(), pipeline.coverage()}) {
+  for (const Key* key : query.shown_keys()) pipeline.prepare_for(*key);
+  if (query.running_totals)
+    totals_.emplace(query.shape.by, *query.running_totals, pipeline.names());
+}
+
+void IntervalCollector::enter_window(u64 time) {
+  pipeline_.tracker().timelines().take_times(time);
+  pipeline_.tracker().take_open_exits(time);
+  marked_parts_.begin(time);
+  in_window_ = true;
+  takes_all_ = pipeline_.where().empty() && !charts_time_;
+}
+
+// Returns whether the trace has holes.
+bool IntervalCollector::close_accounts(Span span, Report& report) {
+  Tracker& tracker = pipeline_.tracker();
+  const std::vector<ThreadTime> helpers = tracker.timelines().take_times(span.end);
+  if (span.end == window_.end) {
+    takes_all_ = in_window_ = false;
+    is_past_window_ = true;
+    pipeline_.look_ahead(query_.reads_everything, *this);
+  }
+  tracker.pass_on_time(span.end, *this);
+  const GapLedger::Holes holes = pipeline_.gaps().take_holes();
+  if (holes.exist() && tracker.coverage().has_clock)
+    report.warnings.push_back(holes_warning(holes));
+  report.accounts =
+      summarize_accounts(book_, helpers,
+                         {pipeline_.names(), pipeline_.info(), tracker.coverage(), span,
+                          pipeline_.start(), tracker.timelines().cgroups(), holes.exist()});
+  return holes.exist();
+}
+
+Interval IntervalCollector::cut(Span span) {
+  const Names& names = pipeline_.names();
+  Interval interval;
+  Report& report = interval.report;
+  report.trace = pipeline_.take_summary(span, report.warnings);
+  aggregate_.losses = report.trace.losses;
+  report.where = pipeline_.where();
+  marked_parts_.end(span.end, report);
+  if (query_.interval > 0) {
+    report.interval = {pipeline_.since_start(span.start),
+                       pipeline_.since_start(std::max(span.start, span.end))};
+  }
+  std::vector<StillOpen> open_exits = pipeline_.tracker().take_open_exits(span.end);
+  std::erase_if(open_exits, [this](const StillOpen& open) {
+    return !pipeline_.filter().passes_thread(open.exit);
+  });
+  if (close_accounts(span, report)) aggregate_.vcpus.drop_silences();
+  const StatsContext stats{pipeline_.coverage(), report.trace.duration, query_.histogram};
+  summarize(aggregate_, {query_.order, stats, query_.by_vcpu}, names, report);
+  marked_parts_.adjust_rows(report);
+  marked_parts_.begin(span.end);
+  if (charts_time_ && span.end > span.start)
+    report.activity = over_time(window_.start).summarize(pipeline_.start(), span.end, names);
+  const bool is_live = pipeline_.info().is_live;
+  for (const StillOpen& open : open_exits) {
+    if (pipeline_.filter().passes_exit(open.exit) && !(open.thread_has_ended && is_live))
+      report.open_exits.push_back(summarize_open_exit(open, names, pipeline_.start()));
+  }
+  findings_.summarize(open_exits, report);
+  explain_shortfalls(aggregate_, std::exchange(left_out_, {}), pipeline_, report);
+  if (is_live) report.live = summarize_live(pipeline_, span.end);
+  if (totals_)
+    totals_->add_and_show(aggregate_, pipeline_.running_vms(), query_.order, stats, report);
+  interval.breakdown = breakdown_of(aggregate_.more_tables, names, stats);
+  aggregate_ = Aggregate(query_.shape, names);
+  if (is_live) {
+    pipeline_.forget_ended(span.end, *this);
+    findings_.keep_vms(pipeline_.running_vms());
+  } else if (query_.interval > 0) {
+    pipeline_.tracker().vcpus().let_silent_ones_rest(span);
+  }
+  return interval;
+}
+
+void IntervalCollector::on_exit(const Exit& __restrict exit) {
+  if (!takes_all_ && !admit(exit)) return;
+  findings_.see(exit);
+  aggregate_.add(exit);
+}
+
+// False if the exit is outside the window, or --where leaves it out.
+[[gnu::noinline]] bool IntervalCollector::admit(const Exit& exit) {
+  if (!in_window_) return false;
+  Filter& filter = pipeline_.filter();
+  const bool passes_thread = filter.passes_thread(exit);
+  if (passes_thread && filter.passes_exit(exit)) {
+    if (charts_time_ && exit.was_logged) over_time(exit.time);
+    return true;
+  }
+  left_out_.exits += exit.was_logged ? 1 : 0;
+  left_out_.has_pids = left_out_.has_pids || exit.vcpu.pid != 0;
+  if (!passes_thread) return false;
+  // A loop or a death shows only in all of a vCPU's exits, so conditions on exits do not apply.
+  findings_.see(exit);
+  if (!filter.selects_marks() ||
+      filter.passes_mark(pipeline_.names().marks().last_before(exit.time)))
+    aggregate_.add_time_only(exit);
+  return false;
+}
+
+// A wait is judged whole, and then cut to the window. So two windows add up to the whole.
+void IntervalCollector::on_time(const TimeSpent& spent) {
+  if (takes_all_ || (marked_parts_.is_selected() && pipeline_.filter().passes_thread(spent.exit)))
+    blame_.add(spent, window_, book_.of(spent.exit.vcpu));
+}
+
+void IntervalCollector::on_failure(const Exit& exit, const EmulationFailure& failure) {
+  if (in_window_ && pipeline_.filter().passes(exit)) aggregate_.add_failure(exit, failure);
+}
+
+void IntervalCollector::on_other(const Event& event) {
+  if (is_past_window_) return;
+  if (event.kind == EventKind::gap && charts_time_ && pipeline_.shows_gap(event)) {
+    const u64 end = event.gap.end == kNever ? event.time : event.gap.end;
+    over_time(event.time).add_gap(event.time, std::max(event.time, std::min(end, window_.end)));
+  }
+  if (event.kind == EventKind::mark) {
+    // The vCPUs' time is cut where the selection begins or ends.
+    if (pipeline_.filter().passes_mark(event.value) != marked_parts_.is_selected())
+      pipeline_.tracker().pass_on_time(event.time, *this);
+    marked_parts_.add_mark(event.time, event.value);
+  }
+  const bool is_memory =
+      event.kind == EventKind::shadow_page || event.kind == EventKind::host_fault;
+  if (is_memory && in_window_ && pipeline_.selects(event.thread, event.cpu))
+    aggregate_.memory.add(event, pipeline_.names().threads());
+}
+
+// The charts begin with the first exit or gap, so that a VM that starts late fills them.
+ExitsOverTime& IntervalCollector::over_time(u64 time) {
+  if (!aggregate_.over_time) aggregate_.begin_charts(std::max(time, window_.start));
+  return *aggregate_.over_time;
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,37 @@
+// What the tracker hands on: exits, and all of each vCPU's time.
+#pragma once
+
+#include "analysis/track/timelines.hpp"
+
+namespace kvmscope {
+
+// A part of a vCPU's time in which nothing changed.
+struct Piece {
+  u64 start;
+  u64 end;
+  State state;
+  Phase phase;
+  const Stretch* stretch;  // of the vCPU's thread; null for the guest's plain running
+};
+
+// Pieces that follow each other. Those that are not the guest's are of `exit`, if that
+// `was_logged`. It may still be open.
+struct TimeSpent {
+  const Exit& exit;
+  std::span<const Piece> pieces;
+};
+
+class ExitSink {
+ public:
+  virtual ~ExitSink() = default;
+  // Also gets stand-ins (`was_logged` is false) for what happens outside any exit.
+  virtual void on_exit(const Exit& exit) = 0;
+  // Gets each nanosecond once. An exit's time comes before its on_exit().
+  virtual void on_time(const TimeSpent& /*spent*/) {}
+  // Comes before the on_exit of the exit that it belongs to.
+  virtual void on_failure(const Exit& exit, const EmulationFailure& failure) = 0;
+  // Gaps, marks, shadow pages, host faults and raw records.
+  virtual void on_other(const Event& event) = 0;
+};
+
+}  // namespace kvmscope

@@ -1,0 +1,77 @@
+#include "analysis/verdict/problems.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/account/rows.hpp"
+#include "analysis/verdict/thresholds.hpp"
+
+namespace kvmscope {
+namespace {
+
+using LostRows = std::vector<LostRow>;
+
+template <typename Key>
+std::vector<std::pair<Key, u64>> largest_first(const std::map<Key, u64>& times) {
+  std::vector<std::pair<Key, u64>> sorted(times.begin(), times.end());
+  std::ranges::stable_sort(sorted, std::greater(), &std::pair<Key, u64>::second);
+  return sorted;
+}
+
+Loss loss_of(const LostRows& rows, const std::string& culprit) {
+  std::vector<const AccountRow*> summed;
+  std::map<std::string, u64> names;
+  std::map<size_t, u64> vcpus;
+  for (const auto& [row, vcpu] : rows) {
+    summed.push_back(row);
+    if (!row->blamed.name.empty()) names[row->blamed.name] += row->time;
+    vcpus[vcpu] += row->time;
+  }
+  return {summed.front()->problem, culprit, sum_of(summed), largest_first(names),
+          largest_first(vcpus)};
+}
+
+// Takes out of `rows` those of each name that has a large share of `total`.
+template <typename NameOf>
+void name_the_large(LostRows& rows, u64 total, NameOf name_of, std::vector<Loss>& losses) {
+  std::map<std::string, std::pair<u64, LostRows>> by_name;
+  for (const LostRow& lost : std::exchange(rows, {})) {
+    auto& [time, members] = by_name[name_of(lost.row->blamed)];
+    time += lost.row->time;
+    members.push_back(lost);
+  }
+  for (const auto& [name, sum] : by_name) {
+    if (!name.empty() && threshold::is_at_least(threshold::kCulpritPercent, sum.first, total)) {
+      losses.push_back(loss_of(sum.second, name));
+    } else {
+      rows.insert(rows.end(), sum.second.begin(), sum.second.end());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Loss> divide_losses(const LostRows& rows, std::string_view own_cgroup) {
+  std::map<Problem, std::pair<u64, LostRows>> by_problem;
+  for (const LostRow& lost : rows) {
+    if (lost.row->problem == Problem::none) continue;
+    by_problem[lost.row->problem].first += lost.row->time;
+    by_problem[lost.row->problem].second.push_back(lost);
+  }
+  // A cgroup that holds the VM too, as the root does, tells nothing.
+  const auto group_of = [own = std::string(own_cgroup) + "/"](const Blamed& blamed) {
+    return blamed.group == "/" || own.starts_with(blamed.group + "/") ? "" : blamed.group;
+  };
+  std::vector<Loss> losses;
+  for (auto& [problem, sum] : by_problem) {
+    auto& [total, rest] = sum;
+    name_the_large(
+        rest, total, [](const Blamed& blamed) { return blamed.name; }, losses);
+    name_the_large(rest, total, group_of, losses);
+    if (!rest.empty()) losses.push_back(loss_of(rest, ""));
+  }
+  std::ranges::stable_sort(losses, std::greater(), [](const Loss& loss) { return loss.row.time; });
+  return losses;
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,102 @@
+// Makes the findings and the verdicts say the same.
+#include <map>
+
+#include "analysis/verdict/thresholds.hpp"
+#include "analysis/verdict/verdict.hpp"
+
+namespace kvmscope {
+namespace {
+
+void sort_by_gravity(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::pair(finding.severity, finding.kind);
+  });
+}
+
+// Whether the finding is now the VM's verdict. The gravest are tried first.
+bool overrules(Finding& finding, VmAccount& account) {
+  using enum FindingKind;
+  Verdict& verdict = account.verdict;
+  if (finding.severity == Severity::note || verdict.basis == Verdict::Basis::finding) return false;
+  if (finding.kind <= double_fault) {
+    verdict.standing = Standing::dead;
+  } else if (finding.kind == hung_exit ||
+             (finding.kind == stuck_loop && account.problems.empty())) {
+    // A vCPU that is starved of CPU time can look as if it looped, and the starving is the news.
+    verdict.standing = Standing::stuck;
+  } else if (verdict.standing != Standing::healthy) {
+    return false;
+  } else if (finding.kind == costly_pattern) {
+    finding.severity = Severity::note;  // it has not cost enough
+    return false;
+  } else {
+    verdict.standing = Standing::unknown;
+  }
+  verdict.basis = Verdict::Basis::finding;
+  // The time after a death passes in its last exit, and is no loss of its own.
+  if (verdict.standing == Standing::dead) account.problems.clear();
+  return true;
+}
+
+void state_losses(const VmAccount& account, size_t number, std::vector<Finding>& findings) {
+  std::set<size_t> waiting;
+  for (size_t problem = 0; problem < account.problems.size(); ++problem) {
+    const Loss& loss = account.problems[problem];
+    const bool is_own_wait = loss.row.state == State::runqueue;
+    for (const auto& [vcpu, time] : loss.vcpus) {
+      const bool is_main = problem == 0 && vcpu == loss.vcpus.front().first;
+      const u64 percent = loss.row.is_work ? threshold::kLostPercent : threshold::kWaitPercent;
+      if (!is_main && !threshold::is_at_least(percent, time, account.vcpus[vcpu].observed))
+        continue;
+      if (is_own_wait && !waiting.insert(vcpu).second) continue;
+      findings.push_back({is_own_wait ? FindingKind::runqueue_wait : FindingKind::slow_vm,
+                          Severity::warning, account.vcpus[vcpu].who,
+                          facts::LostTime{number, problem, vcpu}});
+      if (!is_own_wait) break;
+    }
+  }
+}
+
+void state_repeated_stalls(const VmAccount& account, size_t number,
+                           std::vector<Finding>& findings) {
+  std::map<std::pair<Problem, std::string>, facts::Stalls> by_culprit;
+  for (size_t stall = 0; stall < account.stalls.size(); ++stall) {
+    const Loss& cause = account.stalls[stall].cause;
+    facts::Stalls& sum =
+        by_culprit.try_emplace({cause.problem, cause.culprit}, facts::Stalls{number, stall, 0, 0})
+            .first->second;
+    ++sum.count;
+    sum.time += account.stalls[stall].length;
+  }
+  for (const Loss& loss : account.problems) by_culprit.erase({loss.problem, loss.culprit});
+  for (const auto& [cause, sum] : by_culprit) {
+    if (sum.count >= threshold::kRepeatedStalls && !cause.second.empty())
+      findings.push_back({FindingKind::repeated_stalls, Severity::note, {account.vm}, sum});
+  }
+}
+
+}  // namespace
+
+void reconcile_findings(Report& report) {
+  std::map<std::string_view, VmAccount*> accounts;
+  for (VmAccount& account : report.accounts) accounts.emplace(account.vm, &account);
+  sort_by_gravity(report.findings);
+  for (Finding& finding : report.findings) {
+    const auto found = accounts.find(finding.who.vm);
+    finding.is_verdict = found != accounts.end() && overrules(finding, *found->second);
+  }
+  for (size_t number = 0; number < report.accounts.size(); ++number) {
+    const VmAccount& account = report.accounts[number];
+    if (account.verdict.standing == Standing::dead) continue;
+    // A hang has its own finding, and its time is that of the problem.
+    if (account.verdict.standing == Standing::slow) state_losses(account, number, report.findings);
+    state_repeated_stalls(account, number, report.findings);
+  }
+  sort_by_gravity(report.findings);
+  for (size_t number = 0; number < report.findings.size(); ++number) {
+    const Finding& finding = report.findings[number];
+    if (finding.is_verdict) accounts.at(finding.who.vm)->verdict.subject = number;
+  }
+}
+
+}  // namespace kvmscope

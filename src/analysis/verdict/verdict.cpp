@@ -1,0 +1,213 @@
+#include "analysis/verdict/verdict.hpp"
+
+#include "analysis/verdict/moments.hpp"
+#include "analysis/verdict/problems.hpp"
+
+namespace kvmscope {
+namespace {
+
+using threshold::is_at_least;
+using Basis = Verdict::Basis;
+
+u64 length_of(Span span) { return span.end - span.start; }
+bool overlap(Span left, Span right) { return left.start < right.end && right.start < left.end; }
+
+u64 lost_in(const std::vector<AccountRow>& rows, bool counts_work = true) {
+  u64 lost = 0;
+  for (const AccountRow& row : rows)
+    lost += row.problem != Problem::none && (counts_work || !row.is_work) ? row.time : 0;
+  return lost;
+}
+
+class Judge {
+ public:
+  Judge(const std::vector<NamedLosses>& vcpus, const Hearing& hearing, VmAccount& account)
+      : vcpus_(vcpus), hearing_(hearing), account_(account), bad_(vcpus.size()) {}
+
+  void judge() {
+    u64 longest = 0;
+    for (const VcpuAccountRows& vcpu : account_.vcpus) longest = std::max(longest, vcpu.observed);
+    for (size_t vcpu = 0; vcpu < vcpus_.size(); ++vcpu) weigh(vcpu, longest);
+    list_moments();
+    const auto worst = std::ranges::max_element(bad_, {}, [](const Bad& bad) {
+      return std::pair(-static_cast<int>(bad.basis), bad.weight);
+    });
+    Verdict& verdict = account_.verdict;
+    verdict.vcpu = static_cast<size_t>(worst - bad_.begin());
+    verdict.basis = worst->basis;
+    verdict.standing = worst->basis <= Basis::stall         ? Standing::slow
+                       : worst->basis == Basis::little_lost ? Standing::healthy
+                                                            : Standing::unknown;
+    if (verdict.standing == Standing::unknown) verdict.lost.reset();
+    if (verdict.standing == Standing::slow) list_problems();
+  }
+
+ private:
+  // What speaks against one vCPU.
+  struct Bad {
+    Basis basis = Basis::little_lost;
+    double weight = 0;
+    std::vector<LostRow> rows;  // of the time in which it was slow
+    u64 length = 0;             // of that time
+  };
+  struct Moment {
+    const NamedLosses::Moment* named;
+    size_t vcpu;
+    Span span;
+  };
+
+  std::vector<Loss> divide(const std::vector<LostRow>& rows) const {
+    return divide_losses(rows, account_.host ? account_.host->end.cgroup : "");
+  }
+  static void add_rows(const std::vector<AccountRow>& rows, size_t vcpu, std::vector<LostRow>& to) {
+    for (const AccountRow& row : rows) to.push_back({&row, vcpu});
+  }
+
+  // A moment that was mostly a silence is void once the trace is proven to have holes.
+  static bool is_sound(const NamedLosses::Moment& moment) {
+    return std::ranges::none_of(moment.rows, [&moment](const AccountRow& row) {
+      return row.problem == Problem::none && 2 * row.time >= moment.lost;
+    });
+  }
+
+  void weigh_moments(size_t vcpu, Bad& bad) {
+    const auto count = [&](const Moment& moment, Basis basis) {
+      bad.basis = std::min(bad.basis, basis);
+      bad.weight += static_cast<double>(moment.named->lost);
+      bad.length += length_of(moment.span);
+      add_rows(moment.named->rows, vcpu, bad.rows);
+    };
+    const size_t first = episodes_.size();
+    for (const NamedLosses::Moment& episode : vcpus_[vcpu].episodes) {
+      const auto is_all_of_it = [&episode](const NamedLosses::Moment& stall) {
+        return overlap(stall.span, episode.span) && stall.lost >= threshold::kLeastLoss &&
+               stall.lost + threshold::kLeastLoss > episode.lost;
+      };
+      Span span = episode.span;
+      if (length_of(span) < threshold::kEpisode) {
+        // One stall is left to its own threshold. A shorter burst is judged over a whole second.
+        if (std::ranges::any_of(vcpus_[vcpu].stalls, is_all_of_it) ||
+            length_of(hearing_.span) < threshold::kEpisode)
+          continue;
+        span.start = std::min(span.start, hearing_.span.end - threshold::kEpisode);
+        span.end = span.start + threshold::kEpisode;
+      }
+      if (is_sound(episode))
+        count(episodes_.emplace_back(Moment{&episode, vcpu, span}), Basis::episode);
+    }
+    for (const NamedLosses::Moment& stall : vcpus_[vcpu].stalls) {
+      if (!is_sound(stall)) continue;
+      stalls_.push_back({&stall, vcpu, stall.span});
+      const auto holds_it = [&stall](const Moment& episode) {
+        return overlap(episode.span, stall.span);
+      };
+      if (length_of(stall.span) >= hearing_.stall &&
+          std::ranges::none_of(std::span(episodes_).subspan(first), holds_it))
+        count(stalls_.back(), Basis::stall);
+    }
+  }
+
+  void weigh(size_t vcpu, u64 longest) {
+    const std::vector<AccountRow>& rows = vcpus_[vcpu].rows;
+    VcpuAccountRows& own = account_.vcpus[vcpu];
+    own.lost = lost_in(rows);
+    const u64 waited = lost_in(rows, false);
+    // A vCPU that was seen only for a moment has no share worth stating.
+    const u64 observed = std::max(own.observed, std::min(longest, threshold::kEpisode));
+    const double share = static_cast<double>(own.lost) / static_cast<double>(observed);
+    account_.verdict.lost = std::max(account_.verdict.lost.value_or(0), share);
+    Bad& bad = bad_[vcpu];
+    weigh_moments(vcpu, bad);
+    const bool waits_much = is_at_least(threshold::kWaitPercent, waited, observed);
+    const bool loses_much = is_at_least(threshold::kLostPercent, own.lost, observed);
+    if ((waits_much && waited >= threshold::kLeastLoss) ||
+        (loses_much && own.lost >= threshold::kLeastLoss)) {
+      bad = {Basis::total, share, {}, observed};
+      return add_rows(rows, vcpu, bad.rows);
+    }
+    if (bad.basis != Basis::little_lost) return;
+    u64 unknown = 0;
+    for (const AccountRow& row : rows)
+      unknown += row.state == State::unknown && row.reason.empty() ? row.time : 0;
+    bad.weight = share;
+    if (waits_much || loses_much || longest < threshold::kLeastLoss) bad.basis = Basis::too_short;
+    if (unknown >= threshold::kLeastLoss || is_at_least(threshold::kWaitPercent, unknown, observed))
+      bad = {Basis::holes, static_cast<double>(unknown), {}, 0};
+  }
+
+  BadMoment describe(const Moment& moment) const {
+    const NamedLosses::Moment& named = *moment.named;
+    std::vector<LostRow> rows;
+    add_rows(named.rows, moment.vcpu, rows);
+    BadMoment bad{moment.vcpu, moment.span.start, length_of(moment.span), named.lost};
+    if (const auto losses = divide(rows); !losses.empty()) bad.cause = losses.front();
+    if (named.chains.empty()) return bad;
+    const auto main = std::ranges::max_element(named.rows, {}, [&bad](const AccountRow& row) {
+      return std::tuple(row.problem == bad.cause.problem, row.blamed.name == bad.cause.culprit,
+                        row.time);
+    });
+    bad.chain = named.chains[static_cast<size_t>(main - named.rows.begin())];
+    return bad;
+  }
+
+  void list_moments() {
+    const auto length = [](const Moment& moment) { return length_of(moment.span); };
+    std::ranges::stable_sort(stalls_, std::greater(), length);
+    for (const Moment& stall : std::span(stalls_).first(std::min(stalls_.size(), kMostMoments)))
+      account_.stalls.push_back(describe(stall));
+    // Where several vCPUs share an episode, the one that lost most stands for it.
+    std::ranges::stable_sort(episodes_, std::greater(),
+                             [](const Moment& episode) { return episode.named->lost; });
+    for (const Moment& episode : episodes_) {
+      const auto holds_it = [&episode](const BadMoment& listed) {
+        return listed.vcpu != episode.vcpu &&
+               overlap({listed.start, listed.start + listed.length}, episode.span);
+      };
+      if (account_.episodes.size() < kMostMoments &&
+          std::ranges::none_of(account_.episodes, holds_it))
+        account_.episodes.push_back(describe(episode));
+    }
+    std::ranges::stable_sort(account_.episodes, {}, &BadMoment::start);
+  }
+
+  void list_problems() {
+    Verdict& verdict = account_.verdict;
+    std::vector<LostRow> rows;
+    for (const Bad& bad : bad_) rows.insert(rows.end(), bad.rows.begin(), bad.rows.end());
+    verdict.cause = divide(bad_[verdict.vcpu].rows).front();
+    account_.problems = divide(rows);
+    const u64 largest = account_.problems.front().row.time;
+    std::erase_if(account_.problems, [&](const Loss& loss) {
+      const u64 percent = loss.row.is_work ? threshold::kLostPercent : threshold::kWaitPercent;
+      return loss.row.time < largest && std::ranges::none_of(loss.vcpus, [&](const auto& part) {
+               return is_at_least(threshold::kListedPercent, part.second,
+                                  bad_[part.first].length * percent / 100);
+             });
+    });
+    if (verdict.basis == Basis::total) return;
+    const auto& moments = verdict.basis == Basis::episode ? account_.episodes : account_.stalls;
+    verdict.subject = static_cast<size_t>(std::ranges::max_element(moments, {}, &BadMoment::lost) -
+                                          moments.begin());
+    verdict.vcpu = moments[verdict.subject].vcpu;
+    verdict.cause = moments[verdict.subject].cause;
+  }
+
+  const std::vector<NamedLosses>& vcpus_;
+  const Hearing& hearing_;
+  VmAccount& account_;
+  std::vector<Bad> bad_;  // by vCPU
+  std::vector<Moment> stalls_;
+  std::vector<Moment> episodes_;
+};
+
+}  // namespace
+
+void judge(const std::vector<NamedLosses>& vcpus, const Hearing& hearing, VmAccount& account) {
+  Judge(vcpus, hearing, account).judge();
+  // No thread waits for asynchronous I/O, a packet or an asynchronous page fault.
+  account.unseen = {Unseen::disk, Unseen::memory, Unseen::network, Unseen::guest};
+  if (!hearing.coverage.shows(Phase::runqueue))
+    account.unseen.insert(account.unseen.begin(), Unseen::cpu);
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,81 @@
+#include "reports/account/row_words.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+std::string waker_delay_in_words(const AccountRow& row) {
+  if (std::max(row.waker_blocked, row.waker_runqueue) * 10 < row.time) return "";
+  if (row.waker_runqueue > row.waker_blocked) {
+    return fmt::format(", which waited for a host CPU for {} of that time",
+                       rough_share(row.waker_runqueue, row.time));
+  }
+  return fmt::format(", which {}was blocked{} for {} of that time",
+                     row.blocked_thread == row.name || row.blocked_thread.empty()
+                         ? ""
+                         : "waited for " + row.blocked_thread + ", which ",
+                     row.blocked_where.empty() ? "" : " in " + row.blocked_where,
+                     rough_share(row.waker_blocked, row.time));
+}
+
+std::string cause_in_words(const AccountRow& row) {
+  switch (row.cause) {
+    case WaitCause::task:
+      return row.name.empty() ? "other tasks" : task_in_words(row.name, row.thread);
+    case WaitCause::vm:
+      if (row.is_own_vm) return "its own threads";
+      return row.name.empty() ? "another VM" : "the VM " + row.name;
+    case WaitCause::throttled:
+      return "throttled by its cgroup's limit";
+    case WaitCause::withheld:
+      return "beside an idle CPU";
+    case WaitCause::waker:
+      return "woken by " + (row.name.empty() ? "a thread" : row.name) + waker_delay_in_words(row);
+    case WaitCause::timer:
+      return "until a timer";
+    case WaitCause::ipi:
+      return "until an IPI from another vCPU";
+    case WaitCause::interrupt:
+      return "until an interrupt";
+    case WaitCause::none:
+      break;
+  }
+  return row.state == State::runqueue ? "until the CPU left its idle state" : "";
+}
+
+}  // namespace
+
+std::string rough_share(u64 part, u64 whole) {
+  const u64 percent = whole == 0 ? 0 : static_cast<u64>((u128{part} * 200 / whole + 1) / 2);
+  return fmt::format("{}%", part < whole ? std::min<u64>(percent, 99) : percent);
+}
+
+std::string task_in_words(const std::string& name, std::optional<u32> thread) {
+  return thread ? fmt::format("{} (pid {})", name, *thread) : name;
+}
+
+std::string exit_in_words(const AccountRow& row) {
+  std::string words = row.reason;
+  if (row.has_other_details && !row.detail.value.empty()) words += ", mostly";
+  for (const std::string& part : {row.detail.value, row.detail.name}) {
+    if (!part.empty()) words += " " + part;
+  }
+  return words;
+}
+
+std::string row_in_words(const AccountRow& row) {
+  std::vector<std::string> parts{exit_in_words(row), row.is_paused ? "stopped by the VMM" : "",
+                                 row.where.empty() ? "" : "in " + row.where, cause_in_words(row),
+                                 row.cpu ? fmt::format("on CPU {}", *row.cpu) : ""};
+  if (row.state == State::unknown) {
+    parts.emplace_back(row.reason.empty()
+                           ? "events are missing here"
+                           : "on a CPU or off it: record sched_switch and sched_wakeup");
+  }
+  std::erase(parts, "");
+  return join(parts, ", ");
+}
+
+}  // namespace kvmscope

@@ -1,0 +1,222 @@
+#include "reports/account/verdict_words.hpp"
+
+#include "base/text.hpp"
+#include "reports/account/loss_words.hpp"
+#include "reports/account/row_words.hpp"
+#include "reports/common/phrases.hpp"
+#include "reports/common/text_layout.hpp"
+#include "reports/findings/words.hpp"
+
+namespace kvmscope {
+namespace {
+
+using Basis = Verdict::Basis;
+
+std::string subject_of(const VmAccount& account, size_t vcpu) {
+  const VcpuName& who = account.vcpus[vcpu].who;
+  return who.vcpu ? vcpu_in_words(who) : "A vCPU";
+}
+
+std::string slow_in_words(const VmAccount& account, const TraceSummary& trace) {
+  const Verdict& verdict = account.verdict;
+  const VcpuAccountRows& vcpu = account.vcpus[verdict.vcpu];
+  const std::string subject = subject_of(account, verdict.vcpu);
+  const std::string cause = loss_in_words(verdict.cause, account);
+  if (verdict.basis == Basis::total) {
+    const std::string all = rough_share(vcpu.lost, vcpu.observed);
+    const std::string main = rough_share(verdict.cause.row.time, vcpu.observed);
+    return fmt::format("{} lost {} of its time{} {}.", subject, all, main == all ? "" : ", " + main,
+                       cause);
+  }
+  const bool is_stall = verdict.basis == Basis::stall;
+  const BadMoment& moment = (is_stall ? account.stalls : account.episodes)[verdict.subject];
+  const std::string when = moment_in_words(moment.start, trace);
+  if (is_stall)
+    return fmt::format("{} stalled for {} at {}, {}.", subject, format_duration(moment.length),
+                       when, cause);
+  return fmt::format("{} lost {} of {} from {} on, {}.", subject,
+                     rough_share(moment.lost, moment.length), format_duration(moment.length), when,
+                     cause);
+}
+
+VerdictWords holes_in_words(const VmAccount& account, const Report& report) {
+  const VcpuAccountRows& vcpu = account.vcpus[account.verdict.vcpu];
+  u64 unknown = 0;
+  for (const AccountRow& row : vcpu.rows)
+    unknown += row.state == State::unknown && row.reason.empty() ? row.time : 0;
+  return {fmt::format("The trace cannot show {} of the time of {}, which is {}.",
+                      format_duration(unknown), vcpu_in_words(vcpu.who),
+                      format_share(unknown, vcpu.observed)),
+          report.trace.losses.gaps > report.trace.losses.damaged
+              ? "record it again with a larger buffer (-m), so that no event is lost."
+              : "record it with kvmscope record, which takes all the events that are needed."};
+}
+
+std::string link_in_words(const ChainLink& link, bool is_last) {
+  const std::string at = link.where.empty() ? "" : " in " + link.where;
+  switch (link.state) {
+    case State::runqueue:
+      return is_last ? "waited for a CPU" : "waited for a CPU behind";
+    case State::blocked:
+      return "was blocked" + at + (is_last ? "" : ", and waited for");
+    case State::halted:
+      return is_last ? "was halted" : "was halted, and waited for";
+    case State::sleeping:
+      return is_last ? "slept" + at : "waited for";
+    case State::unknown:
+      return "";
+    default:
+      return is_last ? "ran" : "spun, and waited for";
+  }
+}
+
+// "vCPU 0 was halted, and waited for iothread (pid 12), which waited for a CPU behind backup".
+std::string chain_in_words(const BadMoment& stall, const VmAccount& account) {
+  std::string words = vcpu_in_words(account.vcpus[stall.vcpu].who);
+  for (const ChainLink& link : stall.chain) {
+    const bool is_first = &link == stall.chain.data();
+    if (!is_first) words += " " + task_in_words(link.name, link.thread);
+    const std::string deed = link_in_words(link, &link == &stall.chain.back());
+    if (!deed.empty()) words += (is_first ? " " : ", which ") + deed;
+  }
+  return words;
+}
+
+std::string unseen_in_words(Unseen unseen) {
+  return std::array{"waits for a host CPU", "asynchronous disk I/O", "asynchronous page faults",
+                    "the network", "waits inside the guest"}[static_cast<u8>(unseen)];
+}
+
+}  // namespace
+
+std::string vcpu_in_words(const VcpuName& who) {
+  return who.vcpu ? fmt::format("vCPU {}", *who.vcpu) : "a vCPU";
+}
+
+std::string moment_in_words(u64 since_start, const TraceSummary& trace) {
+  if (!trace.calendar) return fmt::format("{:.3f}s", static_cast<double>(since_start) / 1e9);
+  return format_time_of_day(trace.calendar->at(trace.calendar->start + since_start));
+}
+
+std::string problem_in_words(const Loss& loss, const VmAccount& account) {
+  return fmt::format("{} lost {} {}.",
+                     loss.vcpus.size() == 1 ? subject_of(account, loss.vcpus.front().first)
+                                            : count_of(loss.vcpus.size(), "vCPU"),
+                     format_duration(loss.row.time), loss_in_words(loss, account));
+}
+
+VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
+  const Verdict& verdict = account.verdict;
+  if (verdict.standing == Standing::slow)
+    return {slow_in_words(account, report.trace), advice_for(verdict.cause, account, report)};
+  if (verdict.basis == Basis::finding) {
+    const FindingWords words = finding_in_words(report.findings[verdict.subject], report);
+    return {(verdict.standing == Standing::unknown ? "It lost little time, but it is not healthy. "
+                                                   : "") +
+                words.message,
+            words.next_step};
+  }
+  if (verdict.basis == Basis::holes) return holes_in_words(account, report);
+  if (verdict.basis == Basis::too_short) {
+    return {fmt::format("The trace has only {} of its time, which is too little to tell.",
+                        format_duration(account.vcpus[verdict.vcpu].observed)),
+            report.trace.is_part ? "give a longer --time." : "watch it for a second or more."};
+  }
+  const u64 halted = time_in(State::halted, account.rows);
+  const u64 guest = time_in(State::guest, account.rows);
+  std::string message =
+      fmt::format("It {} for {} of its time.", halted > guest ? "was idle" : "ran guest code",
+                  rough_share(std::max(halted, guest), account.observed));
+  if (!account.stalls.empty())
+    message +=
+        fmt::format(" Its longest stall took {}.", format_duration(account.stalls[0].length));
+  return {message, ""};
+}
+
+std::vector<std::string> moments_in_words(const VmAccount& account, const Report& report) {
+  constexpr size_t kMostEpisodes = 3;
+  std::vector<std::string> sentences;
+  std::vector<const BadMoment*> episodes;
+  for (const BadMoment& episode : account.episodes) {
+    // One that fills the trace is the verdict itself.
+    if (episode.length < account.vcpus[episode.vcpu].observed / 10 * 9)
+      episodes.push_back(&episode);
+  }
+  std::ranges::stable_sort(episodes, std::greater(), &BadMoment::lost);
+  const size_t count = episodes.size();
+  episodes.resize(std::min(count, kMostEpisodes));
+  std::ranges::stable_sort(episodes, {}, &BadMoment::start);
+  for (const BadMoment* episode : episodes) {
+    if (count == 1 && account.verdict.basis == Basis::episode) break;
+    sentences.push_back(fmt::format(
+        "Episode: {} from {} on, in which {} lost {} {}.", format_duration(episode->length),
+        moment_in_words(episode->start, report.trace),
+        vcpu_in_words(account.vcpus[episode->vcpu].who),
+        rough_share(episode->lost, episode->length), loss_in_words(episode->cause, account)));
+  }
+  if (count > kMostEpisodes)
+    sentences.push_back(fmt::format("And {}, which --json lists.",
+                                    count_of(count - kMostEpisodes, "milder episode")));
+  if (!account.stalls.empty() && account.verdict.standing != Standing::dead) {
+    const BadMoment& stall = account.stalls.front();
+    sentences.push_back(fmt::format(
+        "Worst stall: {} at {}, on {}, {}.", format_duration(stall.length),
+        moment_in_words(stall.start, report.trace), vcpu_in_words(account.vcpus[stall.vcpu].who),
+        loss_in_words(stall.cause, account)));
+    if (report.trace.is_part) sentences.push_back("Chain: " + chain_in_words(stall, account) + ".");
+  }
+  if (account.verdict.standing == Standing::healthy) {
+    std::vector<std::string> unseen;
+    std::ranges::transform(account.unseen, std::back_inserter(unseen), unseen_in_words);
+    sentences.push_back("Not seen: " + join(unseen, ", ") + ".");
+  }
+  return sentences;
+}
+
+std::vector<std::string> account_lines(const VmAccount& account, const Report& report,
+                                       size_t width) {
+  constexpr size_t kMostProblems = 5;
+  constexpr size_t kMostRows = 10;
+  std::vector<std::string> lines;
+  const auto add = [&](std::string_view lead, std::string_view text) {
+    std::ranges::move(wrap(lead, text, width), std::back_inserter(lines));
+  };
+  const VerdictWords words = verdict_in_words(account, report);
+  add("", fmt::format("{}: {}. {}", account.vm, name_of(account.verdict.standing), words.message));
+  lines.emplace_back();
+  if (account.problems.size() > 1) {
+    for (const Loss& loss :
+         std::span(account.problems).first(std::min(account.problems.size(), kMostProblems))) {
+      const auto& [vcpu, time] = loss.vcpus.front();
+      add(fmt::format("  {:>4}  {:<7}", rough_share(time, account.vcpus[vcpu].observed),
+                      resource_of(loss.problem)),
+          (account.vcpus.size() > 1 ? vcpu_in_words(account.vcpus[vcpu].who) + " " : "") +
+              loss_in_words(loss, account));
+    }
+    lines.emplace_back();
+  }
+  for (const std::string& sentence : moments_in_words(account, report)) {
+    const size_t lead = sentence.find(": ") + 2;
+    sentence.starts_with("And ") ? add("  ", sentence)
+                                 : add("  " + sentence.substr(0, lead), sentence.substr(lead));
+  }
+  if (!words.next_step.empty())
+    std::ranges::move(next_step_lines(words.next_step, width), std::back_inserter(lines));
+  lines.emplace_back();
+  if (account.vcpus.size() > 1)
+    lines.push_back(fmt::format("  The time of its {} vCPUs together:", account.vcpus.size()));
+  u64 rest = account.observed;
+  for (const AccountRow& row :
+       std::span(account.rows).first(std::min(account.rows.size(), kMostRows))) {
+    if (row.time < account.observed / 200) break;
+    add(fmt::format("  {:>5}  {:<11}", format_share(row.time, account.observed),
+                    name_of(row.state)),
+        row_in_words(row));
+    rest -= row.time;
+  }
+  if (rest > 0)
+    lines.push_back(fmt::format("  {:>5}  the rest", format_share(rest, account.observed)));
+  return lines;
+}
+
+}  // namespace kvmscope
