@@ -9,6 +9,7 @@ project(
     'optimization=2',
     'debug=false',
     'warning_level=3',
+    'b_ndebug=true',
     'b_staticpic=false',
     'unity=on',
     'unity_size=1000',

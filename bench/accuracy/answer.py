@@ -1,25 +1,7 @@
 """Reads what `why --json` says of one VM."""
 import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-Json = dict[str, Any]
-
-# A verdict that has no `problem` is read from its words. The first of these that it holds says what it means.
-PROBLEM_BY_PHRASE = {
-    "throttled": "cpu_quota",
-    "no other task was seen": "cpu_withheld",
-    "for a host CPU": "cpu_contention",
-    "a CPU of its own": "cpu_contention",
-    "kept it stopped": "paused",
-    "first touch": "first_touch",
-    "memory reclaim": "memory_limit",
-    "swap": "swap",
-    "latency of its disk": "disk_slow",
-    "It slept": "vmm_wait",
-    "in the VMM": "vmm_busy",
-    "exits for": "exits",
-}
+from typing import NamedTuple
 
 
 class Claim(NamedTuple):
@@ -43,15 +25,8 @@ class Answer:
     warnings: list[str] = field(default_factory=list)
 
 
-def claim_in_words(statement: Json, facts: Json, vm: Json) -> Claim:
-    """The statement is a verdict or a finding, and the facts are its members that name a task or an exit."""
-    words = f"{statement['message']} {statement['next_step']}"
-    problem = next(problem for phrase, problem in PROBLEM_BY_PHRASE.items() if phrase in words)
-    if problem == "cpu_quota":
-        return Claim(problem, vm["host"] and vm["host"]["end"]["limited_cgroup"])
-    if problem in ("vmm_busy", "exits"):
-        return Claim(problem, facts["detail"] or facts["reason"])
-    return Claim(problem, facts["name"] if facts["cause"] in ("task", "vm") or problem == "vmm_wait" else None)
+def claim_of(item: dict[str, str | None]) -> Claim:
+    return Claim(item["problem"] or "unexplained", item["culprit"])
 
 
 def read_answer(text: str, vm_name: str) -> Answer:
@@ -60,16 +35,11 @@ def read_answer(text: str, vm_name: str) -> Answer:
     if vm is None:
         return Answer("absent")
     verdict = vm["verdict"]
-    answer = Answer(verdict["standing"], lost=verdict.get("lost"),
-                    stalls=[Claim(stall["problem"], stall["culprit"]) for stall in vm.get("stalls", [])],
+    answer = Answer(verdict["standing"], lost=verdict["lost"],
+                    stalls=[claim_of(stall) for stall in vm["stalls"]],
                     warnings=sorted({found["kind"] for found in whole["findings"] if found["severity"] != "note"}))
     if answer.standing in ("dead", "stuck", "paused"):
         answer.claims = [Claim(answer.standing)]
-    elif answer.standing == "slow" and "problem" in verdict:
-        answer.claims = [Claim(item["problem"], item["culprit"]) for item in [verdict, *vm["problems"]]]
     elif answer.standing == "slow":
-        losses = [found for found in whole["findings"] if found["kind"] in ("slow_vm", "runqueue_wait")]
-        answer.claims = [claim_in_words(verdict, verdict, vm),
-                         *(claim_in_words(loss, loss["evidence"], vm) for loss in losses)]
-        answer.lost = verdict["ns"] / vm["observed_ns"]
+        answer.claims = [claim_of(item) for item in [verdict, *vm["problems"]]]
     return answer

@@ -40,7 +40,7 @@ def is_right(claim: Claim, cause: Cause) -> bool:
 def is_near(claim: Claim, cause: Cause) -> bool:
     """It has the resource, and blames nobody who is innocent."""
     guilty = [NOBODY, *cause.involved, *(name for names in cause.answers.values() for name in names)]
-    return RESOURCE_OF[claim.problem] in map(RESOURCE_OF.get, cause.answers) and is_named(claim.culprit, guilty)
+    return RESOURCE_OF.get(claim.problem) in map(RESOURCE_OF.get, cause.answers) and is_named(claim.culprit, guilty)
 
 
 def judged_claims(answer: Answer, truth: Truth) -> list[Claim]:

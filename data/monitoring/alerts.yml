@@ -47,13 +47,12 @@ groups:
           summary: The VM {{ $labels.vm }} keeps losing time on its host.
           description: For the cause, run kvmscope why --vm {{ $labels.vm }} there.
       - alert: KvmVcpusWaitForCpu
-        expr: >
-          sum by (instance, vm) (rate(kvmscope_vcpu_steal_seconds_total[5m]))
-          / sum by (instance, vm) (rate(kvmscope_vcpu_seconds_total[5m])) > 0.2
+        expr: max by (instance, vm) (kvmscope_vm_finding{kind="runqueue_wait",severity!="note"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The vCPUs of {{ $labels.vm }} wait for a host CPU {{ $value | humanizePercentage }} of the time.
+          summary: A vCPU of {{ $labels.vm }} keeps waiting for a host CPU.
+          description: For the culprit, run kvmscope why --vm {{ $labels.vm }} there.
       - alert: KvmscopeLosesEvents
         expr: rate(kvmscope_gaps_total[5m]) > 0
         for: 10m

@@ -2,7 +2,6 @@
 
 #include "analysis/aggregate/tally.hpp"
 #include "analysis/stream/merge.hpp"
-#include "analysis/track/phase_clock.hpp"
 #include "catch.hpp"
 
 namespace kvmscope {
@@ -44,7 +43,7 @@ TEST_CASE("the merge sorts any number of streams, in steps, on any number of thr
     std::sort(expected.begin(), expected.end());
 
     const Decoder decoder(source.info);
-    Merge merge(source, decoder, {.workers = streams % 4});
+    Merge merge(source, decoder, streams % 4, false);
     std::vector<u64> merged;
     for (const u64 until : {u64{500}, u64{70000}, kNever}) {
       for (auto events = merge.next(until); !events.empty(); events = merge.next(until)) {
@@ -77,31 +76,6 @@ TEST_CASE("percentiles are within 2% at every magnitude, also after merging") {
                                       {time.p999, values[1997]}}) {
       REQUIRE(std::max(ours, exact) - std::min(ours, exact) <= exact / 50);
     }
-  }
-}
-
-TEST_CASE("no order of events makes the phases exceed their exit") {
-  for (unsigned seed = 0; seed < 3000; ++seed) {
-    std::mt19937_64 random(seed);
-    PhaseClock clock;
-    u64 now = 1000;
-    clock.start(now);
-    for (u64 steps = random() % 200; steps > 0; --steps) {
-      now += random() % 50;
-      const u64 step = random() % 10;
-      if (step == 0) clock.return_to_vmm(now);
-      if (step == 1) clock.leave_vmm(now);
-      if (step == 2) clock.see_fpu(now, false);
-      if (step == 3) clock.wake(now, {}, {});
-      if (step == 4) clock.end_halt(now, random() % 5000);
-      if (step == 5 || step == 6)
-        clock.switch_out(now, random() % 2 == 0 ? State::runqueue : State::sleeping, true);
-      if (step >= 7) clock.switch_in(now);
-    }
-    REQUIRE(clock.finish(now));
-    const ByPhase<u64> phases = clock.phases();
-    REQUIRE((u128{phases[Phase::user]} + phases[Phase::halted] + phases[Phase::runqueue] <=
-             now - 1000));
   }
 }
 

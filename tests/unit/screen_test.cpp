@@ -104,37 +104,37 @@ TEST_CASE("a VM's line has the latencies of its exits other than halts") {
 }
 
 TEST_CASE("findings of one kind and VM are kept apart by their causes") {
-  const auto refusal = [](const char* msr, bool is_write, u64 count) {
-    return Finding{"refused_msr",
+  const auto refusal = [](u64 msr, bool is_write, u64 count) {
+    return Finding{FindingKind::refused_msr,
                    Severity::note,
-                   "",
-                   "",
-                   {{"vm", std::string("web")},
-                    {"msr", std::string(msr)},
-                    {"write", is_write},
-                    {"count", count}}};
+                   {"web"},
+                   facts::Refusal{msr, "", is_write, {}, count, false, ""}};
   };
-  const auto loss = [](const char* state, u64 time) {
-    return Finding{"slow_vm",
-                   Severity::warning,
-                   "",
-                   "",
-                   {{"vm", std::string("web")}, {"state", std::string(state)}, {"ns", time}}};
+  const auto loss = [](size_t problem) {
+    return Finding{
+        FindingKind::slow_vm, Severity::warning, {"web"}, facts::LostTime{0, problem, 0}};
   };
-  Alerts alerts;
-  alerts.remember({refusal("0x10", false, 1), refusal("0x10", true, 1), refusal("0x11", true, 1),
-                   loss("blocked", 1), loss("vmm", 1)},
-                  1);
-  alerts.remember({refusal("0x10", false, 2), loss("vmm", 2)}, 2);
   Report latest;
   latest.live = LiveSummary{};
+  VmAccount& account = latest.accounts.emplace_back();
+  account.vm = "web";
+  account.vcpus = {{{"web"}, kSecond}};
+  for (const Problem problem : {Problem::disk_slow, Problem::vmm_busy})
+    account.problems.push_back({.problem = problem, .vcpus = {{0, kSecond}}});
+  Alerts alerts;
+  latest.findings = {refusal(0x10, false, 1), refusal(0x10, true, 1), refusal(0x11, true, 1),
+                     loss(0), loss(1)};
+  alerts.remember(latest);
+  account.problems[1].vcpus = {{0, kMillisecond}};
+  latest.findings = {refusal(0x10, false, 2), loss(1)};
+  alerts.remember(latest);
   CHECK(alerts.list(latest).size() == 5);
 }
 
 TEST_CASE("the findings and the help are shown in full") {
   View view = view_of_50_vms();
-  const Finding death = view.report()->findings.at(0);
-  REQUIRE(death.kind == "fatal_exit");
+  const FindingWords death = finding_in_words(view.report()->findings.at(0), *view.report());
+  REQUIRE(death.kind == FindingKind::fatal_exit);
   const auto without_spaces = [](std::string text) {
     std::erase_if(text, [](char letter) { return letter == ' ' || letter == '\n'; });
     return text;

@@ -21,9 +21,9 @@ std::string verdict(std::string_view round, u64 guest_time) {
     }
   }
   for (const Finding& finding : report_for(story).findings) {
-    for (const auto& [name, value] : finding.evidence) {
-      if (finding.kind == "stuck_loop" && name == "rip")
-        return "stuck at " + std::get<std::string>(value);
+    if (finding.kind == FindingKind::stuck_loop) {
+      return fmt::format("stuck at {:#x}",
+                         std::get<facts::Loop>(finding.facts).places.front().rip.address);
     }
   }
   return "healthy";

@@ -1,5 +1,7 @@
 // The tracker, with the events that go in beside the exits that come out. Times are microseconds,
 // and the expected figures can be worked out from the lines by hand.
+#include <random>
+
 #include "catch.hpp"
 #include "story.hpp"
 
@@ -110,9 +112,8 @@ TEST_CASE("an entry that fails with no exit arrives as a stand-in") {
   )") == Lines{"7 CPUID: kernel 1", "7 stand-in: not timed"});
 }
 
-// The run queue points to the thread's clock, so under the sanitizers this guards against a use
-// after free too.
-TEST_CASE("a thread that is dropped while it waits for a CPU leaves the run queue") {
+// Under the sanitizers this guards against a use after free too.
+TEST_CASE("a thread is still switched after its end, and its id is used again") {
   CHECK(exits_in(R"(
      1 0 sched_wakeup: vmm:7 [120] CPU:000
      5 7 kvm_entry: vcpu 0
@@ -124,6 +125,40 @@ TEST_CASE("a thread that is dropped while it waits for a CPU leaves the run queu
     30 9 task_newtask: pid=7 comm=other clone_flags=0 oom_score_adj=0
     40 9 sched_switch: other:9 [120] R ==> third:8 [120]
   )") == Lines{"7 HLT: not timed"});
+}
+
+TEST_CASE("no order of events makes or loses time") {
+  constexpr auto kEvents = std::to_array<std::string_view>({
+      "7 kvm_exit: reason HLT rip 0x1000",
+      "7 kvm_exit: reason IO_INSTRUCTION rip 0x1000",
+      "7 kvm_entry: vcpu 0",
+      "7 kvm_userspace_exit: reason KVM_EXIT_IO (2)",
+      "7 kvm_fpu: load",
+      "7 kvm_fpu: unload",
+      "7 kvm_vcpu_wakeup: wait time 90000 ns, polling valid",
+      "7 sched_switch: vmm:7 [120] R ==> other:9 [120]",
+      "7 sched_switch: vmm:7 [120] S ==> other:9 [120]",
+      "9 sched_switch: other:9 [120] R ==> vmm:7 [120]",
+      "9 sched_wakeup: vmm:7 [120] CPU:000",
+  });
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    CAPTURE(seed);
+    std::mt19937_64 random(seed);
+    std::string story = "0 7 kvm_entry: vcpu 0\n";
+    u64 now = 0;
+    for (u64 steps = 1 + random() % 400; steps > 0; --steps)
+      story +=
+          fmt::format("{} {}\n", now += 1 + random() % 50, kEvents.at(random() % kEvents.size()));
+    for (const Exit& exit : exits_of(*pipeline_for(story))) {
+      u64 time = 0;
+      for (const Phase phase : kPhases) time += exit.phases[phase];
+      if (exit.is_timed) REQUIRE(time == exit.duration);
+    }
+    u64 time = 0;
+    const Report report = report_for(story);
+    for (const AccountRow& row : report.accounts.at(0).rows) time += row.time;
+    REQUIRE(time == now * kMicrosecond);
+  }
 }
 
 }  // namespace

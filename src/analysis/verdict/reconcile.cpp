@@ -38,6 +38,18 @@ bool overrules(Finding& finding, VmAccount& account) {
   return true;
 }
 
+// A note says that the guest or the operator may have asked for the loss: a pause, a sleep that no
+// other thread ended, or as much handling of exits as a boot needs.
+Severity severity_of(const Loss& loss, const VcpuAccountRows& vcpu) {
+  u64 time = 0;
+  for (const AccountRow& row : vcpu.rows) time += row.problem == loss.problem ? row.time : 0;
+  const bool is_asked_for =
+      loss.problem == Problem::paused ||
+      (loss.row.state == State::sleeping && loss.row.cause != WaitCause::waker) ||
+      (loss.row.is_work && !threshold::is_at_least(threshold::kBootPercent, time, vcpu.observed));
+  return is_asked_for ? Severity::note : Severity::warning;
+}
+
 void state_losses(const VmAccount& account, size_t number, std::vector<Finding>& findings) {
   std::set<size_t> waiting;
   for (size_t problem = 0; problem < account.problems.size(); ++problem) {
@@ -50,7 +62,7 @@ void state_losses(const VmAccount& account, size_t number, std::vector<Finding>&
         continue;
       if (is_own_wait && !waiting.insert(vcpu).second) continue;
       findings.push_back({is_own_wait ? FindingKind::runqueue_wait : FindingKind::slow_vm,
-                          Severity::warning, account.vcpus[vcpu].who,
+                          severity_of(loss, account.vcpus[vcpu]), account.vcpus[vcpu].who,
                           facts::LostTime{number, problem, vcpu}});
       if (!is_own_wait) break;
     }
@@ -88,7 +100,6 @@ void reconcile_findings(Report& report) {
   for (size_t number = 0; number < report.accounts.size(); ++number) {
     const VmAccount& account = report.accounts[number];
     if (account.verdict.standing == Standing::dead) continue;
-    // A hang has its own finding, and its time is that of the problem.
     if (account.verdict.standing == Standing::slow) state_losses(account, number, report.findings);
     state_repeated_stalls(account, number, report.findings);
   }

@@ -9,6 +9,9 @@ namespace kvmscope::threshold {
 constexpr u64 kWaitPercent = 10;
 // Or if it loses this share in all. Every guest pays something for its own exits.
 constexpr u64 kLostPercent = 25;
+// Firmware and a booting kernel can spend up to this share on one kind of exit handling, so less
+// is reported as a note, which raises no alert.
+constexpr u64 kBootPercent = 50;
 // The shortest episode. Within less, one time slice of the scheduler would be a large share.
 constexpr u64 kEpisode = kSecond;
 // For the same reason, no smaller loss makes a VM slow, and no shorter trace shows it healthy. A
