@@ -41,7 +41,7 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
   report.accounts =
       summarize_accounts(book_, helpers,
                          {pipeline_.names(), pipeline_.info(), tracker.coverage(), span,
-                          pipeline_.start(), tracker.timelines().cgroups(), holes.exist()});
+                          pipeline_.start(), &tracker.timelines(), holes.exist()});
   return holes.exist();
 }
 

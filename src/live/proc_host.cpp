@@ -31,8 +31,10 @@ ProcHost::ProcHost(const Targets& targets, const TraceInfo& info)
   for (const u32 pid : targets.vms()) limits_.watch(pid);
 }
 
+// A live wait is blamed as soon as it is read, so a limit's counters must be as new as the events.
 void ProcHost::attend() {
   limits_.update();
+  limits_.read_now(LimitWatch::Which::running_out);
   forgetting_pace_.run_if_due([this] { limits_.forget_ended(); });
 }
 

@@ -19,7 +19,7 @@ class ProcHost final : public LiveHost {
   bool has_thread(u32 thread) const override;
   std::vector<u32> vms_at_start() const override { return targets_.vms(); }
   const CpuLimits& cpu_limits() const override { return limits_.limits(); }
-  // Keeps those up to date. It may be called often.
+  // Keeps those up to date. Call it before each step of the analysis.
   void attend();
 
  private:

@@ -15,7 +15,7 @@ class TracefsSource {
 
   // For a session that has been started. The instance has traced since `start`.
   Source open(u64 start);
-  // Keeps up with the host's files. It may be called often.
+  // Keeps up with the host's files. Call it before each step of the analysis.
   void attend() {
     if (host_) host_->attend();
   }

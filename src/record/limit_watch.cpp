@@ -70,9 +70,13 @@ void LimitWatch::search() {
 }
 
 // A cgroup that is made anew counts from 0 again, and so becomes another limit.
-void LimitWatch::read_now() {
-  std::erase_if(numbers_, [this](const auto& entry) {
-    std::vector<CpuLimit::Reading>& readings = limits_.at(entry.second).readings;
+void LimitWatch::read_now(Which which) {
+  const u64 lately = monotonic_now() - kSecond;
+  std::erase_if(numbers_, [&](const auto& entry) {
+    CpuLimit& limit = limits_.at(entry.second);
+    std::vector<CpuLimit::Reading>& readings = limit.readings;
+    if (which == Which::running_out && limit.at(lately).periods == readings.back().periods)
+      return false;
     const auto reading = cgroups_.throttling_of(entry.first);
     const bool goes_on = reading && reading->periods >= readings.back().periods &&
                          reading->throttled >= readings.back().throttled;

@@ -9,10 +9,12 @@ namespace kvmscope {
 
 class LimitWatch {
  public:
+  enum class Which : u8 { all, running_out };
+
   void watch(u32 pid);
   // It may be called often, since it paces itself.
   void update();
-  void read_now();
+  void read_now(Which which = Which::all);
   const CpuLimits& limits() const { return limits_; }
   // The limits that have run out since the last call, with the readings from then on.
   CpuLimits take_news();

@@ -143,7 +143,7 @@ class Trace:
         return self.event("kvm_fpu", load=0).event("kvm_userspace_exit", reason=reason, errno=errno)
 
     def switch(self, away, to, state=0):
-        return self.event("sched_switch", prev_pid=away, next_pid=to, prev_state=state)
+        return self.event("sched_switch", prev_pid=away, next_pid=to, prev_state=state, prev_prio=120, next_prio=120)
 
     def mark(self, text):
         """What a write to trace_marker logs: ftrace's event 5, an address and the line."""

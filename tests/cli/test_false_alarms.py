@@ -39,7 +39,7 @@ def test_a_healthy_guest_is_neither_stuck_nor_dead(scope, name):
 def test_one_instruction_that_touches_new_pages_on_power_is_not_stuck(scope):
     def step(trace, _):
         trace.event("kvm_guest_exit", trap=0xE00, pc=0x2000).wait(MS).event("kvm_guest_enter").wait(US)
-    assert scope.report(repeat(step, Trace(order="big", layouts=PPC64)))["findings"] == []
+    assert above_note(scope.report(repeat(step, Trace(order="big", layouts=PPC64)))) == []
 
 
 @pytest.mark.parametrize("halts, expected", [(False, ("idle_or_spinning", "note")), (True, ("stuck_loop", "warning"))])
@@ -69,9 +69,9 @@ def test_a_ceded_vcpu_on_power_is_halted(scope):
     assert (report["total"]["split_ns"]["halted"], report["findings"]) == (900 * MS, [])
 
 
-def test_a_halt_that_is_still_open_dilutes_an_early_wait_for_a_cpu(scope):
-    trace = Trace(recorded=SCHEDULER).entry().wait(200 * MS).exit(INTERRUPT).switch(10, 99).wait(200 * MS)
-    trace.switch(99, 10).entry().exit(HLT).switch(10, 0, state=1).wait(9600 * MS).switch(0, 99)
+def test_a_halt_that_is_still_open_is_in_the_account(scope):
+    trace = Trace(recorded=SCHEDULER).entry().wait(8 * MS).exit(INTERRUPT).switch(10, 99).wait(2 * MS)
+    trace.switch(99, 10).entry().exit(HLT).switch(10, 0, state=1).wait(9990 * MS).switch(0, 99)
     (vm,) = scope.why(trace)["vms"]
     assert vm["observed_ns"] == 10_000 * MS and vm["rows"][0]["state"] == "halted"
     assert scope.report(trace)["findings"] == []

@@ -2,7 +2,7 @@
 import pytest
 
 from builder import MS, SVM, US, Trace
-from driver import kinds
+from driver import above_note, kinds
 
 IO, INTERRUPT, HLT = 30, 1, 12
 
@@ -35,7 +35,7 @@ def test_a_loop_is_found_through_stray_interrupts(scope):
 @pytest.mark.parametrize("duration, expected", [(100 * US, []), (2 * MS, ["stuck_loop"])])
 def test_a_loop_that_ended_counts_only_if_it_was_long(scope, duration, expected):
     trace = repeat(1500, lambda trace, _: trace.pair(10, duration, rip=0x500)).pair(HLT)
-    assert kinds(findings(scope, trace)) == expected
+    assert kinds(above_note(scope.report(trace))) == expected
 
 
 HEALTHY = {
@@ -58,7 +58,9 @@ HEALTHY = {
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_guest_raises_no_alarm(scope, name):
-    assert findings(scope, repeat(3000, HEALTHY[name])) == []
+    """Some of these spend nearly all their time in exits, and a note says so."""
+    report = scope.report(repeat(3000, HEALTHY[name]))
+    assert above_note(report) == [] and set(kinds(report["findings"])) <= {"slow_vm"}
 
 
 @pytest.mark.parametrize("pattern, step", [

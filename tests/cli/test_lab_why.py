@@ -58,6 +58,42 @@ def test_the_verdict_names_the_cause(lab, name, least_share, cause, words):
     assert verdict["ns"] >= least_share * account["observed_ns"]
 
 
+@pytest.mark.parametrize("name, problem, culprit", [
+    ("task", "cpu_contention", "backup"), ("neighbour", "cpu_contention", "db"), ("quota", "cpu_quota", "/machines"),
+    ("quota_v1", "cpu_quota", "/web"), ("disk", "disk_slow", None), ("async", "disk_slow", None),
+    ("swap", "swap", None), ("lock", "vmm_wait", "iothread"), ("touch", "first_touch", None)])
+def test_the_verdict_has_the_problem_and_its_culprit(lab, name, problem, culprit):
+    verdict = web(lab, name)["verdict"]
+    assert (verdict["problem"], verdict["culprit"]) == (problem, culprit), verdict["message"]
+
+
+@pytest.mark.parametrize("collector", ["tracefs", "bpf"])
+def test_top_names_the_limit_too(lab, collector):
+    interval = checked_objects(note(lab, f"top-{collector}.json"))[0]
+    assert [(found["evidence"]["problem"], found["evidence"]["culprit"]) for found in interval["findings"]
+            if found["kind"] == "runqueue_wait"] == [("cpu_quota", "/machines")]
+
+
+def test_a_killed_recorders_file_proves_the_limit(scope, lab):
+    verdict = scope.why(lab / "spool.dat")["vms"][0]["verdict"]
+    assert (verdict["problem"], verdict["culprit"]) == ("cpu_quota", "/machines")
+
+
+def test_a_stall_freezes_a_flight_recording_with_its_culprit(scope, lab):
+    (account,) = scope.why(recorded(lab, "stall"))["vms"]
+    stall = account["stalls"][0]
+    assert (stall["problem"], stall["culprit"]) == ("cpu_contention", "backup")
+    assert stall["ns"] >= 0.5e9 and stall["start_ns"] >= 1e9 and account["observed_ns"] < 20e9
+    assert "a vCPU stalled" in note(lab, "stall.err")
+
+
+@pytest.mark.parametrize("name", ["stall", "kept"])
+def test_the_hosts_switches_are_kept_beside_the_vms_exits(lab, name):
+    report = trace_cmd("report", recorded(lab, name))
+    assert re.search(r"(?m)^host: .*sched_switch: +sleep:\d+ .* ==> (?!CPU 0/KVM)", report) and "kvm_exit" in report
+    assert len(note(lab, "kept.instances").split()) == 2
+
+
 def test_a_healthy_vm_gets_no_culprit(lab):
     verdict = web(lab, "healthy")["verdict"]
     assert (verdict["standing"], verdict["state"]) == ("healthy", None), verdict["message"]

@@ -89,8 +89,7 @@ def check_firing(folder, series, alerts):
 @pytest.mark.parametrize("kind, severity, alert", [
     ("fatal_exit", "critical", "KvmGuestDied"), ("double_fault", "critical", "KvmGuestDoubleFaulted"),
     ("hung_exit", "critical", "KvmExitHangs"), ("stuck_loop", "warning", "KvmVcpuStuck"),
-    ("refused_msr", "warning", "KvmMsrRefused"), ("slow_vm", "warning", "KvmVmSlow"),
-    ("runqueue_wait", "warning", "KvmVmSlow")])
+    ("refused_msr", "warning", "KvmMsrRefused"), ("slow_vm", "warning", "KvmVmSlow")])
 def test_a_finding_fires_its_alert(tmp_path, kind, severity, alert):
     check_firing(tmp_path, finding(kind, severity), [alert])
 
@@ -100,10 +99,10 @@ def test_a_note_fires_nothing(tmp_path, kind):
     check_firing(tmp_path, finding(kind, "note"), [])
 
 
-@pytest.mark.parametrize("stolen, alerts", [(11, []), (13, ["KvmVcpusWaitForCpu"])])
-def test_a_fifth_of_steal_time_fires(tmp_path, stolen, alerts):
+def test_steal_time_fires_only_through_its_finding(tmp_path):
+    check_firing(tmp_path, finding("runqueue_wait", "warning"), ["KvmVcpusWaitForCpu", "KvmVmSlow"])
     check_firing(tmp_path, {'vcpu_seconds_total{vm="web",state="exits"}': "0+60x20",
-                            'vcpu_steal_seconds_total{vm="web"}': f"0+{stolen}x20"}, alerts)
+                            'vcpu_steal_seconds_total{vm="web"}': "0+30x20"}, [])
 
 
 def test_systemd_rates_the_unit_as_hardened():

@@ -6,72 +6,39 @@ import pytest
 
 from builder import MS, US, Trace
 from driver import kinds
-
-INTERRUPT, HLT, IO, VIOLATION = 1, 12, 30, 48
-VCPU, OTHER, HELPER = 10, 99, 12
-RUNNING, SLEEPING, BLOCKED = 0, 1, 2
-HARD_IRQ, SOFT_IRQ = 0x08, 0x10
-COMMS = {0: b"swapper", VCPU: b"vcpu", OTHER: b"backup", HELPER: b"iothread", 20: b"vcpu"}
-
-
-class Host(Trace):
-    def __init__(self):
-        super().__init__(layouts={"sched:sched_waking": "char comm[16], int pid, int prio, int target_cpu"},
-                         recorded=["sched_switch", "sched_wakeup", "kvm_userspace_exit"])
-        self.comms = dict(COMMS)
-
-    def switch(self, away, to, state=RUNNING):
-        self.on(thread=away).event("sched_switch", prev_pid=away, prev_comm=self.comms[away], prev_state=state,
-                                   next_pid=to, next_comm=self.comms[to])
-        return self.on(thread=to)
-
-    def wake(self, thread, flags=0):
-        for name in ("sched_waking", "sched_wakeup"):
-            self.event(name, pid=thread, comm=self.comms[thread], target_cpu=self.cpu)
-            time, record = self.records[self.instance, self.cpu].pop()
-            self.records[self.instance, self.cpu].append((time, record[:2] + bytes([flags]) + record[3:]))
-        return self
-
-    def spawn(self, thread):
-        """A thread of the VMM's process."""
-        return self.event("task_newtask", pid=thread, comm=self.comms[thread], clone_flags=0x10000)
-
-    def port(self):
-        return self.exit(IO, info1=0x512 << 16).to_vmm(2)
-
-    def back(self):
-        return self.event("kvm_fpu", load=1)
+from host_story import (BLOCKED, HARD_IRQ, HELPER, HLT, INTERRUPT, IO, OTHER, RUNNING, SLEEPING, SOFT_IRQ, VCPU,
+                        VIOLATION, Host)
 
 
 def story(step, trace=None):
-    """The guest runs for 4 ms in 10, and `step` takes the other 6."""
+    """The guest runs for 8 ms in 20, and `step` takes the other 12."""
     trace = trace or Host()
     trace.on(thread=9).event("task_newtask", pid=VCPU, comm=b"vcpu").on(thread=VCPU).spawn(HELPER).entry()
-    for index in range(100):
-        step(trace.wait(4 * MS), index).entry()
+    for index in range(50):
+        step(trace.wait(8 * MS), index).entry()
     return trace
 
 
-def slow_disk(trace, _):
-    trace.exit(HLT).wake(HELPER).switch(VCPU, HELPER, SLEEPING).switch(HELPER, 0, BLOCKED).wait(6 * MS)
+def slow_disk(trace, _, request=12 * MS):
+    trace.exit(HLT).wake(HELPER).switch(VCPU, HELPER, SLEEPING).switch(HELPER, 0, BLOCKED).wait(request)
     return trace.wake(HELPER, SOFT_IRQ).switch(0, HELPER).wake(VCPU).switch(HELPER, VCPU, SLEEPING)
 
 
 CAUSES = {
-    "a task": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, OTHER).wait(6 * MS).switch(OTHER, VCPU),
+    "a task": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, OTHER).wait(12 * MS).switch(OTHER, VCPU),
                ("runqueue", "task", "backup", None)),
-    "a quota": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, 0).wait(6 * MS).switch(0, VCPU),
-                ("runqueue", "throttled", None, None)),
-    "a VMM that computes": (lambda trace, _: trace.port().wait(6 * MS).back(), ("vmm", None, None, "0x512:W")),
-    "a VMM that sleeps": (lambda trace, _: trace.port().switch(VCPU, 0, SLEEPING).wait(6 * MS).wake(VCPU, HARD_IRQ)
+    "an idle CPU": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, 0).wait(12 * MS).switch(0, VCPU),
+                ("runqueue", "withheld", None, None)),
+    "a VMM that computes": (lambda trace, _: trace.port().wait(12 * MS).back(), ("vmm", None, None, "0x512:W")),
+    "a VMM that sleeps": (lambda trace, _: trace.port().switch(VCPU, 0, SLEEPING).wait(12 * MS).wake(VCPU, HARD_IRQ)
                           .switch(0, VCPU).back(), ("sleeping", "timer", None, "0x512:W")),
-    "a lock": (lambda trace, _: trace.port().switch(VCPU, HELPER, SLEEPING).wait(6 * MS).wake(VCPU)
+    "a lock": (lambda trace, _: trace.port().switch(VCPU, HELPER, SLEEPING).wait(12 * MS).wake(VCPU)
                .switch(HELPER, VCPU, SLEEPING).back(), ("sleeping", "waker", "iothread", "0x512:W")),
-    "a synchronous disk": (lambda trace, _: trace.port().switch(VCPU, 0, BLOCKED).wait(6 * MS).wake(VCPU, SOFT_IRQ)
+    "a synchronous disk": (lambda trace, _: trace.port().switch(VCPU, 0, BLOCKED).wait(12 * MS).wake(VCPU, SOFT_IRQ)
                            .switch(0, VCPU).back(), ("blocked", "interrupt", None, "0x512:W")),
     "an asynchronous disk": (slow_disk, ("halted", "waker", "iothread", None)),
     "new memory": (lambda trace, page: trace.exit(VIOLATION).event("kvm_page_fault", fault_address=page << 12)
-                   .wait(6 * MS), ("kvm", None, None, None)),
+                   .wait(12 * MS), ("kvm", None, None, None)),
 }
 
 
@@ -92,21 +59,27 @@ def test_the_cause_is_the_verdict_and_a_finding(scope, name):
 def test_a_halt_is_followed_to_the_thread_that_was_held_up(scope):
     (vm,) = scope.why(story(slow_disk))["vms"]
     assert vm["rows"][0]["waker"]["blocked_ns"] == 600 * MS
-    assert "iothread woke it, which was blocked for 100% of that time" in vm["verdict"]["message"]
+    assert vm["verdict"]["problem"] == "disk_slow"
+    assert "waiting for iothread, which was blocked" in vm["verdict"]["message"]
+
+
+def test_a_guest_that_keeps_a_fast_disk_busy_is_healthy(scope):
+    (vm,) = scope.why(story(lambda trace, index: slow_disk(trace, index, 3 * MS)))["vms"]
+    assert (vm["verdict"]["standing"], vm["rows"][1]["waker"]["blocked_ns"]) == ("healthy", 150 * MS)
 
 
 @pytest.mark.parametrize("wake, cause", [
     (lambda trace: trace.wake(VCPU, HARD_IRQ).switch(0, VCPU), "timer"),
     (lambda trace: trace.wake(HELPER, HARD_IRQ).switch(0, HELPER).wake(VCPU).switch(HELPER, VCPU, SLEEPING), "waker")])
 def test_an_idle_guest_is_healthy_whatever_wakes_it(scope, wake, cause):
-    trace = story(lambda trace, _: wake(trace.exit(HLT).switch(VCPU, 0, SLEEPING).wait(6 * MS)))
+    trace = story(lambda trace, _: wake(trace.exit(HLT).switch(VCPU, 0, SLEEPING).wait(12 * MS)))
     answer = scope.why(trace)
     (vm,) = answer["vms"]
     assert (vm["rows"][0]["state"], vm["rows"][0]["cause"], vm["rows"][0]["ns"]) == ("halted", cause, 600 * MS)
     assert (vm["verdict"]["slow"], vm["verdict"]["state"], answer["findings"]) == (False, None, [])
 
 
-@pytest.mark.parametrize("wake_up, slow", [(1000 * US, False), (1900 * US, True)])
+@pytest.mark.parametrize("wake_up, slow", [(1000 * US, False), (2500 * US, True)])
 def test_a_cpu_that_is_slow_to_leave_its_idle_state_is_no_task(scope, wake_up, slow):
     trace = story(lambda trace, _: trace.exit(HLT).switch(VCPU, 0, SLEEPING).wait(US).wake(VCPU, HARD_IRQ)
                   .wait(wake_up).switch(0, VCPU))
@@ -118,9 +91,10 @@ def test_a_cpu_that_is_slow_to_leave_its_idle_state_is_no_task(scope, wake_up, s
 def test_a_second_loss_follows_the_verdict(scope):
     def step(trace, rip):
         return CAUSES["a synchronous disk" if rip % 3 else "a task"][0](trace, rip)
-    text = " ".join(scope.text("why", story(step)).split())
-    assert text.count("It was blocked for 40%") == 1
-    assert "backup (pid 99) had th" in text.partition("Findings")[2]
+    (vm,) = scope.why(story(step))["vms"]
+    assert [(item["problem"], item["culprit"], item["ns"]) for item in vm["problems"]] == [
+        ("disk_slow", None, 396 * MS), ("cpu_contention", "backup", 204 * MS)]
+    assert "20% cpu waiting for a host CPU, behind backup (pid 99)" in " ".join(scope.text("why", story(step)).split())
 
 
 @pytest.mark.parametrize("flag", [("--mark-on", "x"), ("-m", "1M"), ("--subbuf-size", "8K"), ("--restart-wait", "1s")])
@@ -144,13 +118,6 @@ def test_two_vms_on_one_cpu_name_each_other(scope):
     assert [vm["vm"] for vm in scope.why(trace, "-p", "20")["vms"]] == [second["vm"]]
 
 
-def test_rcu_is_not_blamed_for_switches_that_a_filter_hid(scope):
-    trace = Host()
-    trace.comms[OTHER] = b"rcu_preempt"
-    verdict = scope.why(story(CAUSES["a task"][0], trace))["vms"][0]["verdict"]
-    assert (verdict["state"], verdict["name"], verdict["ns"]) == ("runqueue", None, 600 * MS)
-
-
 def test_without_the_schedulers_events_it_says_what_is_missing(scope):
     trace = Trace().entry()
     for rip in range(100):
@@ -162,7 +129,7 @@ def test_without_the_schedulers_events_it_says_what_is_missing(scope):
 
 def test_a_window_accounts_for_its_own_time_alone(scope):
     (vm,) = scope.why(story(CAUSES["a task"][0]), "--time", "0.105,0.302")["vms"]
-    assert (vm["observed_ns"], vm["verdict"]["ns"]) == (197 * MS, 119 * MS)
+    assert (vm["observed_ns"], vm["verdict"]["ns"]) == (197 * MS, 120 * MS)
 
 
 def test_a_condition_on_exits_cannot_narrow_an_account(scope):

@@ -112,7 +112,7 @@ class RowNamer {
     } else {
       if (who.id != 0 || who.comm[0] != 0) named.name = thread_name(who.id, who.comm);
       named.thread = unless_zero(who.id);
-      if (who.cgroup != 0) named.group = context_.cgroups[who.cgroup];
+      if (who.cgroup != 0) named.group = context_.timelines->cgroups()[who.cgroup];
     }
     return named;
   }
@@ -149,7 +149,10 @@ class RowNamer {
   }
 
   std::string thread_name(u32 thread, const Comm& comm) const {
-    std::string name(until_nul({comm.data(), comm.size()}));
+    // A switch names only the thread that leaves, so one that still had its CPU had no name yet.
+    const Thread* later =
+        comm[0] == 0 && context_.timelines != nullptr ? context_.timelines->find(thread) : nullptr;
+    std::string name(until_nul({(later != nullptr ? later->comm : comm).data(), comm.size()}));
     if (name.empty() && thread != 0) name = names_.threads().comm(thread);
     return name.empty() && thread != 0 ? fmt::format("thread {}", thread) : name;
   }

@@ -13,8 +13,8 @@ struct AccountContext {
   Coverage coverage;
   Span span;  // on the trace's clock
   u64 trace_start;
-  std::span<const std::string> cgroups{};  // as in Timelines
-  bool has_holes = false;                  // that nothing marks, so that a silence may be one too
+  const Timelines* timelines = nullptr;  // null with eBPF
+  bool has_holes = false;                // that nothing marks, so that a silence may be one too
 };
 
 // Empties the book. The VMs are in the order in which they appeared.

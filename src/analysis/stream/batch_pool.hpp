@@ -20,7 +20,7 @@ class BatchPool {
   BatchPool& operator=(const BatchPool&) = delete;
   ~BatchPool();
 
-  // A batch goes back to the pool when this lets go of it, which must be before the pool goes.
+  // A loan gives its batch back when it ends, which must be before the pool does.
   struct GiveBack {
     BatchPool* pool;
     void operator()(Batch* batch) const;

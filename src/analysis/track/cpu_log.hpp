@@ -28,6 +28,9 @@ class CpuLog {
 
   // `last` is what the switch says of the thread that leaves.
   void hand_over(u16 cpu, const Tenure& last, bool stays_ready, const Tenure& next);
+  void rename(u16 cpu, u32 thread, const Comm& comm) {
+    if (cpu < cpus_.size() && cpus_[cpu].back().thread == thread) cpus_[cpu].back().comm = comm;
+  }
   // Whether an event that `thread` logged on the CPU contradicts the log.
   bool has_another(u16 cpu, u32 thread) const {
     return cpu < cpus_.size() && cpus_[cpu].back().since != 0 && cpus_[cpu].back().thread != thread;

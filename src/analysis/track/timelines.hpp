@@ -90,6 +90,10 @@ class Timelines {
   void on_migration(const Event& event);
   void on_stack(const Event& event);
   void on_birth(const Event& event);
+  // A program that has just been started may keep its CPU, with no switch to give its new name.
+  void on_rename(const Event& event) {
+    cpus_.rename(event.cpu, event.task.thread, event.task.comm);
+  }
   void end(u32 id, u64 time);
   // For the first event that shows a thread to run a vCPU. It stays where it is until its end.
   Thread& follow_vcpu(const Event& event);

@@ -72,7 +72,8 @@ void Timelines::wake(Thread& thread, const Event& event, bool is_ipi) {
   const Event::Wake& fields = event.wake;
   Stretch& sleep = thread.now();
   // Devices end a blocked wait, and mostly run as soft interrupts. Timers end a sleep.
-  const bool may_be_timer = fields.context == Context::hard_interrupt && sleep.state == State::sleeping;
+  const bool may_be_timer =
+      fields.context == Context::hard_interrupt && sleep.state == State::sleeping;
   sleep.ended_by = may_be_timer && fields.is_first_half ? WaitCause::timer : WaitCause::interrupt;
   if (fields.context == Context::thread) {
     sleep.ended_by = is_ipi ? WaitCause::ipi : WaitCause::waker;

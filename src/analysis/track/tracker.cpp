@@ -55,9 +55,10 @@ void Tracker::on_rarer_event(const Event& event) {
       return timelines_.on_birth(event);
     case thread_end:
       end_thread(event.task.thread, event.time, true);
-      [[fallthrough]];
-    case thread_rename:
       return directory_.apply(event);
+    case thread_rename:
+      directory_.apply(event);
+      return timelines_.on_rename(event);
     case mark:
       marks_.add(event.time, event.value);
       break;

@@ -13,6 +13,22 @@ void sort_by_gravity(std::vector<Finding>& findings) {
   });
 }
 
+// A guest can look as if it looped while one of its vCPUs is starved, and then that is the news.
+bool is_starved_during(const facts::Loop& loop, const VmAccount& account) {
+  const Verdict& verdict = account.verdict;
+  if (verdict.standing != Standing::slow || !loop.start || !loop.length) return false;
+  if (account.episodes.empty())
+    return verdict.basis == Verdict::Basis::total && !verdict.cause.row.is_work;
+  u64 waited = 0;
+  for (const BadMoment& episode : account.episodes) {
+    const u64 from = std::max(episode.start, *loop.start);
+    const u64 until = std::min(episode.start + episode.length, *loop.start + *loop.length);
+    if (from < until)
+      waited += static_cast<u64>(u128{episode.lost} * (until - from) / episode.length);
+  }
+  return threshold::is_at_least(threshold::kLostPercent, waited, *loop.length);
+}
+
 // Whether the finding is now the VM's verdict. The gravest are tried first.
 bool overrules(Finding& finding, VmAccount& account) {
   using enum FindingKind;
@@ -21,8 +37,8 @@ bool overrules(Finding& finding, VmAccount& account) {
   if (finding.kind <= double_fault) {
     verdict.standing = Standing::dead;
   } else if (finding.kind == hung_exit ||
-             (finding.kind == stuck_loop && account.problems.empty())) {
-    // A vCPU that is starved of CPU time can look as if it looped, and the starving is the news.
+             (finding.kind == stuck_loop &&
+              !is_starved_during(std::get<facts::Loop>(finding.facts), account))) {
     verdict.standing = Standing::stuck;
   } else if (verdict.standing != Standing::healthy) {
     return false;
@@ -39,12 +55,13 @@ bool overrules(Finding& finding, VmAccount& account) {
 }
 
 // A note says that the guest or the operator may have asked for the loss: a pause, a sleep that no
-// other thread ended, or as much handling of exits as a boot needs.
+// other thread ended, as much handling of exits as a boot needs, or time that the trace cannot
+// split.
 Severity severity_of(const Loss& loss, const VcpuAccountRows& vcpu) {
   u64 time = 0;
   for (const AccountRow& row : vcpu.rows) time += row.problem == loss.problem ? row.time : 0;
   const bool is_asked_for =
-      loss.problem == Problem::paused ||
+      loss.problem == Problem::paused || loss.row.state == State::unknown ||
       (loss.row.state == State::sleeping && loss.row.cause != WaitCause::waker) ||
       (loss.row.is_work && !threshold::is_at_least(threshold::kBootPercent, time, vcpu.observed));
   return is_asked_for ? Severity::note : Severity::warning;
@@ -58,7 +75,8 @@ void state_losses(const VmAccount& account, size_t number, std::vector<Finding>&
     for (const auto& [vcpu, time] : loss.vcpus) {
       const bool is_main = problem == 0 && vcpu == loss.vcpus.front().first;
       const u64 percent = loss.row.is_work ? threshold::kLostPercent : threshold::kWaitPercent;
-      if (!is_main && !threshold::is_at_least(percent, time, account.vcpus[vcpu].observed))
+      if (!is_main && (time < threshold::kLeastLoss ||
+                       !threshold::is_at_least(percent, time, account.vcpus[vcpu].observed)))
         continue;
       if (is_own_wait && !waiting.insert(vcpu).second) continue;
       findings.push_back({is_own_wait ? FindingKind::runqueue_wait : FindingKind::slow_vm,
@@ -81,10 +99,13 @@ void state_repeated_stalls(const VmAccount& account, size_t number,
     sum.time += account.stalls[stall].length;
   }
   for (const Loss& loss : account.problems) by_culprit.erase({loss.problem, loss.culprit});
-  for (const auto& [cause, sum] : by_culprit) {
-    if (sum.count >= threshold::kRepeatedStalls && !cause.second.empty())
-      findings.push_back({FindingKind::repeated_stalls, Severity::note, {account.vm}, sum});
-  }
+  std::erase_if(by_culprit, [](const auto& entry) {
+    return entry.second.count < threshold::kRepeatedStalls || entry.first.second.empty();
+  });
+  const auto worst =
+      std::ranges::max_element(by_culprit, {}, [](const auto& entry) { return entry.second.time; });
+  if (worst != by_culprit.end())
+    findings.push_back({FindingKind::repeated_stalls, Severity::note, {account.vm}, worst->second});
 }
 
 }  // namespace

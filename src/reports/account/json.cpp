@@ -86,11 +86,11 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
 Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
   Json json{{"vcpu", or_null(account.vcpus[moment.vcpu].who.vcpu)},
             {"start_ns", moment.start},
-            {"time_of_day", maybe(trace.calendar,
-                                  [&moment](const Calendar& calendar) {
-                                    return Json(
-                                        format_moment(calendar.at(calendar.start + moment.start)));
-                                  })},
+            {"time_of_day",
+             maybe(trace.calendar,
+                   [&moment](const Calendar& calendar) {
+                     return Json(format_date(calendar.at(calendar.start + moment.start).time));
+                   })},
             {"ns", moment.length},
             {"problem", or_null(name_of(moment.cause.problem))},
             {"culprit", or_null(moment.cause.culprit)}};
