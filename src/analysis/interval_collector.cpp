@@ -89,7 +89,7 @@ Interval IntervalCollector::cut(Span span) {
   return interval;
 }
 
-void IntervalCollector::on_exit(const Exit& __restrict exit) {
+[[gnu::flatten]] void IntervalCollector::on_exit(const Exit& __restrict exit) {
   if (!takes_all_ && !admit(exit)) return;
   findings_.see(exit);
   aggregate_.add(exit);
@@ -115,10 +115,13 @@ void IntervalCollector::on_exit(const Exit& __restrict exit) {
   return false;
 }
 
+[[gnu::noinline]] bool IntervalCollector::admit_time(const Exit& exit) {
+  return marked_parts_.is_selected() && pipeline_.filter().passes_thread(exit);
+}
+
 // A wait is judged whole, and then cut to the window. So two windows add up to the whole.
-void IntervalCollector::on_time(const TimeSpent& spent) {
-  if (takes_all_ || (marked_parts_.is_selected() && pipeline_.filter().passes_thread(spent.exit)))
-    blame_.add(spent, window_, book_.of(spent.exit.vcpu));
+[[gnu::flatten]] void IntervalCollector::on_time(const TimeSpent& spent) {
+  if (takes_all_ || admit_time(spent.exit)) blame_.add(spent, window_, book_.of(spent.exit.vcpu));
 }
 
 void IntervalCollector::on_failure(const Exit& exit, const EmulationFailure& failure) {

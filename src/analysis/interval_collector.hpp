@@ -25,6 +25,7 @@ class IntervalCollector final : public ExitSink {
   void on_failure(const Exit& exit, const EmulationFailure& failure) override;
   void on_other(const Event& event) override;
   bool admit(const Exit& exit);
+  bool admit_time(const Exit& exit);
   bool close_accounts(Span span, Report& report);
   ExitsOverTime& over_time(u64 time);
 

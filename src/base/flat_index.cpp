@@ -3,7 +3,7 @@
 namespace kvmscope {
 
 u32 FlatIndex::add(const u64* key) {
-  slots_[slot_of(key)] = size_;
+  slots_[slot_of(key, width_)] = size_;
   keys_.insert(keys_.end(), key, key + width_);
   if (size_t{++size_} * 4 > slots_.size()) grow();
   return size_ - 1;
@@ -12,7 +12,8 @@ u32 FlatIndex::add(const u64* key) {
 void FlatIndex::grow() {
   --shift_;
   slots_.assign(slots_.size() * 2, kAbsent);
-  for (u32 number = 0; number < size_; ++number) slots_[slot_of(key(number).data())] = number;
+  for (u32 number = 0; number < size_; ++number)
+    slots_[slot_of(key(number).data(), width_)] = number;
 }
 
 }  // namespace kvmscope

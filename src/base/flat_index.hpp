@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/bytes.hpp"
@@ -25,21 +26,28 @@ class FlatIndex {
 
   u32 size() const { return size_; }
   std::span<const u64> key(u32 number) const { return {&keys_[number * width_], width_}; }
-  u32 find(const u64* key) const { return slots_[slot_of(key)]; }
+  u32 find(const u64* key) const { return slots_[slot_of(key, width_)]; }
+  // The same for a width that is known here, so that the loops over it unroll.
+  template <size_t Width>
+  u32 find(const std::array<u64, Width>& key) const {
+    return slots_[slot_of(key.data(), Width)];
+  }
 
   // The key must be absent.
   u32 add(const u64* key);
 
  private:
   // The slot that holds this key's number, or else the free slot where it belongs.
-  size_t slot_of(const u64* key) const {
+  [[gnu::always_inline]] size_t slot_of(const u64* key, size_t width) const {
     u64 hash = 0;
-    for (size_t i = 0; i < width_; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kMixer;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < width; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kMixer;
     for (size_t slot = hash >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
       if (slots_[slot] == kAbsent) return slot;
-      const u64* held = &keys_[slots_[slot] * width_];
+      const u64* held = &keys_[slots_[slot] * width];
       u64 difference = 0;
-      for (size_t i = 0; i < width_; ++i) difference |= held[i] ^ key[i];
+#pragma GCC unroll 16
+      for (size_t i = 0; i < width; ++i) difference |= held[i] ^ key[i];
       if (difference == 0) return slot;
     }
   }

@@ -16,6 +16,7 @@ class RowNamer {
   NamedLosses name(const VcpuLosses& losses) const {
     const u32 vm = losses.vcpu.vm;
     NamedLosses named;
+    named.rows.reserve(losses.lines.size());
     for (const auto& [line, time] : losses.lines) named.rows.push_back(row_for(vm, line, time));
     for (const Episode& episode : losses.episodes) {
       NamedLosses::Moment& moment = named.episodes.emplace_back(since_start(episode.span));
@@ -40,7 +41,7 @@ class RowNamer {
       rows.push_back({.state = state, .time = time});
       add_stack(stack, rows.back());
     }
-    return {thread.id, thread_name(thread.id, thread.comm), joined_rows(rows)};
+    return {thread.id, thread_name(thread.id, thread.comm), joined_rows({&rows})};
   }
 
   Span since_start(Span span) const {
@@ -180,13 +181,15 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
       const std::vector<AccountRow>& rows = named.emplace_back(namer.name(*losses)).rows;
       VcpuAccountRows own{.who = context.names.identify(losses->vcpu),
                           .longest_runqueue = losses->longest_runqueue,
-                          .rows = joined_rows(rows)};
+                          .rows = joined_rows({&rows})};
       for (const AccountRow& row : rows) own.observed += row.time;
       account.observed += own.observed;
-      account.rows.insert(account.rows.end(), rows.begin(), rows.end());
       account.vcpus.push_back(std::move(own));
     }
-    account.rows = joined_rows(account.rows);
+    std::vector<const std::vector<AccountRow>*> lists;
+    lists.reserve(named.size());
+    for (const NamedLosses& vcpu : named) lists.push_back(&vcpu.rows);
+    account.rows = joined_rows(lists);
     const auto& evidence = context.info.host_evidence;
     if (const auto found = evidence.find(first.pid); found != evidence.end())
       account.host = found->second;

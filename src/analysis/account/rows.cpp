@@ -1,31 +1,41 @@
 #include "analysis/account/rows.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 namespace kvmscope {
 namespace {
 
-using RowGroupOf = std::vector<const AccountRow*>;
-
-// The row that has the value which holds for the most of `weight`, if that is more than `share`.
-template <typename Value, typename Weight>
-const AccountRow* leading_row(const RowGroupOf& rows, Value value, Weight weight, double share) {
-  std::map<decltype(value(*rows.front())), std::pair<u64, const AccountRow*>> sums;
+// A row with the value that holds for more than `share` of the time, which is at least a half.
+// Only the winner of a majority vote can.
+template <typename Value>
+const AccountRow* leading_row(AccountRows rows, Value value, double share) {
+  const AccountRow* leader = rows.front();
+  u64 lead = 0;
+  for (const AccountRow* row : rows) {
+    if (value(*row) == value(*leader)) {
+      lead += row->time;
+      continue;
+    }
+    if (row->time > lead) leader = row;
+    lead = std::max(lead, row->time) - std::min(lead, row->time);
+  }
+  u64 most = 0;
   u64 all = 0;
   for (const AccountRow* row : rows) {
-    auto& [sum, example] = sums[value(*row)];
-    sum += weight(*row);
-    example = row;
-    all += weight(*row);
+    all += row->time;
+    most += value(*row) == value(*leader) ? row->time : 0;
   }
-  const auto& [most, row] = std::ranges::max_element(sums, {}, [](const auto& entry) {
-                              return entry.second.first;
-                            })->second;
-  return static_cast<double>(most) > share * static_cast<double>(all) ? row : nullptr;
+  return static_cast<double>(most) > share * static_cast<double>(all) ? leader : nullptr;
 }
 
-std::vector<StackTime> summed_stacks(const RowGroupOf& rows) {
+template <typename Key>
+Key largest(const std::map<Key, u64>& sums) {
+  return std::ranges::max_element(sums, {}, &std::map<Key, u64>::value_type::second)->first;
+}
+
+std::vector<StackTime> summed_stacks(AccountRows rows) {
   std::map<std::vector<std::string>, u64> times;
   for (const AccountRow* row : rows) {
     for (const StackTime& stack : row->stacks) times[stack.frames] += stack.time;
@@ -39,64 +49,74 @@ std::vector<StackTime> summed_stacks(const RowGroupOf& rows) {
 
 }  // namespace
 
-AccountRow sum_of(const RowGroupOf& rows) {
+AccountRow sum_of(AccountRows rows) {
   if (rows.size() == 1) return *rows.front();
   static const AccountRow none;
-  const auto by_time = [](const AccountRow& row) { return row.time; };
   const auto mostly = [&](auto value, double share = 0.5) -> const AccountRow& {
-    const AccountRow* row = leading_row(rows, value, by_time, share);
+    const AccountRow* row = leading_row(rows, value, share);
     return row != nullptr ? *row : none;
   };
   // Words about one detail, thread or CPU must hold for nearly all of the time.
   constexpr double kNearlyAll = 0.95;
   using Part = const AccountRow&;
-  AccountRow sum{.state = mostly([](Part row) { return row.state; }, 0).state};
-  Part culprit = mostly([](Part row) { return std::pair(row.cause, row.name); });
+  AccountRow sum;
+  Part culprit = mostly([](Part row) { return std::tie(row.cause, row.name); });
   sum.cause = culprit.cause;
   sum.name = culprit.name;
   sum.is_own_vm = culprit.is_own_vm;
-  sum.reason = mostly([](Part row) { return row.reason; }).reason;
-  const auto detail = [](Part row) { return std::pair(row.reason, row.detail.value); };
+  sum.reason = mostly(std::mem_fn(&AccountRow::reason)).reason;
+  const auto detail = [](Part row) { return std::tie(row.reason, row.detail.value); };
   sum.detail = mostly(detail).detail;
-  sum.has_other_details = leading_row(rows, detail, by_time, kNearlyAll) == nullptr;
+  sum.has_other_details = leading_row(rows, detail, kNearlyAll) == nullptr;
   sum.is_work = mostly([](Part row) { return row.is_work; }).is_work;
-  sum.blamed = mostly([](Part row) { return std::pair(row.blamed.cause, row.blamed.name); }).blamed;
+  sum.blamed = mostly([](Part row) { return std::tie(row.blamed.cause, row.blamed.name); }).blamed;
   sum.blamed.thread = mostly([](Part row) { return row.blamed.thread; }, kNearlyAll).blamed.thread;
   sum.blamed.cpu = mostly([](Part row) { return row.blamed.cpu; }, kNearlyAll).blamed.cpu;
   sum.blamed.held_thread =
-      mostly([](Part row) { return row.blamed.held_thread; }).blamed.held_thread;
+      mostly([](Part row) { return std::tie(row.blamed.held_thread); }).blamed.held_thread;
   sum.blamed.is_real_time =
       mostly([](Part row) { return row.blamed.is_real_time; }).blamed.is_real_time;
-  sum.where = mostly([](Part row) { return row.where; }).where;
+  sum.where = mostly(std::mem_fn(&AccountRow::where)).where;
   sum.is_paused = mostly([](Part row) { return row.is_paused; }).is_paused;
   sum.thread = mostly([](Part row) { return row.thread; }, kNearlyAll).thread;
   sum.cpu = mostly([](Part row) { return row.cpu; }, kNearlyAll).cpu;
-  if (const AccountRow* blocked = leading_row(
-          rows, [](Part row) { return std::pair(row.blocked_thread, row.blocked_where); },
-          [](Part row) { return row.waker_blocked; }, 0)) {
-    sum.blocked_thread = blocked->blocked_thread;
-    sum.blocked_where = blocked->blocked_where;
-  }
+  std::map<State, u64> states;
+  std::map<std::pair<std::string_view, std::string_view>, u64> blocked;
   for (const AccountRow* row : rows) {
     sum.time += row->time;
     sum.waker_blocked += row->waker_blocked;
     sum.waker_runqueue += row->waker_runqueue;
+    states[row->state] += row->time;
+    if (row->waker_blocked > 0)
+      blocked[{row->blocked_thread, row->blocked_where}] += row->waker_blocked;
   }
+  sum.state = largest(states);
+  if (!blocked.empty()) std::tie(sum.blocked_thread, sum.blocked_where) = largest(blocked);
   sum.stacks = summed_stacks(rows);
   return sum;
 }
 
-std::vector<AccountRow> joined_rows(const std::vector<AccountRow>& rows) {
-  const auto key_of = [](const AccountRow& row) {
-    return std::tie(row.state, row.cause, row.name, row.reason, row.detail.value, row.where,
-                    row.is_paused);
+std::vector<AccountRow> joined_rows(const std::vector<const std::vector<AccountRow>*>& lists) {
+  const auto key_of = [](const AccountRow* row) {
+    return std::tie(row->state, row->cause, row->detail.value, row->name, row->reason, row->where,
+                    row->is_paused);
   };
-  std::map<decltype(key_of(rows.front())), RowGroupOf> groups;
-  for (const AccountRow& row : rows) groups[key_of(row)].push_back(&row);
+  std::vector<const AccountRow*> rows;
+  for (const std::vector<AccountRow>* list : lists) {
+    for (const AccountRow& row : *list) rows.push_back(&row);
+  }
+  std::ranges::stable_sort(rows, {}, key_of);
+  // A row is large, so the groups are put in order before any is made.
+  std::vector<std::pair<u64, AccountRows>> groups;
+  for (auto first = rows.begin(), last = first; first != rows.end(); first = last) {
+    u64 time = 0;
+    for (; last != rows.end() && key_of(*last) == key_of(*first); ++last) time += (*last)->time;
+    groups.emplace_back(time, AccountRows(first, last));
+  }
+  std::ranges::stable_sort(groups, std::greater(), &std::pair<u64, AccountRows>::first);
   std::vector<AccountRow> sums;
   sums.reserve(groups.size());
-  for (const auto& [key, members] : groups) sums.push_back(sum_of(members));
-  std::ranges::stable_sort(sums, std::greater(), &AccountRow::time);
+  for (const auto& [time, members] : groups) sums.push_back(sum_of(members));
   return sums;
 }
 

@@ -38,20 +38,22 @@ u32 VcpuAccount::make_room(WorkKey key) {
   return work_.add(words.data());
 }
 
-u32 VcpuAccount::add(const Line& line, u64 time) {
+u32 VcpuAccount::make_room(const Line& line) {
   constexpr u32 kMostWholeLines = 250;
   auto key = std::bit_cast<LineKey>(line);
-  u32 number = lines_.find(key.data());
   // A line that has found its place at one coarseness keeps it.
   for (const u32 lines : {kMostWholeLines, 1000U, 4000U, 5000U}) {
-    if (number != FlatIndex::kAbsent || lines_.size() < lines) break;
+    if (lines_.size() < lines) break;
     key = std::bit_cast<LineKey>(coarsened(line, lines));
-    number = lines_.find(key.data());
+    if (const u32 number = lines_.find(key); number != FlatIndex::kAbsent) return number;
   }
-  if (number == FlatIndex::kAbsent) {
-    number = lines_.add(key.data());
-    line_times_.push_back(0);
-  }
+  line_times_.push_back(0);
+  return lines_.add(key.data());
+}
+
+u32 VcpuAccount::add(const Line& line, u64 time) {
+  u32 number = lines_.find(std::bit_cast<LineKey>(line));
+  if (number == FlatIndex::kAbsent) number = make_room(line);
   line_times_[number] += time;
   return number;
 }

@@ -33,7 +33,7 @@ class VcpuAccount {
                       state,
                       problem,
                       detail};
-    const u32 number = work_.find(std::bit_cast<std::array<u64, 2>>(key).data());
+    const u32 number = work_.find(std::bit_cast<std::array<u64, 2>>(key));
     work_times_[number != FlatIndex::kAbsent ? number : make_room(key)] += time;
   }
   // In time order.
@@ -61,7 +61,8 @@ class VcpuAccount {
   };
   using LineKey = std::array<u64, sizeof(Line) / sizeof(u64)>;
 
-  [[gnu::cold]] u32 make_room(WorkKey key);
+  [[gnu::cold, gnu::noinline]] u32 make_room(WorkKey key);
+  [[gnu::cold, gnu::noinline]] u32 make_room(const Line& line);
 
   u64 guest_ = 0;
   u64 longest_runqueue_ = 0;
@@ -93,7 +94,7 @@ class AccountBook {
   u64 stall() const { return stall_; }
 
  private:
-  [[gnu::cold]] VcpuAccount& open(const VcpuThread& vcpu);
+  [[gnu::cold, gnu::noinline]] VcpuAccount& open(const VcpuThread& vcpu);
 
   u64 stall_;
   std::map<std::tuple<u32, u32, u32>, VcpuAccount> accounts_;  // by VM, thread and serial number

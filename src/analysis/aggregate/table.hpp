@@ -77,7 +77,7 @@ class Table {
     u32 group = 0;
   };
 
-  Tally* find_tally(const Exit& exit);
+  [[gnu::noinline]] Tally* find_tally(const Exit& exit);
   Tally& tally_for(const u64* key) {
     Tally* tally = groups_.find_or_add(key, max_groups_);
     return tally != nullptr ? *tally : overflow_for(key);

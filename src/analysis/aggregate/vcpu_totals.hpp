@@ -71,7 +71,7 @@ class VcpuTotals {
       return find_or_add(vcpu);
     return entries_[recent_[vcpu.index].position];
   }
-  [[gnu::cold]] Entry& find_or_add(const VcpuThread& vcpu);
+  [[gnu::cold, gnu::noinline]] Entry& find_or_add(const VcpuThread& vcpu);
 
   struct Recent {
     u32 serial = ~u32{0};

@@ -9,26 +9,29 @@ void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   if (time.start < time.end) account_->add(time, line, exit_->time, path);
 }
 
+[[gnu::noinline]] void Blame::add_long_run(const Piece& piece, Span time, Problem problem) {
+  Line line{State::guest};
+  if (piece.state != State::guest) line = line_in(*exit_, piece.state);
+  line.problem = problem;
+  line.is_paused = problem == Problem::paused;
+  line.is_work = piece.state != State::guest && !line.is_paused && problem != Problem::unexplained;
+  line.is_silence = piece.end - piece.start >= threshold::kSilence;
+  emit(time.start, time.end, line);
+}
+
 // `from` and `until` lie in the piece.
-void Blame::add_running(const Piece& piece, u64 from, u64 until) {
+[[gnu::always_inline]] inline void Blame::add_running(const Piece& piece, u64 from, u64 until) {
   const u64 length = piece.end - piece.start;
   if (piece.state == State::guest) {
     if (length < threshold::kSilence) return account_->add_guest(time_in_window(from, until));
-    return emit(from, until, {.state = State::guest, .is_silence = true});
+    return add_long_run(piece, {from, until}, Problem::none);
   }
-  const bool is_halt = exit_->has_trait(trait::kHalt);
-  const bool is_long = length > (is_halt ? threshold::kSlowRequest : threshold::kLongStep);
+  const bool is_long = length > threshold::kLongStep &&
+                       (length > threshold::kSlowRequest || !exit_->has_trait(trait::kHalt));
   const Problem problem = problem_of_work(*exit_, piece.state, is_long, coverage_);
-  if (!is_long) {
-    return account_->add_work(*exit_, telling_detail(*exit_), piece.state, problem,
-                              time_in_window(from, until));
-  }
-  Line line = line_in(*exit_, piece.state);
-  line.problem = problem;
-  line.is_paused = problem == Problem::paused;
-  line.is_work = !line.is_paused && problem != Problem::unexplained;
-  line.is_silence = length >= threshold::kSilence;
-  emit(from, until, line);
+  if (is_long) return add_long_run(piece, {from, until}, problem);
+  account_->add_work(*exit_, telling_detail(*exit_), piece.state, problem,
+                     time_in_window(from, until));
 }
 
 void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span time, Line line,
@@ -76,6 +79,7 @@ void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span tim
   if (piece.state == State::unknown || (piece.state == State::halted && !stretch.is_asleep()))
     return emit(piece.start, piece.end, {piece.state});
   if (piece.state == State::runqueue) {
+    account_->see_runqueue(waited_ += time_in_window(piece.start, piece.end));
     Line line{State::runqueue};
     for (const CpuBlame::Part& part : cpu_.divide(*timelines_.find(exit_->vcpu.thread), stretch,
                                                   piece.start, piece.end, account_->throttled)) {
@@ -104,11 +108,10 @@ void Blame::add(const TimeSpent& spent, Span window, VcpuAccount& account) {
   exit_ = &spent.exit;
   account_ = &account;
   window_ = window;
-  const bool spins = spent.exit.was_logged && spent.exit.has_trait(trait::kSpin);
-  u64 waited = 0;
+  const bool spins = spent.exit.has_trait(trait::kSpin) && spent.exit.was_logged;
+  waited_ = 0;
   for (const Piece& piece : spent.pieces) {
     if (piece.state > State::vmm) {
-      if (piece.state == State::runqueue) waited += time_in_window(piece.start, piece.end);
       add_wait(piece);
     } else if (spins && piece.end - piece.start <= threshold::kLongStep) {
       add_spin(piece);  // a longer run before the exit was mostly work
@@ -116,7 +119,6 @@ void Blame::add(const TimeSpent& spent, Span window, VcpuAccount& account) {
       add_running(piece, piece.start, piece.end);
     }
   }
-  account.see_runqueue(waited);
 }
 
 }  // namespace kvmscope

@@ -29,11 +29,13 @@ class Blame {
 
  private:
   u64 time_in_window(u64 start, u64 end) const {
+    if (start >= window_.start && end <= window_.end) return end - start;
     return std::clamp(end, window_.start, window_.end) -
            std::clamp(start, window_.start, window_.end);
   }
   void emit(u64 start, u64 end, const Line& line, const Path& path = {});
   void add_running(const Piece& piece, u64 from, u64 until);
+  void add_long_run(const Piece& piece, Span time, Problem problem);
   void add_spin(const Piece& piece);
   void add_wait(const Piece& piece);
   void add_held_for_cpu(const Thread& thread, const Stretch& wait, Span time, Line line,
@@ -60,6 +62,7 @@ class Blame {
   const Exit* exit_ = nullptr;
   VcpuAccount* account_ = nullptr;
   Span window_;
+  u64 waited_ = 0;  // for a CPU
 };
 
 }  // namespace kvmscope

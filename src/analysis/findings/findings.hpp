@@ -64,8 +64,8 @@ class Findings {
     if (who.index >= vcpus_.size() || vcpus_[who.index]->active_serial != who.serial) admit(who);
     return *vcpus_[who.index];
   }
-  [[gnu::cold]] void admit(const VcpuThread& who);
-  [[gnu::cold]] void see_trouble(Vcpu& vcpu, const Exit& exit, u64 times);
+  [[gnu::cold, gnu::noinline]] void admit(const VcpuThread& who);
+  [[gnu::cold, gnu::noinline]] void see_trouble(Vcpu& vcpu, const Exit& exit, u64 times);
   void learn_habits(const Vcpu& vcpu);
   void conclude(Vcpu& vcpu);
 

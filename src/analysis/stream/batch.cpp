@@ -25,7 +25,10 @@ void Batch::fill(RecordStream& stream, const Options& options) {
 
 Event* Batch::room_for(size_t count) {
   if (events_.size() < size_ + count) {
-    if (events_.capacity() < size_ + count) events_.reserve((size_ + count) * 5 / 4);
+    // Many streams have small batches, so those grow sparingly. A large one is a whole chunk.
+    constexpr size_t kLarge = 8192;
+    if (events_.capacity() < size_ + count && size_ < kLarge)
+      events_.reserve((size_ + count) * 5 / 4);
     events_.resize(size_ + count);
   }
   return events_.data() + size_;

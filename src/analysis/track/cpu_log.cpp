@@ -40,7 +40,7 @@ Tenure CpuLog::as_open(u16 cpu, Tenure tenure) const {
   return tenure;
 }
 
-void CpuLog::forget_oldest() {
+[[gnu::noinline]] void CpuLog::forget_oldest() {
   std::vector<Tenure>& log = *std::ranges::max_element(cpus_, {}, &std::vector<Tenure>::size);
   const size_t half = log.size() / 2;
   log = std::vector(log.begin() + static_cast<std::ptrdiff_t>(half), log.end());

@@ -42,7 +42,11 @@ class CpuLog {
   u64 visit(u16 cpu, u64 from, u64 until, Visit visit) const {
     static const std::vector<Tenure> unknown(1);
     const std::vector<Tenure>& log = cpu < cpus_.size() ? cpus_[cpu] : unknown;
-    auto tenure = std::prev(std::ranges::upper_bound(log, from, {}, &Tenure::since));
+    // Most waits have just ended, so the search goes back in growing steps.
+    auto first = log.end() - 1;
+    for (std::ptrdiff_t step = 1; first->since > from; step *= 2)
+      first -= std::min(step, first - log.begin());
+    auto tenure = std::prev(std::ranges::upper_bound(first, log.end(), from, {}, &Tenure::since));
     for (; from < until; ++tenure) {
       const bool is_open = tenure + 1 == log.end();
       const u64 end = is_open ? until : std::min(until, tenure[1].since);

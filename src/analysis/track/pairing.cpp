@@ -19,7 +19,8 @@ void Pairing::close(Vcpu& vcpu) {
   reset(vcpu.exit);
 }
 
-[[gnu::cold]] void Pairing::close_without_entry(Vcpu& vcpu, u64 time, bool guest_ran_again) {
+[[gnu::cold, gnu::noinline]] void Pairing::close_without_entry(Vcpu& vcpu, u64 time,
+                                                               bool guest_ran_again) {
   Exit& exit = vcpu.exit;
   exit.guest_ran_again = guest_ran_again && exit.was_logged;
   if (exit.guest_ran_again) vcpu.clock.doubt();
@@ -29,7 +30,7 @@ void Pairing::close(Vcpu& vcpu) {
 }
 
 // Two exits with no entry between prove a hole, unless the thread runs several vCPUs.
-[[gnu::cold]] void Pairing::close_before_exit(Vcpu& vcpu, const Event& event) {
+[[gnu::cold, gnu::noinline]] void Pairing::close_before_exit(Vcpu& vcpu, const Event& event) {
   const Exit& exit = vcpu.exit;
   if (is_in_unbroken_exit(vcpu) && coverage_.has(EventKind::entry) &&
       exit.untimed == Untimed::no_entry &&
@@ -94,7 +95,7 @@ void Pairing::on_entry(const Event& event) {
   close(vcpu);
 }
 
-[[gnu::cold]] void Pairing::adopt_early_details(Vcpu& vcpu) {
+[[gnu::cold, gnu::noinline]] void Pairing::adopt_early_details(Vcpu& vcpu) {
   const auto early_details = architecture_.early_details;
   const DetailSet wanted = early_details != nullptr ? early_details(vcpu.exit.reason) : 0;
   vcpu.hinted = 0;
@@ -130,7 +131,7 @@ Vcpu* Pairing::find_or_open_echoed(const Event& event, const Event::Exit& echo, 
   return vcpu;
 }
 
-[[gnu::cold]] void Pairing::on_detail_outside_exit(Vcpu* vcpu, const Event& event) {
+[[gnu::cold, gnu::noinline]] void Pairing::on_detail_outside_exit(Vcpu* vcpu, const Event& event) {
   if ((event.detail.signs & sign::kException) != 0) {
     // The guest gets the exception whichever exit caused it, so a stand-in carries it to the entry.
     vcpu = &vcpus_.see_or_add(event);

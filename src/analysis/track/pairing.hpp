@@ -64,7 +64,7 @@ class Pairing {
   void on_echoing_detail(const Event& event);
   Vcpu* find_or_open_echoed(const Event& event, const Event::Exit& echo, bool was_echoed);
   void begin_failure(Vcpu& vcpu, const Event::Emulation& emulation);
-  void deliver_failure(Vcpu& vcpu);
+  [[gnu::noinline]] void deliver_failure(Vcpu& vcpu);
 
   const Architecture& architecture_;
   const Reasons& reasons_;

@@ -32,7 +32,7 @@ Timelines::Timelines(const TraceInfo& info, const ThreadDirectory& directory, Ga
 }
 
 // A filter hides the ends of other tasks, so those that have been quiet for long are dropped.
-[[gnu::cold]] Thread& Timelines::add(u32 id) {
+[[gnu::cold, gnu::noinline]] Thread& Timelines::add(u32 id) {
   if (threads_.size() >= next_sweep_) {
     threads_.erase_if([this](const Thread& thread) {
       return !thread.is_vcpu && thread.pid == 0 && thread.now().start < swept_at_;
@@ -50,7 +50,7 @@ Timelines::Timelines(const TraceInfo& info, const ThreadDirectory& directory, Ga
 }
 
 // Before Linux 6.4 a vhost worker is a kernel thread, named after the thread that it works for.
-void Timelines::identify(Thread& thread) const {
+[[gnu::noinline]] void Timelines::identify(Thread& thread) const {
   const std::string_view name = until_nul({thread.comm.data(), thread.comm.size()});
   const u32 pid = directory_.pid(number_between(name, "vhost-", "").value_or(thread.id));
   thread.pid = !thread.has_ended && directory_.is_vm(pid) ? pid : 0;
@@ -99,9 +99,8 @@ void Timelines::end(u32 id, u64 time) {
   thread->has_ended = true;
 }
 
-// `last_cpu` is where the event that ends the stretch says that the thread had been.
-bool Timelines::is_in_doubt(const Thread& thread, const Stretch& stretch, u16 last_cpu) const {
-  if (gaps_.end() <= stretch.start) return false;
+[[gnu::noinline]] bool Timelines::is_near_a_gap(const Thread& thread, const Stretch& stretch,
+                                                u16 last_cpu) const {
   if (stretch.cpu == kNoCpu || gaps_.latest_end_on(stretch.cpu) > stretch.start) return true;
   // To run elsewhere it would have had to leave this CPU, which has lost nothing.
   if (stretch.state == State::vmm || last_cpu == stretch.cpu) return false;
@@ -117,7 +116,12 @@ bool Timelines::is_in_doubt(const Thread& thread, const Stretch& stretch, u16 la
 void Timelines::count(Thread& thread, u64 time) const {
   const Stretch& now = thread.now();
   const u64 from = std::max(now.start, std::exchange(thread.counted_until, time));
-  if (thread.pid == 0 || thread.is_vcpu || now.start == 0 || time <= from) return;
+  if (thread.pid != 0 && !thread.is_vcpu && now.start != 0 && time > from)
+    add_part(thread, time - from);
+}
+
+[[gnu::noinline]] void Timelines::add_part(Thread& thread, u64 length) const {
+  const Stretch& now = thread.now();
   const State state = is_in_doubt(thread, now, now.end_cpu) ? State::unknown : now.state;
   const auto part_at = [&](u64 stack) {
     return std::ranges::find_if(thread.parts, [&](const ThreadTime::Part& part) {
@@ -128,8 +132,8 @@ void Timelines::count(Thread& thread, u64 time) const {
       thread.parts.size() < kMostPartsOfAThread || part_at(now.stack) != thread.parts.end();
   const u64 stack = has_room ? now.stack : 0;
   const auto part = part_at(stack);
-  if (part == thread.parts.end()) return thread.parts.push_back({state, stack, time - from});
-  part->time += time - from;
+  if (part == thread.parts.end()) return thread.parts.push_back({state, stack, length});
+  part->time += length;
 }
 
 void Timelines::change(Thread& thread, u64 time, State state, u16 cpu) {

@@ -108,7 +108,10 @@ class Timelines {
   // Their paths. The first is empty, for a thread whose cgroup is not known.
   const std::vector<std::string>& cgroups() const { return cgroups_; }
   // Whether lost events may have been this thread's, in a stretch that has not ended.
-  bool is_in_doubt(const Thread& thread, const Stretch& stretch, u16 last_cpu = kNoCpu) const;
+  // `last_cpu` is where the event that ends it says that the thread had been.
+  bool is_in_doubt(const Thread& thread, const Stretch& stretch, u16 last_cpu = kNoCpu) const {
+    return gaps_.end() > stretch.start && is_near_a_gap(thread, stretch, last_cpu);
+  }
   // The time of the VMs' other threads since the last call.
   std::vector<ThreadTime> take_times(u64 time);
 
@@ -118,6 +121,8 @@ class Timelines {
   void identify(Thread& thread) const;
   void change(Thread& thread, u64 time, State state, u16 cpu);
   void count(Thread& thread, u64 time) const;
+  void add_part(Thread& thread, u64 length) const;
+  bool is_near_a_gap(const Thread& thread, const Stretch& stretch, u16 last_cpu) const;
   void resume(Thread& thread, const Event& event);
   void contradict(Thread& thread, u64 time);
   void switch_out(Thread& thread, const Event& event);

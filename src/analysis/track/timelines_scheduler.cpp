@@ -55,7 +55,7 @@ void Timelines::switch_in(Thread& thread, const Event& event) {
   if (!has_waking_ && thread.pid != 0 && !thread.is_vcpu) latest_to_run_[thread.pid] = thread.id;
 }
 
-void Timelines::on_switch(const Event& event) {
+[[gnu::flatten]] void Timelines::on_switch(const Event& event) {
   const Event::Switch& fields = event.sched_switch;
   latest_ = event.time;
   Thread* from = fields.from != 0 ? &follow(fields.from, fields.from_comm) : nullptr;
@@ -94,7 +94,7 @@ void Timelines::wake(Thread& thread, const Event& event, bool is_ipi) {
   thread.now().is_queued = !fields.is_first_half;
 }
 
-void Timelines::on_wake(const Event& event, bool is_ipi) {
+[[gnu::flatten]] void Timelines::on_wake(const Event& event, bool is_ipi) {
   const Event::Wake& fields = event.wake;
   latest_ = event.time;
   (fields.is_first_half ? has_waking_ : has_wakeup_) = true;

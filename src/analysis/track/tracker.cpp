@@ -25,7 +25,7 @@ bool Tracker::is_ipi(const Event& wake) const {
          sender->exit.vcpu.vm == target->exit.vcpu.vm;
 }
 
-void Tracker::on_rarer_event(const Event& event) {
+[[gnu::noinline]] void Tracker::on_rarer_event(const Event& event) {
   using enum EventKind;
   switch (event.kind) {
     case emulation:
@@ -74,7 +74,7 @@ void Tracker::on_rarer_event(const Event& event) {
 }
 
 // Testing for the common kinds before the switch saves a tenth of the tracker's time.
-void Tracker::consume(std::span<const Event* const> events, ExitSink& sink) {
+[[gnu::flatten]] void Tracker::consume(std::span<const Event* const> events, ExitSink& sink) {
   context_.sink = &sink;
   for (const Event* const event : events) {
     coverage_.add(event->kind);

@@ -68,7 +68,8 @@ void VcpuClock::end_halt(u64 length) {
 }
 
 // Where phases overlap, the first of these wins: waiting for a host CPU, halted, in the VMM.
-Piece VcpuClock::piece_of(const Stretch& stretch, Phase phase, bool is_closed) const {
+[[gnu::always_inline]] inline Piece VcpuClock::piece_of(const Stretch& stretch, Phase phase,
+                                                        bool is_closed) const {
   const Coverage& coverage = context_->coverage;
   const bool is_halt = place_ == Place::exit && exit_->has_trait(trait::kHalt);
   // A halt that KVM does not log, or has not yet, is the thread's sleep. If the trace cannot show
@@ -130,9 +131,7 @@ void VcpuClock::pass_on(u64 until) {
   if (pieces.empty() || !coverage.has_clock) return;
   assert(pieces.front().start <= from && pieces.back().end == until);
   pieces.front().start = from;
-  // No gap has touched an exit that is timed, so nearly all need no closer look.
-  const bool is_plain = exit_->is_timed && !is_in_doubt_ && coverage.has_all_wakeups;
-  for (Piece& piece : is_plain ? pieces.first(0) : pieces) {
+  for (Piece& piece : is_sure() ? pieces.first(0) : pieces) {
     if (piece.stretch != nullptr && is_unknown(piece)) piece.state = State::unknown;
   }
   context_->sink->on_time({*exit_, pieces});
@@ -145,6 +144,20 @@ void VcpuClock::add_phases() {
 }
 
 void VcpuClock::end_exit(u64 time) {
+  // In most exits the thread just ran in the kernel, and there is nothing to cut.
+  if (spans_.empty() && thread_->now().start <= exit_->time && passed_until_ < exit_->time &&
+      time > exit_->time && is_sure() && !exit_->has_trait(trait::kHalt)) {
+    const std::array<Piece, 2> pieces{
+        {{passed_until_, exit_->time, State::guest, Phase::kernel, nullptr},
+         {exit_->time, time, State::kvm, Phase::kernel, &thread_->now()}}};
+    exit_->phases[Phase::kernel] = time - exit_->time;
+    passed_until_ = time;
+    return context_->sink->on_time({*exit_, pieces});
+  }
+  end_exit_in_pieces(time);
+}
+
+[[gnu::noinline]] void VcpuClock::end_exit_in_pieces(u64 time) {
   leave_vmm();
   context_->pieces.clear();
   if (passed_until_ < exit_->time)

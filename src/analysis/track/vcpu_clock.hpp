@@ -67,6 +67,11 @@ class VcpuClock {
     Phase phase;  // user or halted
   };
 
+  // No gap has touched an exit that is timed, so nearly all need no closer look.
+  bool is_sure() const {
+    return exit_->is_timed && !is_in_doubt_ && context_->coverage.has_all_wakeups;
+  }
+  void end_exit_in_pieces(u64 time);
   void enter_vmm(bool by_fpu);
   void add_span(Span span);
   void cut(u64 from, u64 until, bool is_closed);

@@ -52,14 +52,14 @@ class VcpuTable {
   // In the order in which their latest exits began.
   std::vector<Vcpu*> awake() const;
   void let_silent_ones_rest(Span interval);
-  void wake(Vcpu& vcpu);
+  [[gnu::noinline]] void wake(Vcpu& vcpu);
   void wake_all();
   bool has_dormant_ones() const { return awake_.size() < vcpus_.size(); }
   // By VM. It has only those that have a vCPU thread.
   const std::map<u32, std::vector<const Thread*>>& threads_by_vm() const { return by_vm_; }
 
  private:
-  Vcpu& add(const Event& event);
+  [[gnu::noinline]] Vcpu& add(const Event& event);
 
   ThreadDirectory& directory_;
   Timelines& timelines_;
