@@ -38,10 +38,10 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
   const GapLedger::Holes holes = pipeline_.gaps().take_holes();
   if (holes.exist() && tracker.coverage().has_clock)
     report.warnings.push_back(holes_warning(holes));
-  report.accounts =
-      summarize_accounts(book_, helpers,
-                         {pipeline_.names(), pipeline_.info(), tracker.coverage(), span,
-                          pipeline_.start(), &tracker.timelines(), holes.exist()});
+  report.accounts = summarize_accounts(
+      book_, helpers,
+      {pipeline_.names(), pipeline_.info(), tracker.coverage(), span, pipeline_.start(),
+       query_.shows_accounts, &tracker.timelines(), holes.exist()});
   return holes.exist();
 }
 

@@ -13,7 +13,7 @@ constexpr u64 kMostEmptyIntervals = 10000;
 std::vector<const Key*> Query::shown_keys() const {
   std::vector<const Key*> keys = shape.by;
   for (const auto& more : shape.more_tables) keys.insert(keys.end(), more.begin(), more.end());
-  if (names_devices) keys.push_back(&key_named("detail"));
+  if (shows_accounts) keys.push_back(&key_named("detail"));
   return keys;
 }
 

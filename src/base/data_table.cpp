@@ -15,8 +15,10 @@ std::vector<DataRow> data_table(std::string_view name) {
   std::vector<DataRow> rows;
   for (const std::string_view line : split(embedded_text(name), '\n')) {
     if (trim(line).empty() || line.starts_with('#')) continue;
-    DataRow& row = rows.emplace_back(split(line, '|'));
-    for (std::string_view& cell : row) cell = trim(cell) == "-" ? "" : trim(cell);
+    for (std::string_view& cell : rows.emplace_back(split(line, '|'))) {
+      cell = trim(cell);
+      if (cell == "-") cell = {};
+    }
   }
   return rows;
 }

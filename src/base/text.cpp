@@ -42,6 +42,7 @@ std::string_view trim(std::string_view text) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
+  parts.reserve(8);
   while (true) {
     const size_t end = text.find(separator);
     parts.push_back(text.substr(0, end));

@@ -78,7 +78,7 @@ void QueryFlags::prepare_for(std::string_view format) {
   default_to(is_metrics ? "vm,reason" : "reason");
   // Metrics do their own cutting, since a series must not come and go with its rank.
   query.order.limit = is_metrics ? 0 : limit_for(format);
-  query.over_time = query.names_devices = format == "html";
+  query.over_time = query.shows_accounts = format == "html";
   if (is_metrics || query.over_time) query.histogram = query.by_vcpu = true;
   if (query.over_time && query.shape.by.back()->name == "reason")
     add_keys("detail", query.shape.by);

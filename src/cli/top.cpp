@@ -64,7 +64,7 @@ void show_on_screen(TopOptions& options) {
     query.shape.more_tables.push_back(keys_named(keys));
   options.flags.default_to("vm,reason");
   options.flags.prepare_for("text");
-  query.names_devices = true;
+  query.shows_accounts = true;
   const auto collector = open_collector(options);
   std::optional<Report> last_with_exits;
   bool ended_by_itself = false;

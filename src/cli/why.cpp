@@ -126,7 +126,7 @@ ExitStatus run(WhyOptions& options, const std::vector<std::string>& command) {
       !reader.has_input() && (!options.session.targets.is_empty() || !command.empty());
   QueryFlags flags;
   flags.prepare_for(format.name);
-  flags.query.names_devices = flags.query.reads_everything = true;
+  flags.query.shows_accounts = flags.query.reads_everything = true;
   flags.query.stall = options.stall;
   if (!records) choose_in_file(options);
   // A mistake in the flags should show now, and not after ten seconds of recording.

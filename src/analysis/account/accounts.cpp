@@ -16,8 +16,7 @@ class RowNamer {
   NamedLosses name(const VcpuLosses& losses) const {
     const u32 vm = losses.vcpu.vm;
     NamedLosses named;
-    named.rows.reserve(losses.lines.size());
-    for (const auto& [line, time] : losses.lines) named.rows.push_back(row_for(vm, line, time));
+    add_rows(losses, named.rows);
     for (const Episode& episode : losses.episodes) {
       NamedLosses::Moment& moment = named.episodes.emplace_back(since_start(episode.span));
       moment.lost = episode.lost;
@@ -50,6 +49,27 @@ class RowNamer {
   }
 
  private:
+  // Where only findings are shown, the exits that took too little to be a culprit go unnamed. On a
+  // short trace that saves up to a sixth of a report's instructions.
+  void add_rows(const VcpuLosses& losses, std::vector<AccountRow>& rows) const {
+    u64 observed = 0;
+    for (const auto& [line, time] : losses.lines) observed += time;
+    std::map<std::tuple<u64, State, Problem>, u64> small;
+    for (const auto& [line, time] : losses.lines) {
+      if (context_.is_shown || !line.is_work || line.is_silence || line.detail == 0 ||
+          threshold::is_at_least(threshold::kLeastCulpritPercent, time, observed)) {
+        rows.push_back(row_for(losses.vcpu.vm, line, time));
+      } else {
+        small[{line.reason, line.state, line.problem}] += time;
+      }
+    }
+    for (const auto& [key, time] : small) {
+      const auto [reason, state, problem] = key;
+      const Line line{.state = state, .problem = problem, .is_work = true, .reason = reason};
+      rows.emplace_back(row_for(losses.vcpu.vm, line, time)).blamed.name.clear();
+    }
+  }
+
   AccountRow row_for(u32 vm, const Line& line, u64 time) const {
     if (line.is_silence && context_.has_holes) return {.state = State::unknown, .time = time};
     AccountRow row{.state = line.state, .time = time, .is_paused = line.is_paused};

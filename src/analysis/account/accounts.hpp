@@ -13,6 +13,7 @@ struct AccountContext {
   Coverage coverage;
   Span span;  // on the trace's clock
   u64 trace_start;
+  bool is_shown;                         // and not only the findings that come of it
   const Timelines* timelines = nullptr;  // null with eBPF
   bool has_holes = false;                // that nothing marks, so that a silence may be one too
 };

@@ -43,6 +43,8 @@ constexpr u64 kCulpritPercent = 30;
 // Beside a slow VM's main problem, another is listed from this part of the share that would make it
 // slow by itself.
 constexpr u64 kListedPercent = 30;
+// So a kind of exit that takes less than this share of a vCPU's time is never named.
+constexpr u64 kLeastCulpritPercent = kLostPercent * kListedPercent * kCulpritPercent / 100 / 100;
 
 constexpr bool is_at_least(u64 percent, u64 part, u64 whole) {
   return u128{part} * 100 >= u128{whole} * percent;
