@@ -169,6 +169,15 @@ def test_memory_summaries(scope, recording):
     assert scope.report(recording(INTEL))["host_faults"] is None
 
 
+def test_recording_format_1_with_the_hosts_buffer(scope, recording):
+    path = recording("format-1-host.dat")
+    assert scope.report(path, "--strict")["total"]["count"] == 2096
+    (vm,) = scope.why(path)["vms"]
+    assert (vm["verdict"]["problem"], vm["verdict"]["culprit"]) == ("cpu_quota", "/machine.slice/ledger.scope/emulator")
+    assert vm["verdict"]["lost"] == pytest.approx(0.77, abs=0.03)
+    assert vm["stalls"][0]["ns"] == pytest.approx(79e6, abs=5e6)
+
+
 def test_recording_format_1(scope, recording):
     report = scope.report(recording("format-1.dat"), "--by", "vm,port", "--where", "port=0x512")
     assert list(column(report).values()) == [200]
