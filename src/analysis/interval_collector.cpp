@@ -13,6 +13,7 @@ IntervalCollector::IntervalCollector(Pipeline& pipeline, const Query& query)
       charts_time_(query.over_time && pipeline.coverage().has_clock),
       findings_({pipeline.names(), pipeline.info(), pipeline.start(), pipeline.coverage()}) {
   for (const Key* key : query.shown_keys()) pipeline.prepare_for(*key);
+  pipeline.gaps().begin_holes(saturating_add(pipeline.merge().first_time(), threshold::kSilence));
   if (query.running_totals)
     totals_.emplace(query.shape.by, *query.running_totals, pipeline.names());
 }
@@ -25,7 +26,7 @@ void IntervalCollector::enter_window(u64 time) {
   takes_all_ = pipeline_.where().empty() && !charts_time_;
 }
 
-// Returns whether the trace has holes.
+// Returns whether a silence may be a hole.
 bool IntervalCollector::close_accounts(Span span, Report& report) {
   Tracker& tracker = pipeline_.tracker();
   const std::vector<ThreadTime> helpers = tracker.timelines().take_times(span.end);
@@ -35,14 +36,16 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
     pipeline_.look_ahead(query_.reads_everything, *this);
   }
   tracker.pass_on_time(span.end, *this);
-  const GapLedger::Holes holes = pipeline_.gaps().take_holes();
+  const u64 last = pipeline_.merge().end();
+  const GapLedger::Holes holes =
+      pipeline_.gaps().take_holes(last - std::min(last, threshold::kSilence));
   if (holes.exist() && tracker.coverage().has_clock)
     report.warnings.push_back(holes_warning(holes));
   report.accounts = summarize_accounts(
       book_, helpers,
       {pipeline_.names(), pipeline_.info(), tracker.coverage(), span, pipeline_.start(),
-       query_.shows_accounts, &tracker.timelines(), holes.exist()});
-  return holes.exist();
+       query_.shows_accounts, &tracker.timelines(), holes.suggest_more});
+  return holes.suggest_more;
 }
 
 Interval IntervalCollector::cut(Span span) {

@@ -244,6 +244,12 @@ def test_events_that_cannot_follow_each_other_prove_a_hole(scope, hole):
     assert sum(row["ns"] for row in vm["rows"] if row["state"] == "unknown") == 9004 * MS
 
 
+def test_a_hole_where_the_tracer_starts_casts_no_doubt_on_the_rest(scope):
+    trace = host().wait(MS).exit(INTERRUPT).wait(2 * MS).switch(0, VCPU).entry()
+    why = scope.why(compute(trace.wait(3000 * MS), 200 * MS))
+    assert why["vms"][0]["verdict"]["standing"] == "healthy" and "holes" in kinds(why["warnings"])
+
+
 def test_a_files_own_statistics_prove_a_hole(scope):
     trace = compute(compute(host(), 200 * MS).wait(3000 * MS), 200 * MS)
     assert answer(scope, trace)[0] == "healthy"

@@ -52,16 +52,25 @@ class GapLedger {
     u64 time = 0;
     bool are_counted_by_the_file = false;  // its statistics have events that no gap accounts for
 
+    // Tracers switch their events on and off one by one, so holes at a trace's edges suggest none.
+    bool suggest_more = false;
+
     bool exist() const { return count > 0 || are_counted_by_the_file; }
   };
+  // Those that end by then are at the trace's first edge.
+  void begin_holes(u64 time) { edge_ = time; }
   void add_hole(u64 start, u64 end) {
     ++holes_.count;
     holes_.time += end - std::min(start, end);
+    if (end > edge_) first_inner_hole_ = std::min(first_inner_hole_, start);
   }
-  Holes take_holes() {
+  // The trace's last edge begins at that time.
+  Holes take_holes(u64 last_edge) {
     for (const u16 cpu : std::exchange(short_cpus_, {})) {
       if ((cpu == kNoCpu ? end_ : end_on(cpu)) == 0) holes_.are_counted_by_the_file = true;
     }
+    holes_.suggest_more =
+        std::exchange(first_inner_hole_, kNever) < last_edge || holes_.are_counted_by_the_file;
     return std::exchange(holes_, {});
   }
 
@@ -86,6 +95,8 @@ class GapLedger {
   std::set<u16> damaged_cpus_;
   std::set<u16> short_cpus_;
   Holes holes_;
+  u64 edge_ = 0;
+  u64 first_inner_hole_ = kNever;
 };
 
 }  // namespace kvmscope

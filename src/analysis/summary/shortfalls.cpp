@@ -28,6 +28,10 @@ Warning holes_warning(const GapLedger::Holes& holes) {
       holes.count == 0 ? "the file's statistics count events that it lacks"
                        : fmt::format("events that cannot follow each other prove {}, of {} in all",
                                      count_of(holes.count, "hole"), format_duration(holes.time));
+  if (!holes.suggest_more)
+    return {
+        "holes",
+        proof + ", at the trace's start or end, where a tracer may not have had all its events on"};
   return {"holes", fmt::format("{}. Nothing marks such a loss, so a vCPU's time is also unknown "
                                "wherever it ran for {} with no event",
                                proof, format_duration(threshold::kSilence))};
