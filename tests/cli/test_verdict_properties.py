@@ -51,7 +51,8 @@ class RandomHost(Host):
             self.leave(IO, info1=(0x500 + variant) << 16).switch(self.vcpu, 0, BLOCKED).spend(way, length)
             return self.wake(self.vcpu, HARD_IRQ).switch(0, self.vcpu).enter()
         holder = FIRST_TASK + variant if way == "behind a task" else 0
-        return self.leave(INTERRUPT).switch(self.vcpu, holder).spend("runqueue", length).switch(holder, self.vcpu).enter()
+        self.leave(INTERRUPT).switch(self.vcpu, holder).spend("runqueue", length)
+        return self.switch(holder, self.vcpu).enter()
 
 
 def bad_time(chance, ways):

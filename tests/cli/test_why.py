@@ -28,7 +28,7 @@ CAUSES = {
     "a task": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, OTHER).wait(12 * MS).switch(OTHER, VCPU),
                ("runqueue", "task", "backup", None)),
     "an idle CPU": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, 0).wait(12 * MS).switch(0, VCPU),
-                ("runqueue", "withheld", None, None)),
+                    ("runqueue", "withheld", None, None)),
     "a VMM that computes": (lambda trace, _: trace.port().wait(12 * MS).back(), ("vmm", None, None, "0x512:W")),
     "a VMM that sleeps": (lambda trace, _: trace.port().switch(VCPU, 0, SLEEPING).wait(12 * MS).wake(VCPU, HARD_IRQ)
                           .switch(0, VCPU).back(), ("sleeping", "timer", None, "0x512:W")),

@@ -25,7 +25,8 @@ void Batch::fill(RecordStream& stream, const Options& options) {
 
 Event* Batch::room_for(size_t count) {
   if (events_.size() < size_ + count) {
-    // Many streams have small batches, so those grow sparingly. A large one is a whole chunk.
+    // Many streams have small batches, so those grow sparingly. Letting a large one double saves a
+    // tenth of the instructions for a file with few, large chunks.
     constexpr size_t kLarge = 8192;
     if (events_.capacity() < size_ + count && size_ < kLarge)
       events_.reserve((size_ + count) * 5 / 4);

@@ -86,8 +86,8 @@ size_t Merge::fill_block(u64 until) {
       if (tree[node].time < winner.time) std::swap(tree[node], winner);
     }
     if (winner.stream != stream || cursor.end - cursor.next < 2) continue;
-    // A CPU's events come in bursts, within which the tree need not be asked. That saves
-    // 3% of the instructions for a busy guest on a quiet host.
+    // A CPU's events come in bursts, within which the tree need not be asked. That saves 2% of a
+    // report's instructions for one busy vCPU, and costs 1% where CPUs keep taking turns.
     u64 rival = until - 1;
     for (size_t node = parent; node > 0; node /= 2) rival = std::min(rival, tree[node].time);
     const Event* next = cursor.next;

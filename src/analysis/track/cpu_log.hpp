@@ -42,7 +42,7 @@ class CpuLog {
   u64 visit(u16 cpu, u64 from, u64 until, Visit visit) const {
     static const std::vector<Tenure> unknown(1);
     const std::vector<Tenure>& log = cpu < cpus_.size() ? cpus_[cpu] : unknown;
-    // Most waits have just ended, so the search goes back in growing steps.
+    // Most waits have just ended. Going back in growing steps halves the search's instructions.
     auto first = log.end() - 1;
     for (std::ptrdiff_t step = 1; first->since > from; step *= 2)
       first -= std::min(step, first - log.begin());

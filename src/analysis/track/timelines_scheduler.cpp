@@ -55,6 +55,7 @@ void Timelines::switch_in(Thread& thread, const Event& event) {
   if (!has_waking_ && thread.pid != 0 && !thread.is_vcpu) latest_to_run_[thread.pid] = thread.id;
 }
 
+// Inlining all of this and of on_wake() saves 5% of a report's instructions on a real guest.
 [[gnu::flatten]] void Timelines::on_switch(const Event& event) {
   const Event::Switch& fields = event.sched_switch;
   latest_ = event.time;

@@ -99,9 +99,9 @@ void VcpuClock::cut(u64 from, u64 until, bool is_closed) {
     const bool is_in_span = span != spans_.end() && span->start <= from;
     const u64 span_changes = span == spans_.end() ? kNever : is_in_span ? span->end : span->start;
     Piece piece = piece_of(*stretch, is_in_span ? span->phase : Phase::kernel, is_closed);
-    // KVM logs a halt a moment after its end, so its span can begin after the sleep has.
-    if (!is_in_span && piece.phase == Phase::halted && stretch->is_asleep() &&
-        span_changes < stretch->end && span->phase == Phase::halted)
+    // Where KVM has logged a halt, its own length for it counts, and no sleep before that.
+    if (!is_in_span && span != spans_.end() && span->phase == Phase::halted &&
+        piece.phase == Phase::halted)
       piece.phase = Phase::kernel;
     piece.start = from;
     piece.end = from = std::min({until, stretch->end, span_changes});
