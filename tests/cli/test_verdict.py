@@ -204,7 +204,10 @@ def test_a_culprit_of_repeated_stalls_is_named_in_a_note(scope):
 def test_an_episode_has_its_time_of_day(scope):
     trace = compute(rounds(compute(host(), 13_000 * MS), 300, 5 * MS, (OTHER, 5 * MS)), 14_000 * MS)
     three_at_night = 3 * 3600 * 10**9 - START
-    vm = account(scope, noted(trace, wall_clock={"offset_ns": three_at_night, "zone_s": 0}))
+    data = noted(trace, wall_clock={"offset_ns": three_at_night, "zone_s": 0})
+    vm = account(scope, data)
+    (finding,) = scope.report(data)["findings"]
+    assert "50% of 3.00s from 03:00:13.005 on" in vm["verdict"]["message"] in finding["message"]
     (episode,) = vm["episodes"]
     assert (vm["verdict"]["standing"], episode["culprit"]) == ("slow", "backup")
     assert (episode["start_ns"], episode["ns"]) == (13_005 * MS, 2995 * MS)

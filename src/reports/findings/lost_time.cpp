@@ -25,10 +25,20 @@ FindingWords word(const facts::LostTime& lost, const Finding& finding, const Rep
   const AccountRow& row = loss.row;
   const VcpuAccountRows& vcpu = account.vcpus[lost.vcpu];
   const u64 time = std::ranges::find(loss.vcpus, lost.vcpu, &std::pair<size_t, u64>::first)->second;
+  const Verdict& verdict = account.verdict;
+  const std::string cause =
+      fmt::format("On {} it lost {}{} {}.", vcpu_in_words(vcpu.who), format_duration(time),
+                  verdict.basis == Verdict::Basis::total
+                      ? fmt::format(", or {} of the time,", rough_share(time, vcpu.observed))
+                      : " in its bad moments,",
+                  loss_in_words(loss, account));
+  // A share of the whole trace would make a bad moment look harmless.
+  const bool is_the_moment = verdict.basis != Verdict::Basis::total && lost.vcpu == verdict.vcpu &&
+                             loss.problem == verdict.cause.problem &&
+                             loss.culprit == verdict.cause.culprit;
   FindingWords words{
-      .message = fmt::format("{} is slow. On {} it lost {}, or {} of the time, {}.", account.vm,
-                             vcpu_in_words(vcpu.who), format_duration(time),
-                             rough_share(time, vcpu.observed), loss_in_words(loss, account)),
+      .message = fmt::format("{} is slow. {}", account.vm,
+                             is_the_moment ? verdict_in_words(account, report).message : cause),
       .next_step = advice_as_sentence(loss, account, report)};
   if (finding.kind == FindingKind::runqueue_wait) {
     words.evidence = evidence_about(vcpu.who, {{"runqueue_ns", time_in(State::runqueue, vcpu.rows)},
