@@ -56,6 +56,15 @@ def test_the_cause_is_the_verdict_and_a_finding(scope, name):
     assert (finding["evidence"]["cause"], finding["evidence"]["name"]) == expected[1:3]
 
 
+@pytest.mark.parametrize("written_page, problem", [(0, "first_touch"), (1000, "remapped")])
+def test_a_write_after_the_first_read_of_a_page_is_part_of_its_first_touch(scope, written_page, problem):
+    def step(trace, page):
+        trace.exit(VIOLATION, info1=0x181).event("kvm_page_fault", fault_address=page << 12, error_code=0x181)
+        trace.wait(MS).entry().exit(VIOLATION, info1=0x1AA)
+        return trace.event("kvm_page_fault", fault_address=page + written_page << 12, error_code=0x1AA).wait(11 * MS)
+    assert scope.why(story(step))["vms"][0]["verdict"]["problem"] == problem
+
+
 def test_a_halt_is_followed_to_the_thread_that_was_held_up(scope):
     (vm,) = scope.why(story(slow_disk))["vms"]
     assert vm["rows"][0]["waker"]["blocked_ns"] == 600 * MS

@@ -126,7 +126,7 @@ scene_crowd() {
   await has_vm $!
   tmux -u -f /dev/null new-session -d -x 80 -y 24 'kvmscope top -I 2s -k key; echo status $?; sleep 600'
   await on_screen '50 VMs'
-  await on_screen 'and [4-9][0-9] more'
+  await on_screen 'and \([4-9]\|[1-9][0-9]\)[0-9] more'
   shoot crowd 'web-10 \[+\]'
   shoot crowd-expanded '^  io ' Down +
   sleep 2.5

@@ -13,6 +13,20 @@ class RowNamer {
  public:
   explicit RowNamer(const AccountContext& context) : context_(context), names_(context.names) {}
 
+  // With all of one VM's vCPUs, before any of them is named.
+  void begin_vm(std::span<const VcpuLosses> vcpus) {
+    by_detail_.clear();
+    shortest_ = kNever;
+    for (const VcpuLosses& losses : vcpus) {
+      u64 observed = 0;
+      for (const auto& [line, time] : losses.lines) {
+        observed += time;
+        by_detail_[line.detail] += time;
+      }
+      shortest_ = std::min(shortest_, observed);
+    }
+  }
+
   NamedLosses name(const VcpuLosses& losses) const {
     const u32 vm = losses.vcpu.vm;
     NamedLosses named;
@@ -52,12 +66,11 @@ class RowNamer {
   // Where only findings are shown, the exits that took too little to be a culprit go unnamed. On a
   // short trace that saves up to a sixth of a report's instructions.
   void add_rows(const VcpuLosses& losses, std::vector<AccountRow>& rows) const {
-    u64 observed = 0;
-    for (const auto& [line, time] : losses.lines) observed += time;
     std::map<std::tuple<u64, State, Problem>, u64> small;
     for (const auto& [line, time] : losses.lines) {
       if (context_.is_shown || !line.is_work || line.is_silence || line.detail == 0 ||
-          threshold::is_at_least(threshold::kLeastCulpritPercent, time, observed)) {
+          threshold::is_at_least(threshold::kLeastCulpritPercent, by_detail_.at(line.detail),
+                                 shortest_)) {
         rows.push_back(row_for(losses.vcpu.vm, line, time));
       } else {
         small[{line.reason, line.state, line.problem}] += time;
@@ -180,13 +193,16 @@ class RowNamer {
 
   const AccountContext& context_;
   const Names& names_;
+  // These two are of the current VM.
+  std::unordered_map<u64, u64> by_detail_;
+  u64 shortest_ = 0;  // of its vCPUs' times
 };
 
 }  // namespace
 
 std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<ThreadTime>& helpers,
                                           const AccountContext& context) {
-  const RowNamer namer(context);
+  RowNamer namer(context);
   std::vector<VmAccount> accounts;
   std::map<u32, size_t> by_pid;
   const std::vector<VcpuLosses> all = book.take();
@@ -196,8 +212,11 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     account.vm = context.names.threads().vm_label(first.vm);
     account.pid = unless_zero(first.pid);
     by_pid[first.pid] = accounts.size() - 1;
+    const auto last = std::find_if(
+        losses, all.end(), [&first](const VcpuLosses& other) { return other.vcpu.vm != first.vm; });
+    namer.begin_vm({losses, last});
     std::vector<NamedLosses> named;
-    for (; losses != all.end() && losses->vcpu.vm == first.vm; ++losses) {
+    for (; losses != last; ++losses) {
       const std::vector<AccountRow>& rows = named.emplace_back(namer.name(*losses)).rows;
       VcpuAccountRows own{.who = context.names.identify(losses->vcpu),
                           .longest_runqueue = losses->longest_runqueue,

@@ -49,6 +49,7 @@ class VcpuAccount {
 
   VcpuThread vcpu;
   ThrottledTime throttled;
+  u64 touched_page = ~u64{0};  // the latest that it found unmapped
 
  private:
   struct WorkKey {

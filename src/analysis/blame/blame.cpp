@@ -28,7 +28,11 @@ void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   }
   const bool is_long = length > threshold::kLongStep &&
                        (length > threshold::kSlowRequest || !exit_->has_trait(trait::kHalt));
-  const Problem problem = problem_of_work(*exit_, piece.state, is_long, coverage_);
+  Problem problem = problem_of_work(*exit_, piece.state, is_long, coverage_);
+  // Reading a new page maps the host's page of zeroes, so writing to it then faults once more.
+  if (problem == Problem::first_touch) account_->touched_page = exit_->details.cause_value();
+  if (problem == Problem::remapped && exit_->details.cause_value() == account_->touched_page)
+    problem = Problem::first_touch;
   if (is_long) return add_long_run(piece, {from, until}, problem);
   account_->add_work(*exit_, telling_detail(*exit_), piece.state, problem,
                      time_in_window(from, until));
