@@ -173,6 +173,7 @@ void Pipeline::forget_ended(u64 time, ExitSink& sink) {
   }
   threads_.forget_ended(tracker_.vms_with_a_vcpu_thread());
   devices_.forget_ended_vms();
+  tracker_.timelines().forget_before(time);
 }
 
 TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {

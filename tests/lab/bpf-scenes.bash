@@ -16,7 +16,7 @@ start_bpf_top() {
 }
 # as_vm NAME ARGUMENT...: only in a subshell, which becomes the VMM.
 as_vm() { exec -a firecracker known_guest "--id=$1" "${@:2}" 2>/dev/null; }
-both_find() { grep -q "\"kind\":\"$1\"" both-bpf.out && grep -q "\"kind\":\"$1\"" both-tracefs.out; }
+both_say() { grep -q "$1" both-bpf.out && grep -q "$1" both-tracefs.out; }
 
 scene_collectors() {
   local query=(-a -I 1500ms --by "pid,reason,detail,level") hung hog guest
@@ -40,9 +40,9 @@ scene_collectors() {
   hog=$!
   (taskset -pc 1 $BASHPID >/dev/null && as_vm starved -g poll 1 1) &
   echo "starved $!" >>both.pids
-  PATIENCE=20 await both_find runqueue_wait
+  PATIENCE=20 await both_say 'starved is slow[^"]*behind rival'
   end "$hog"
-  PATIENCE=20 await both_find stuck_loop
+  PATIENCE=20 await both_say '"kind":"stuck_loop"'
   end "$hung" $!
   kill -INT "$top" "$tracefs_top"
   finish_recorder both-bpf "$top"

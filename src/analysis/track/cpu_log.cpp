@@ -40,6 +40,16 @@ Tenure CpuLog::as_open(u16 cpu, Tenure tenure) const {
   return tenure;
 }
 
+void CpuLog::forget_before(u64 time) {
+  for (std::vector<Tenure>& log : cpus_) {
+    const auto kept = std::prev(std::ranges::upper_bound(log, time, {}, &Tenure::since));
+    if (kept == log.begin()) continue;
+    size_ -= static_cast<size_t>(kept - log.begin()) - 1;
+    log.erase(log.begin() + 1, kept);
+    log.front() = {};
+  }
+}
+
 [[gnu::noinline]] void CpuLog::forget_oldest() {
   std::vector<Tenure>& log = *std::ranges::max_element(cpus_, {}, &std::vector<Tenure>::size);
   const size_t half = log.size() / 2;

@@ -31,6 +31,7 @@ class CpuLog {
   void rename(u16 cpu, u32 thread, const Comm& comm) {
     if (cpu < cpus_.size() && cpus_[cpu].back().thread == thread) cpus_[cpu].back().comm = comm;
   }
+  void forget_before(u64 time);
   // Whether an event that `thread` logged on the CPU contradicts the log.
   bool has_another(u16 cpu, u32 thread) const {
     return cpu < cpus_.size() && cpus_[cpu].back().since != 0 && cpus_[cpu].back().thread != thread;

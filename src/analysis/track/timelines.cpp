@@ -99,6 +99,14 @@ void Timelines::end(u32 id, u64 time) {
   thread->has_ended = true;
 }
 
+void Timelines::forget_before(u64 time) {
+  cpus_.forget_before(time);
+  threads_.erase_if(
+      [](const Thread& thread) { return thread.has_ended && thread.now().state != State::vmm; });
+  std::erase_if(latest_to_run_,
+                [this](const auto& entry) { return find(entry.second) == nullptr; });
+}
+
 [[gnu::noinline]] bool Timelines::is_near_a_gap(const Thread& thread, const Stretch& stretch,
                                                 u16 last_cpu) const {
   if (stretch.cpu == kNoCpu || gaps_.latest_end_on(stretch.cpu) > stretch.start) return true;

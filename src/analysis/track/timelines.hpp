@@ -95,6 +95,8 @@ class Timelines {
     cpus_.rename(event.cpu, event.task.thread, event.task.comm);
   }
   void end(u32 id, u64 time);
+  // For a live trace, once all the vCPUs' time up to there has been passed on.
+  void forget_before(u64 time);
   // For the first event that shows a thread to run a vCPU. It stays where it is until its end.
   Thread& follow_vcpu(const Event& event);
   // For an event that the thread has logged itself.

@@ -26,7 +26,9 @@ bool is_starved_during(const facts::Loop& loop, const VmAccount& account) {
     if (from < until)
       waited += static_cast<u64>(u128{episode.lost} * (until - from) / episode.length);
   }
-  return threshold::is_at_least(threshold::kLostPercent, waited, *loop.length);
+  // A loop may have begun in an earlier interval.
+  const u64 length = std::min(*loop.length, account.vcpus[verdict.vcpu].observed);
+  return threshold::is_at_least(threshold::kLostPercent, waited, length);
 }
 
 // Whether the finding is now the VM's verdict. The gravest are tried first.
