@@ -23,8 +23,8 @@ class VcpuAccount {
  public:
   VcpuAccount(const VcpuThread& who, u64 stall) : vcpu(who), stalls_(stall) {}
 
-  // These two are for the short pieces that nearly all exits consist of. Their own small keys save
-  // a fifth of the plain report's instructions.
+  // These two are for the short pieces that nearly all exits consist of. A short piece is part of
+  // no stall or episode and has no culprit but its exit, so its key is small.
   void add_guest(u64 time) { guest_ += time; }
   void add_work(const Exit& exit, u64 detail, State state, Problem problem, u64 time) {
     const WorkKey key{exit.reason.number,
