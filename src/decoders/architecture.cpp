@@ -111,7 +111,9 @@ const Architecture& architecture_of(const TraceInfo& info) {
 
 std::vector<const EventRule*> all_event_rules() {
   std::vector<const EventRule*> all;
-  for (const EventRule& rule : common::rules()) all.push_back(&rule);
+  for (const auto rules : {common::rules(), common::host_rules()}) {
+    for (const EventRule& rule : rules) all.push_back(&rule);
+  }
   for (const Architecture* architecture : kArchitectures) {
     for (const EventRule& rule : architecture->rules) all.push_back(&rule);
   }

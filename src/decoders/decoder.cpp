@@ -14,18 +14,21 @@ bool is_one_of(std::string_view name, std::string_view alternatives) {
 }
 
 // Nothing if a needed field is missing.
-std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_view wanted) {
+std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_view wanted, std::optional<u8>& string) {
   BoundFields bound{};
   size_t index = 0;
   for (std::string_view names : split_words(wanted)) {
     const bool optional = names.starts_with('?');
     names.remove_prefix(optional ? 1 : 0);
+    const bool may_be_string = names.starts_with('*');
+    names.remove_prefix(may_be_string ? 1 : 0);
     const auto found =
         std::find_if(format.fields.begin(), format.fields.end(), [&](const FieldFormat& field) {
-          return field.shape != FieldFormat::Shape::dynamic_array && is_one_of(field.name, names);
+          return (may_be_string || field.shape != FieldFormat::Shape::dynamic_array) && is_one_of(field.name, names);
         });
     if (found != format.fields.end()) {
       bound.at(index) = BoundField::at(found->offset, found->size);
+      if (found->shape == FieldFormat::Shape::dynamic_array) string = static_cast<u8>(index);
     } else if (names == "common_flags" && !format.fields.empty() && format.fields[0].offset >= 8) {
       // Formats leave out the header that every record of the kernel's own begins with.
       bound.at(index) = BoundField::at(2, 1);
@@ -63,7 +66,7 @@ Decoder::Decoder(const TraceInfo& info)
     Binding& binding = bindings_.emplace_back();
     binding_by_id_[format.id] = &binding;
     binding.format = &format;
-    for (const auto rules : {architecture_.rules, common::rules()}) {
+    for (const auto rules : {architecture_.rules, common::rules(), common::host_rules()}) {
       if (binding.decode == nullptr) bind(format, rules, binding);
     }
     if (binding.decode != nullptr && info.formats_were_recorded) declared_.add(binding.kind);
@@ -89,7 +92,7 @@ void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, 
     return candidate.system() == format.system && candidate.name() == format.name;
   });
   if (rule == rules.end()) return;
-  const auto fields = bind_fields(format, rule->fields);
+  const auto fields = bind_fields(format, rule->fields, binding.string);
   if (!fields) {
     warnings_.push_back({"unknown_layout", fmt::format("{} is ignored: it lacks a field among: {}",
                                                        format.name, rule->fields)});
@@ -101,7 +104,7 @@ void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, 
   for (const BoundField& field : *fields) {
     binding.least_size = std::max(binding.least_size, field.offset + field.size);
   }
-  if (!swap_) binding.in_place_size = std::max(binding.least_size, u32{sizeof(u64)});
+  if (!swap_ && !binding.string) binding.in_place_size = std::max(binding.least_size, u32{sizeof(u64)});
 }
 
 Decoder::Result Decoder::decode_copy(const Binding& binding, const Record& record,
@@ -120,14 +123,22 @@ Decoder::Result Decoder::decode_copy(const Binding& binding, const Record& recor
   }
   if (binding.decode == nullptr) return Result::nothing;
   thread_local Buffer copy;
-  copy.resize(std::max(copy.size(), binding.least_size + sizeof(u64)));
+  copy.resize(std::max(copy.size(), binding.least_size + sizeof(Comm)));
   std::copy_n(record.data, binding.least_size, copy.data());
   for (const BoundField& field : binding.fields) {
     const u8* from = record.data + field.offset;
     if (swap_ && field.mask != 0) std::reverse_copy(from, from + field.size, &copy[field.offset]);
   }
-  return binding.decode({copy.data(), binding.fields}, context_, event) ? Result::event
-                                                                        : Result::nothing;
+  BoundFields fields = binding.fields;
+  if (binding.string) {
+    // The field has the string's offset in its low half, and its length above that.
+    const u32 place = Fields(copy.data(), fields).word(*binding.string);
+    const u32 offset = std::min(place & 0xffff, record.size);
+    const u32 length = std::min({place >> 16, record.size - offset, u32{sizeof(Comm)}});
+    std::copy_n(record.data + offset, length, &copy[binding.least_size]);
+    fields.at(*binding.string) = {binding.least_size, length};
+  }
+  return binding.decode({copy.data(), fields}, context_, event) ? Result::event : Result::nothing;
 }
 
 }  // namespace kvmscope

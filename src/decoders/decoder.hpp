@@ -47,6 +47,7 @@ class Decoder {
     // must be swapped.
     u32 in_place_size = ~u32{0};
     EventKind kind = EventKind::raw;
+    std::optional<u8> string{};  // the index of the field that holds only a string's place
     BoundFields fields{};
     const EventFormat* format = nullptr;
   };

@@ -6,7 +6,8 @@
 //
 // says that decode_access gets `write` (or `rw`, its older name) as fields[0], `ecx` as fields[1]
 // and, where the kernel has it, `data` as fields[2]; that `record` takes the event by default; and
-// that `doctor` warns of missing MSR numbers on a host without it.
+// that `doctor` warns of missing MSR numbers on a host without it. One field of a rule may be a
+// string of any length, written `*name`, of which it gets the first 16 bytes.
 #pragma once
 
 #include "decoders/fields.hpp"

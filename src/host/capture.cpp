@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "decoders/architecture.hpp"
+#include "decoders/common/interrupt_delivery.hpp"
 
 namespace kvmscope {
 namespace {
@@ -91,6 +92,7 @@ Capture choose_events(std::string_view list, const std::vector<std::string>& ava
         list);
   }
   add("minimal", available, chosen);
+  capture.names_interrupt_delivery = std::ranges::any_of(chosen.by_name, logs_interrupt_delivery);
   std::set<std::string> events = chosen.by_name;
   for (const std::string& event : chosen.by_rule) {
     if (redundant.whole.contains(event) || !events.insert(event).second) continue;

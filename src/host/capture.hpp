@@ -24,7 +24,8 @@ struct Capture {
   std::vector<std::string> unknown;            // what the user named and this kernel lacks
   std::map<std::string, std::string> filters;  // by event
   bool has_typed_input = false;
-  bool has_whole_host = false;  // the scheduler's events are wanted of every task
+  bool has_whole_host = false;  // the host's own events are wanted of every task
+  bool names_interrupt_delivery = false;
 };
 
 // `list` holds sets, events and globs, separated by commas. What is `redundant` is left out, unless

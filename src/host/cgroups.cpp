@@ -8,6 +8,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/storage.hpp"
 #include "host/tracefs.hpp"
 
 namespace kvmscope {
@@ -126,6 +127,30 @@ void Cgroups::read_limit(const std::string& cgroup, HostSample& sample) const {
   sample.cpu_period = limit->period;
   sample.throttled_periods = limit->readings.front().periods;
   sample.throttled_time = limit->readings.front().throttled;
+}
+
+// A line of io.max is "259:0 rbps=max wbps=max riops=50 wiops=max".
+void Cgroups::read_memory_and_disk_limits(u32 pid, VmSetup& setup) const {
+  CgroupSet v2;
+  CgroupSet v1_cpu;
+  add_cgroups_of(pid, v2, v1_cpu);
+  if (v2.empty()) return;
+  setup.disk_limits.clear();
+  i64 least_room = std::numeric_limits<i64>::max();
+  for (const std::string& level : cgroup_and_ancestors(*v2.begin())) {
+    const auto number = [&](std::string_view name) { return parse_number(trim(file(level, false, name))); };
+    const u64 limit = std::min(number("memory.high").value_or(kNever), number("memory.max").value_or(kNever));
+    const i64 room = limit != kNever ? static_cast<i64>(limit - number("memory.current").value_or(0)) : least_room;
+    if (room < least_room) std::tie(least_room, setup.memory_cgroup, setup.memory_limit) = std::tie(room, level, limit);
+    const std::string disks = file(level, false, "io.max");
+    for (const std::string_view line : split(disks, '\n')) {
+      const auto words = split_words(line);
+      if (words.empty()) continue;
+      std::vector<std::string> settings(words.begin() + 1, words.end());
+      std::erase_if(settings, [](const std::string& word) { return word.ends_with("=max"); });
+      setup.disk_limits.push_back({device_number(words.front()), level, join(settings, " ")});
+    }
+  }
 }
 
 // On a host with both versions, systemd names its units in the second.

@@ -28,6 +28,8 @@ class Cgroups {
   // With one reading, and no threads. Nothing if the cgroup has no limit.
   std::optional<CpuLimit> limit_of(const std::string& cgroup) const;
   std::optional<CpuLimit::Reading> throttling_of(const std::string& cgroup) const;
+  // Only of version 2. If the process has ended, it leaves the setup as it is.
+  void read_memory_and_disk_limits(u32 pid, VmSetup& setup) const;
   // The threads of each of the host's cgroups that has any.
   std::map<std::string, std::vector<u32>> members() const;
 

@@ -36,6 +36,13 @@ PageLayout layout_from(const std::string& header_page) {
   return layout;
 }
 
+// Whether other tasks than a VM's log this event about it. A request ends, and a timer fires, in an
+// interrupt of whichever task is running.
+bool is_of_any_task(std::string_view event) {
+  return std::ranges::any_of(std::array{"sched/", "task/", "block/", "timer/", "vmscan/", "compaction/", "kvm/kvm_unmap_hva_range"},
+                             [event](std::string_view start) { return event.starts_with(start); });
+}
+
 // A recorder sets this option as it starts, and clears it only to mark its instance as kept.
 constexpr const char* kFreesOnClose = "options/disable_on_free";
 
@@ -277,8 +284,7 @@ void Instance::enable(const std::vector<std::string>& events) {
   for (std::string event : events) {
     const auto filter = filters_.find(event);
     std::replace(event.begin(), event.end(), ':', '/');
-    const Instance& taker =
-        event.starts_with("sched/") || event.starts_with("task/") ? of_scheduler() : *this;
+    const Instance& taker = is_of_any_task(event) ? of_scheduler() : *this;
     if (filter != filters_.end())
       taker.write(fmt::format("events/{}/filter", event), filter->second);
     taker.write(fmt::format("events/{}/enable", event), "1");

@@ -39,7 +39,7 @@ class Instance final : public ThreadFilter {
   // real_time.hpp. A process's further instances each have a `role`, and take no marks.
   Instance(const std::string& tracefs, const BufferSizes& sizes, const std::set<u16>& held,
            std::string_view role = "");
-  // From now on, enable() gives the companion the events of the scheduler and of tasks.
+  // From now on, enable() gives the companion the events that any task can log about a VM.
   void add_companion(const std::string& tracefs, const BufferSizes& sizes,
                      const std::set<u16>& held);
   bool has_companion() const { return companion_ != nullptr; }

@@ -98,6 +98,22 @@ std::optional<u64> swapped_bytes(u32 thread) {
   return size ? std::optional(*size * kKiB) : std::nullopt;
 }
 
+// A line begins "7f1c00000000-7f1c10000000 rw-p". A thread's stack has 8 MiB.
+std::vector<std::pair<u64, u64>> large_mappings_of(u32 pid) {
+  constexpr u64 kLeastSize = 16 << 20;
+  std::vector<std::pair<u64, u64>> mappings;
+  const std::string maps = try_read_file(fmt::format("/proc/{}/maps", pid)).value_or("");
+  for (const std::string_view line : split(maps, '\n')) {
+    const auto words = split_words(line);
+    if (words.size() < 2 || !words[1].starts_with("rw")) continue;
+    const auto ends = split(words[0], '-');
+    const u64 start = parse_number(ends.front(), 16).value_or(0);
+    const u64 end = parse_number(ends.back(), 16).value_or(0);
+    if (end >= start + kLeastSize) mappings.emplace_back(start, end);
+  }
+  return mappings;
+}
+
 std::map<u32, u32> vhost_kernel_threads() {
   constexpr u32 kParentOfKernelThreads = 2;
   constexpr std::string_view kPrefix = "vhost-";

@@ -31,6 +31,8 @@ std::string comm_of(u32 thread, const std::string& root = "");
 // How much of the private memory of the thread's process is in swap. Returns nothing once the
 // thread has ended.
 std::optional<u64> swapped_bytes(u32 thread);
+// The first and the end address of each writable mapping that is large enough for a guest.
+std::vector<std::pair<u64, u64>> large_mappings_of(u32 pid);
 // Before Linux 6.4 a vhost worker is a kernel thread, and no part of its VM's process. This maps
 // each of those to the thread that it works for.
 std::map<u32, u32> vhost_kernel_threads();

@@ -13,7 +13,7 @@ class Coverage {
   // that some are missing.
   enum class Switches : u8 { unsaid, whole_host, chosen_threads };
 
-  void add(EventKind kind) { kinds_ |= 1U << static_cast<unsigned>(kind); }
+  void add(EventKind kind) { kinds_ |= u64{1} << static_cast<unsigned>(kind); }
   bool has(EventKind kind) const { return (kinds_ >> static_cast<unsigned>(kind) & 1) != 0; }
   // Whether the trace can tell this phase from the kernel's.
   bool shows(Phase phase) const {
@@ -30,7 +30,7 @@ class Coverage {
   Switches switches = Switches::unsaid;
 
  private:
-  u32 kinds_ = 0;
+  u64 kinds_ = 0;
 };
 
 }  // namespace kvmscope

@@ -87,11 +87,22 @@ enum class EventKind : u8 {
   host_fault,   // `value` is the error code << 1, plus 1 if the kernel took the fault
   sample,       // `value` is how many events the one before stands for
   mark,         // someone wrote to trace_marker; `value` is a number from MarkTexts
+  block,        // a step of a request to one of the host's disks
+  ring,         // the same for a read, a write or a flush through io_uring
+  guest_interrupt,  // the thread raises an interrupt in its guest
+  host_interrupt,   // a hard or soft interrupt of the host's begins or ends
+  host_timer,       // `value` is 1 when a timer's function begins, and 0 when it ends
+  page_wait,        // a page is being fetched for this vCPU, which need not wait; `value` is its address
+  page_ready,       // it has arrived
+  unmap,            // some VM loses the mapping of this `range` of its VMM's addresses
+  housekeeping,     // `value` is the Housekeeping that the thread does from now on
   gap,          // events are missing from `time` on
   raw,          // the record itself, ahead of its interpretation; only on request
 };
 
 enum class ShadowPageAction : u8 { created, reused, synced, unsynced, zapped };
+// What the host's kernel can make any thread do, when memory is short.
+enum class Housekeeping : u8 { none, cgroup_reclaim, reclaim, compaction };
 
 struct Event {
   struct Exit {
@@ -154,6 +165,27 @@ struct Event {
     u32 thread;
     bool shares_process;  // with the thread that started it
   };
+  // A device's number is its major << 20 | its minor. A flush has no sectors.
+  struct Block {
+    enum class Step : u8 { queued, remapped, issued, completed, completed_on_top };
+
+    u64 sector;  // for `ring`, the address of the kernel's request
+    u64 old_sector;  // this and `old_device` only if it was remapped
+    u32 device;
+    u32 old_device;
+    u32 sectors;
+    Step step;
+  };
+  struct Interrupt {
+    Comm name;  // only as it begins
+    u32 number;
+    bool is_soft;
+    bool begins;
+  };
+  struct Range {
+    u64 start;
+    u64 end;
+  };
   struct Raw {
     const EventFormat* format;
     size_t offset;  // in the batch, until the batch is complete and `data` is set
@@ -175,6 +207,9 @@ struct Event {
     Switch sched_switch;
     Wake wake;
     Task task;  // for thread_*
+    Block block;  // also for `ring`
+    Interrupt interrupt;
+    Range range;
     Gap gap;
     Raw raw;
     u64 value;

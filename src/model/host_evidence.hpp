@@ -79,4 +79,35 @@ struct CgroupMembers {
 };
 using HostCgroups = std::map<std::string, CgroupMembers>;
 
+// An io.max that holds for a VM.
+struct DiskLimit {
+  u32 device = 0;  // as in Event::Block
+  std::string cgroup{};
+  std::string setting{};  // "riops=50"
+};
+
+// What gives the host's events about one VM their meaning.
+struct VmSetup {
+  // The VMM's large writable mappings, which hold the guest's memory.
+  std::vector<std::pair<u64, u64>> memory{};
+  // Of the cgroups that limit its memory, the one with the least room left.
+  std::string memory_cgroup{};
+  u64 memory_limit = 0;
+  std::vector<DiskLimit> disk_limits{};
+  // The mounts on which it has files open, and whose requests no block event follows.
+  std::vector<std::string> hidden_mounts{};
+};
+
+struct HostSetup {
+  std::map<u32, std::string> disk_names{};  // by number
+  std::vector<std::string> swap_areas{};    // that are in use
+  std::map<u32, VmSetup> vms{};             // by pid
+
+  const VmSetup& of(u32 pid) const {
+    static const VmSetup unknown;
+    const auto found = vms.find(pid);
+    return found != vms.end() ? found->second : unknown;
+  }
+};
+
 }  // namespace kvmscope

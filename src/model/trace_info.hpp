@@ -156,6 +156,7 @@ struct TraceInfo {
   std::map<u32, HostEvidence> host_evidence;  // by pid
   CpuLimits cpu_limits;
   HostCgroups cgroups;
+  HostSetup setup;
   std::vector<DeviceMap> device_maps;
   DeviceMapFeed* device_feed = nullptr;  // only for a live trace with --devices
   std::vector<Warning> warnings;

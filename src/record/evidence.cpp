@@ -2,6 +2,7 @@
 
 #include "host/affinity.hpp"
 #include "host/processes.hpp"
+#include "host/storage.hpp"
 
 namespace kvmscope {
 
@@ -41,12 +42,31 @@ void Evidence::look_at(u32 pid) {
   const bool continues = vm.evidence && vm.evidence->start.cgroup == sample.cgroup &&
                          vm.evidence->start.limited_cgroup == sample.limited_cgroup;
   vm.evidence = HostEvidence{continues ? vm.evidence->start : sample, sample};
+  if (is_of_whole_host_) note_setup(pid);
+}
+
+// Reading a process's mappings takes a lock that its page faults need, so that is done only once.
+void Evidence::note_setup(u32 pid) {
+  const auto [entry, is_new] = setup_.vms.try_emplace(pid);
+  VmSetup& setup = entry->second;
+  if (is_new) {
+    setup.memory = large_mappings_of(pid);
+    setup.hidden_mounts = hidden_mounts_of(pid);
+  }
+  cgroups_.read_memory_and_disk_limits(pid, setup);
+}
+
+const HostSetup& Evidence::whole_setup() {
+  setup_.disk_names.merge(disk_names());
+  setup_.swap_areas = swap_areas_in_use();
+  return setup_;
 }
 
 void Evidence::begin(RecordingNotes& notes) {
-  if (!notes.has_all_switches || notes.is_from_a_pid_namespace) return;
+  if (!is_of_whole_host_ || notes.is_from_a_pid_namespace) return;
   for (auto& [cgroup, threads] : cgroups_.members()) members_[cgroup].at_start = std::move(threads);
   notes.cgroups = members_;
+  notes.setup = whole_setup();
 }
 
 void Evidence::conclude(RecordingNotes& notes) {
@@ -56,8 +76,9 @@ void Evidence::conclude(RecordingNotes& notes) {
   for (const auto& [pid, vm] : vms_) {
     if (vm.evidence) notes.host_evidence[pid] = *vm.evidence;
   }
-  if (!notes.has_all_switches || notes.is_from_a_pid_namespace) return;
+  if (!is_of_whole_host_ || notes.is_from_a_pid_namespace) return;
   notes.cgroups = members_;
+  notes.setup = whole_setup();
   for (auto& [cgroup, threads] : cgroups_.members())
     notes.cgroups[cgroup].at_end = std::move(threads);
 }

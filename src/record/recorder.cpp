@@ -21,7 +21,7 @@ class Recording {
         file_(file),
         spool_(file.spool()),
         drain_(session.instance(), spool_, session.stack_symbols()),
-        evidence_(session.targets()) {
+        evidence_(session.targets(), session.has_all_switches()) {
     spool_.begin(session_.metadata());
     session_.start();
     session_.discover();

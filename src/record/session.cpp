@@ -77,7 +77,7 @@ Session::Session(const SessionOptions& options)
   raise_descriptor_limit();
   targets_.watch_births();
   targets_.attach(instance_);
-  if (!targets_.is_whole_host() && std::ranges::any_of(capture_.events, logs_interrupt_delivery))
+  if (!targets_.is_whole_host() && capture_.names_interrupt_delivery)
     print_message(fmt::format("warning: {}", kUnseenInterrupts));
   if (options.stacks != Stacks::none &&
       std::ranges::count(capture_.events, "sched:sched_switch") > 0)

@@ -7,6 +7,8 @@
 namespace kvmscope::common {
 
 std::span<const EventRule> rules();
+// The host's disks, memory and interrupts.
+std::span<const EventRule> host_rules();
 std::span<const DetailKey> keys();
 
 Label describe_vmm_reason(u64 value);

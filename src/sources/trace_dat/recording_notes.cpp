@@ -6,6 +6,12 @@
 #include "base/units.hpp"
 
 namespace kvmscope {
+
+// These members have the same names in the notes.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DiskLimit, device, cgroup, setting)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(VmSetup, memory, memory_cgroup, memory_limit, disk_limits, hidden_mounts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HostSetup, disk_names, swap_areas, vms)
+
 namespace {
 
 using Node = nlohmann::json;
@@ -209,6 +215,7 @@ void add_notes(const Node& notes, TraceInfo& info) {
   if (notes.contains("host") && !notes.contains("limits")) derive_limits(info);
   for (const Node& cgroup : notes.value("cgroups", Node::array()))
     info.cgroups[cgroup.at("path")] = {cgroup.at("at_start"), cgroup.at("at_end")};
+  if (notes.contains("setup")) info.setup = notes["setup"].get<HostSetup>();
   if (notes.contains("devices")) add_noted_maps(notes, info);
 }
 
@@ -268,6 +275,7 @@ std::string write_recording_notes(const RecordingNotes& notes) {
   for (const auto& [path, members] : notes.cgroups)
     json["cgroups"].push_back(
         {{"path", path}, {"at_start", members.at_start}, {"at_end", members.at_end}});
+  if (!notes.setup.vms.empty()) json["setup"] = notes.setup;
   for (const DeviceMap& map : notes.device_maps) json["devices"].push_back(map_as_note(map));
   return json.dump(-1, ' ', true, Node::error_handler_t::replace);
 }
@@ -288,7 +296,7 @@ RecordingNotes notes_in(const TraceInfo& info) {
           is_from_a_pid_namespace(info),
           info.has_all_switches,
           info.cpu_limits,
-          info.cgroups};
+          info.cgroups, info.setup};
 }
 
 void read_recording_notes(std::string_view text, TraceInfo& info) {

@@ -25,6 +25,7 @@ struct RecordingNotes {
   bool has_all_switches = false;
   CpuLimits cpu_limits{};
   HostCgroups cgroups{};
+  HostSetup setup{};
 };
 
 std::string write_recording_notes(const RecordingNotes& notes);
