@@ -61,6 +61,10 @@ static void doze(struct Job* job) {
   while (step(job)) usleep(25000);
 }
 
+static void tick(struct Job* job) {
+  while (step(job)) usleep(3000);
+}
+
 static void compute(struct Job* job) {
   while (step(job)) calculate(200);
 }
@@ -72,16 +76,21 @@ static void draw(struct Job* job) {
   }
 }
 
-static void read_disk(struct Job* job) {
-  const int disk = checked(open(job->argument, O_RDONLY | O_DIRECT), job->argument);
-  _Alignas(PAGE) char block[PAGE];
+static void use_disk(struct Job* job, int writes) {
+  const int disk = checked(open(job->argument, O_RDWR | O_DIRECT | O_DSYNC), job->argument);
+  _Alignas(PAGE) char block[PAGE] = {1};
   // The stride keeps requests from being merged.
   for (off_t at = job->number * 61; step(job); at += 37) {
-    if (pread(disk, block, PAGE, at % DISK_BLOCKS * PAGE) != PAGE) err(1, "%s", job->argument);
+    const off_t offset = at % DISK_BLOCKS * PAGE;
+    if ((writes ? pwrite(disk, block, PAGE, offset) : pread(disk, block, PAGE, offset)) != PAGE)
+      err(1, "%s", job->argument);
     calculate(1000);
   }
   close(disk);
 }
+
+static void read_disk(struct Job* job) { use_disk(job, 0); }
+static void commit(struct Job* job) { use_disk(job, 1); }
 
 // Writes to each page of so many MiB in turn. All the pages hold the same bytes, as KSM needs.
 static void write_pages(struct Job* job, int frees_each_round) {
@@ -131,9 +140,9 @@ static void write_log(struct Job* job) {
 static const struct {
   const char* name;
   void (*work)(struct Job*);
-} kinds[] = {{"", nothing},    {"doze", doze},      {"compute", compute},
-             {"draw", draw},   {"read", read_disk}, {"dirty", dirty},
-             {"churn", churn}, {"ping", ping},      {"log", write_log}};
+} kinds[] = {{"", nothing},       {"doze", doze},   {"compute", compute}, {"draw", draw},
+             {"read", read_disk}, {"dirty", dirty}, {"churn", churn},     {"ping", ping},
+             {"log", write_log},  {"tick", tick},   {"commit", commit}};
 
 static void* run(void* pointer) {
   struct Job* job = pointer;

@@ -77,3 +77,11 @@ def ask(vm: Vm, *causes: Cause, seconds: int = 3, cues: Cues | None = None, harm
     during = record(vm, seconds, cues or {})
     return Truth(vm.name, vm.host.seed, list(causes), vm.control, during, harm,
                  is_comparable and harm == Harm.RATE and bool(causes), is_minor)
+
+
+def cured(vm: Vm, truth: Truth, advice: str, step: Callable[[], object], settling_s: float = 0.5) -> Truth:
+    """Takes the step that `why` is to advise in these words, and measures the guest again."""
+    step()
+    time.sleep(settling_s)
+    truth.cure, truth.after = advice, measure(vm, CONTROL_S, {})
+    return truth

@@ -96,6 +96,7 @@ class Task:
 @dataclass
 class Disk:
     name: str
+    latency_ms: float
 
     @property
     def path(self) -> str:
@@ -149,15 +150,16 @@ class Host:
             link.symlink_to(self.parts / "host_task")
         return Task(name, service, service.start([str(link), *shlex.split(arguments)], cpus))
 
-    def disk(self, latency_ms: float = 0.1, mib: int = 16, one_at_a_time: bool = False) -> Disk:
+    def disk(self, latency_ms: float = 0.1, mib: int = 16, one_at_a_time: bool = False,
+             has_cache: bool = False) -> Disk:
         """A null_blk device that keeps its data, and by default is as fast as an SSD."""
-        disk = Disk(f"{self.name('disk')}{self.between(0, 9)}")
+        disk = Disk(f"{self.name('disk')}{self.between(0, 9)}", latency_ms)
         folder = Path("/sys/kernel/config/nullb", disk.name)
         folder.mkdir()
         completes_by_timer = 2
         for setting, value in dict(size=mib, memory_backed=1, irqmode=completes_by_timer,
                                    completion_nsec=int(latency_ms * 1e6), hw_queue_depth=1 if one_at_a_time else 64,
-                                   power=1).items():
+                                   cache_size=mib if has_cache else 0, power=1).items():
             write(folder / setting, value)
         if one_at_a_time:
             write(f"/sys/block/{disk.name}/queue/scheduler", "mq-deadline")
@@ -166,6 +168,22 @@ class Host:
 
     def slow_disk(self) -> Disk:
         return self.disk(self.between(15, 40))
+
+    def volume(self, disk: Disk) -> str:
+        """A logical volume, as LVM makes them, that begins a little way into the disk."""
+        run("dmsetup", "create", "--noudevsync", f"vg-{disk.name}-lv", "--table", f"0 24576 linear {disk.path} 2048")
+        run("dmsetup", "mknodes")
+        return f"/dev/mapper/vg-{disk.name}-lv"
+
+    def served_file(self, latency_ms: int) -> str:
+        """A mount of one file, whose requests go to a server and to no disk."""
+        file = Path("/run", self.name("disk"))
+        file.touch()
+        self.service().start([
+            "qemu-storage-daemon", "--blockdev", f"null-co,node-name=data,size=16777216,latency-ns={latency_ms}000000",
+            "--export", f"fuse,id=served,node-name=data,mountpoint={file},writable=on"], self.spare_cpus)
+        wait_for("the server to mount its file", lambda: file.stat().st_size)
+        return str(file)
 
     def swap(self, mib: int = 256) -> Disk:
         disk = self.disk(self.between(1, 3), mib)

@@ -11,7 +11,7 @@ from .truth import TrialError
 
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parents[1]
-MODULES = "null_blk,vhost_net,ext4,crc32c_generic"
+MODULES = "null_blk,vhost_net,ext4,crc32c_generic,dm_mod,fuse"
 LIMIT_S = 900
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 LEAST_SLOWDOWN = 0.25
 MOST_SLOWDOWN_OF_A_CONTROL = 0.1
 LEAST_PAUSE_S = 0.02
+MOST_SLOWDOWN_AFTER_A_CURE = 0.2
 
 # Stands among a cause's culprits if an answer need name none.
 NOBODY = ""
@@ -61,6 +62,11 @@ class Truth:
     is_comparable: bool
     # Whether the fault is so small that a healthy verdict is right, as long as it lists the stalls.
     is_minor: bool
+    # What the planted device takes for each request.
+    latency_ms: float | None = None
+    # Words that the verdict's next step must have, and each worker's pace once that step had been taken.
+    cure: str = ""
+    after: list[Pace] = field(default_factory=list)
 
     def slowdowns(self) -> list[float]:
         return [1 - during.rate / before.rate for before, during in zip(self.before, self.during)]
@@ -78,6 +84,9 @@ class Truth:
                 raise TrialError(f"the fault does not show in the guest's {self.harm}: {before}, then {during}")
             if not self.causes and any(shows.values()):
                 raise TrialError(f"the control's guest was slowed: {before}, then {during}")
+        for before, after in zip(self.before, self.after):
+            if after.rate < (1 - MOST_SLOWDOWN_AFTER_A_CURE) * before.rate:
+                raise TrialError(f"the guest did not recover after '{self.cure}': {before}, then {after}")
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(dataclasses.asdict(self)) + "\n", encoding="utf-8")
@@ -87,6 +96,6 @@ class Truth:
         members = json.loads(path.read_text(encoding="utf-8"))
         members["causes"] = [Cause(**cause) for cause in members["causes"]]
         members["harm"] = Harm(members["harm"])
-        for name in ("before", "during"):
+        for name in ("before", "during", "after"):
             members[name] = [Pace(**pace) for pace in members[name]]
         return Truth(**members)

@@ -41,10 +41,12 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
       pipeline_.gaps().take_holes(last - std::min(last, threshold::kSilence));
   if (holes.exist() && tracker.coverage().has_clock)
     report.warnings.push_back(holes_warning(holes));
-  report.accounts = summarize_accounts(
-      book_, helpers,
-      {pipeline_.names(), pipeline_.info(), tracker.coverage(), span, pipeline_.start(),
-       query_.shows_accounts, &tracker.timelines(), holes.suggest_more});
+  blame_.disk().release(book_);
+  const DiskTally disks = std::exchange(disks_, {});
+  report.accounts =
+      summarize_accounts(book_, helpers,
+                         {pipeline_.names(), pipeline_.info(), tracker.coverage(), span,
+                          pipeline_.start(), &tracker.timelines(), &disks, holes.suggest_more});
   return holes.suggest_more;
 }
 
@@ -126,6 +128,14 @@ Interval IntervalCollector::cut(Span span) {
 // A wait is judged whole, and then cut to the window. So two windows add up to the whole.
 [[gnu::flatten]] void IntervalCollector::on_time(const TimeSpent& spent) {
   if (takes_all_ || admit_time(spent.exit)) blame_.add(spent, window_, book_.of(spent.exit.vcpu));
+}
+
+void IntervalCollector::on_request(const DiskRequest& request) {
+  if (std::min(request.kicked_at, request.queued_at) >= window_.end) return;
+  blame_.disk().add(request);
+  if (request.completed_at >= window_.start && request.completed_at <= window_.end &&
+      marked_parts_.is_selected())
+    disks_.add(request);
 }
 
 void IntervalCollector::on_failure(const Exit& exit, const EmulationFailure& failure) {

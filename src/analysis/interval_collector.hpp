@@ -1,6 +1,7 @@
 // Takes the exits and the time of the current interval, and makes a report of them when asked.
 #pragma once
 
+#include "analysis/account/disk_tally.hpp"
 #include "analysis/blame/blame.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/report_driver.hpp"
@@ -22,6 +23,7 @@ class IntervalCollector final : public ExitSink {
  private:
   void on_exit(const Exit& exit) override;
   void on_time(const TimeSpent& spent) override;
+  void on_request(const DiskRequest& request) override;
   void on_failure(const Exit& exit, const EmulationFailure& failure) override;
   void on_other(const Event& event) override;
   bool admit(const Exit& exit);
@@ -38,6 +40,7 @@ class IntervalCollector final : public ExitSink {
   Span window_{pipeline_.window_start(), pipeline_.window_end()};
   Aggregate aggregate_{query_.shape, pipeline_.names()};
   AccountBook book_{query_.stall};
+  DiskTally disks_;
   Blame blame_{pipeline_.tracker(), pipeline_.threads(), pipeline_.names(), pipeline_.info()};
   MarkedParts marked_parts_{pipeline_};
   LeftOut left_out_;

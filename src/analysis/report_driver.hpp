@@ -28,7 +28,7 @@ struct Query {
   RowOrder order;
   u64 interval = 0;  // 0: one report for the whole trace
   u64 stall = threshold::kStall;
-  bool shows_accounts = false;  // or their findings as they happen, so every exit is named
+  bool shows_accounts = false;
   // Also outside --time, since what any thread did there can bear on a verdict.
   bool reads_everything = false;
   bool histogram = false;

@@ -92,6 +92,11 @@ struct Architecture {
   // ever.
   bool (*sends_an_ipi)(Detail kind, u64 value) = nullptr;
   bool (*ends_an_interrupt)(Detail kind, u64 value) = nullptr;
+  // For the verdict. `trap_of` gives nesting, shadow paging, dirty logging or a split lock for the
+  // exits that show one, and else Problem::none. Without `is_work` the thread slept in the exit.
+  Problem (*trap_of)(Reason reason, Detail kind, u64 value, bool is_work) = nullptr;
+  // Whether this interrupt of the host's is a device's, and not its tick or an IPI.
+  bool (*is_of_a_device)(Detail kind, u64 value) = nullptr;
   std::span<const CostlyPattern> costly_patterns{};
   DetailSet costly_pattern_details = 0;  // an exit with none of these is not asked about
   // Returns an element of costly_patterns, or null.

@@ -14,7 +14,8 @@ bool is_one_of(std::string_view name, std::string_view alternatives) {
 }
 
 // Nothing if a needed field is missing.
-std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_view wanted, std::optional<u8>& string) {
+std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_view wanted,
+                                       std::optional<u8>& string) {
   BoundFields bound{};
   size_t index = 0;
   for (std::string_view names : split_words(wanted)) {
@@ -24,7 +25,8 @@ std::optional<BoundFields> bind_fields(const EventFormat& format, std::string_vi
     names.remove_prefix(may_be_string ? 1 : 0);
     const auto found =
         std::find_if(format.fields.begin(), format.fields.end(), [&](const FieldFormat& field) {
-          return (may_be_string || field.shape != FieldFormat::Shape::dynamic_array) && is_one_of(field.name, names);
+          return (may_be_string || field.shape != FieldFormat::Shape::dynamic_array) &&
+                 is_one_of(field.name, names);
         });
     if (found != format.fields.end()) {
       bound.at(index) = BoundField::at(found->offset, found->size);
@@ -104,7 +106,8 @@ void Decoder::bind(const EventFormat& format, std::span<const EventRule> rules, 
   for (const BoundField& field : *fields) {
     binding.least_size = std::max(binding.least_size, field.offset + field.size);
   }
-  if (!swap_ && !binding.string) binding.in_place_size = std::max(binding.least_size, u32{sizeof(u64)});
+  if (!swap_ && !binding.string)
+    binding.in_place_size = std::max(binding.least_size, u32{sizeof(u64)});
 }
 
 Decoder::Result Decoder::decode_copy(const Binding& binding, const Record& record,

@@ -138,10 +138,16 @@ void Cgroups::read_memory_and_disk_limits(u32 pid, VmSetup& setup) const {
   setup.disk_limits.clear();
   i64 least_room = std::numeric_limits<i64>::max();
   for (const std::string& level : cgroup_and_ancestors(*v2.begin())) {
-    const auto number = [&](std::string_view name) { return parse_number(trim(file(level, false, name))); };
-    const u64 limit = std::min(number("memory.high").value_or(kNever), number("memory.max").value_or(kNever));
-    const i64 room = limit != kNever ? static_cast<i64>(limit - number("memory.current").value_or(0)) : least_room;
-    if (room < least_room) std::tie(least_room, setup.memory_cgroup, setup.memory_limit) = std::tie(room, level, limit);
+    const auto number = [&](std::string_view name) {
+      return parse_number(trim(file(level, false, name)));
+    };
+    const u64 limit =
+        std::min(number("memory.high").value_or(kNever), number("memory.max").value_or(kNever));
+    const i64 room = limit != kNever
+                         ? static_cast<i64>(limit - number("memory.current").value_or(0))
+                         : least_room;
+    if (room < least_room)
+      std::tie(least_room, setup.memory_cgroup, setup.memory_limit) = std::tie(room, level, limit);
     const std::string disks = file(level, false, "io.max");
     for (const std::string_view line : split(disks, '\n')) {
       const auto words = split_words(line);

@@ -39,7 +39,8 @@ PageLayout layout_from(const std::string& header_page) {
 // Whether other tasks than a VM's log this event about it. A request ends, and a timer fires, in an
 // interrupt of whichever task is running.
 bool is_of_any_task(std::string_view event) {
-  return std::ranges::any_of(std::array{"sched/", "task/", "block/", "timer/", "vmscan/", "compaction/", "kvm/kvm_unmap_hva_range"},
+  return std::ranges::any_of(std::array{"sched/", "task/", "block/", "timer/", "vmscan/",
+                                        "compaction/", "kvm/kvm_unmap_hva_range"},
                              [event](std::string_view start) { return event.starts_with(start); });
 }
 

@@ -39,6 +39,9 @@ struct Blamed {
   u64 quota = 0;
   u64 period = 0;
   u64 throttled_periods = 0;
+  std::string disk{};         // the host's, on which the time passed
+  std::string setting{};      // of a limit on a disk or on memory
+  std::string_view advice{};  // against a costly device
 };
 
 // The members that do not apply to a state are empty.
@@ -111,6 +114,44 @@ struct HelperThread {
   std::vector<AccountRow> rows;  // State::vmm is its time on a CPU
 };
 
+// Where a request's time passes, from the guest's kick to its interrupt.
+enum class DiskLayer : u8 { vmm, limit, queue, device, total };
+inline constexpr std::array<std::string_view, 5> kDiskLayerNames{"vmm", "limit", "queue", "device",
+                                                                 "total"};
+
+// A VM's requests to one of the host's disks.
+struct DiskUse {
+  struct Times {
+    u64 requests;  // of which the trace shows this layer
+    u64 mean;
+    u64 p99;
+  };
+
+  std::string name;
+  bool is_mount = false;  // no block event shows its requests, so its `device` is all below the VMM
+  u64 requests = 0;
+  u64 own_requests = 0;                // the VMM's, as for a backup, which are in no other figure
+  u64 busy = 0;                        // the time in which the host had at least one
+  std::vector<std::string> devices{};  // below it
+  std::array<std::optional<Times>, kDiskLayerNames.size()> layers{};
+
+  const std::optional<Times>& layer(DiskLayer which) const {
+    return layers[static_cast<u8>(which)];
+  }
+};
+
+// How much of the host's CPUs a VM takes, and how often it is woken to take it.
+struct CpuUse {
+  u64 guest = 0;
+  u64 exits = 0;
+  u64 polling = 0;
+  u64 other_threads = 0;
+  u64 wakeups = 0;
+  std::optional<u64> timer_wakeups{};
+
+  u64 time() const { return guest + exits + polling + other_threads; }
+};
+
 // The gravest first.
 enum class Standing : u8 { dead, stuck, slow, unknown, healthy };
 constexpr std::string_view name_of(Standing standing) {
@@ -143,6 +184,9 @@ struct VmAccount {
   std::vector<VcpuAccountRows> vcpus;
   std::vector<HelperThread> helpers;
   std::optional<HostEvidence> host;
+  std::vector<DiskUse> disks;
+  std::vector<std::string> hidden_mounts;  // as in VmSetup
+  std::optional<CpuUse> cpu_use;
 
   Verdict verdict;
   std::vector<Loss> problems;       // the largest first; none unless the VM is slow
@@ -151,10 +195,20 @@ struct VmAccount {
   std::vector<Unseen> unseen;
 };
 
-inline u64 time_in(State state, const std::vector<AccountRow>& rows) {
+template <typename Test>
+u64 time_where(const std::vector<AccountRow>& rows, Test test) {
   u64 time = 0;
-  for (const AccountRow& row : rows) time += row.state == state ? row.time : 0;
+  for (const AccountRow& row : rows) time += test(row) ? row.time : 0;
   return time;
+}
+inline u64 time_in(State state, const std::vector<AccountRow>& rows) {
+  return time_where(rows, [state](const AccountRow& row) { return row.state == state; });
+}
+// Time in an exit is not missing, even where the trace cannot split it.
+inline u64 time_missing(const std::vector<AccountRow>& rows) {
+  return time_where(rows, [](const AccountRow& row) {
+    return row.state == State::unknown && row.reason.empty();
+  });
 }
 
 }  // namespace kvmscope

@@ -83,21 +83,21 @@ enum class EventKind : u8 {
   thread_start,
   thread_rename,
   thread_end,
-  shadow_page,  // `value` is a ShadowPageAction
-  host_fault,   // `value` is the error code << 1, plus 1 if the kernel took the fault
-  sample,       // `value` is how many events the one before stands for
-  mark,         // someone wrote to trace_marker; `value` is a number from MarkTexts
-  block,        // a step of a request to one of the host's disks
-  ring,         // the same for a read, a write or a flush through io_uring
+  shadow_page,      // `value` is a ShadowPageAction
+  host_fault,       // `value` is the error code << 1, plus 1 if the kernel took the fault
+  sample,           // `value` is how many events the one before stands for
+  mark,             // someone wrote to trace_marker; `value` is a number from MarkTexts
+  block,            // a step of a request to one of the host's disks
+  ring,             // the same for a read, a write or a flush through io_uring
   guest_interrupt,  // the thread raises an interrupt in its guest
   host_interrupt,   // a hard or soft interrupt of the host's begins or ends
   host_timer,       // `value` is 1 when a timer's function begins, and 0 when it ends
-  page_wait,        // a page is being fetched for this vCPU, which need not wait; `value` is its address
-  page_ready,       // it has arrived
-  unmap,            // some VM loses the mapping of this `range` of its VMM's addresses
-  housekeeping,     // `value` is the Housekeeping that the thread does from now on
-  gap,          // events are missing from `time` on
-  raw,          // the record itself, ahead of its interpretation; only on request
+  page_wait,   // a page is being fetched for this vCPU, which need not wait; `value` is its address
+  page_ready,  // it has arrived
+  unmap,       // some VM loses the mapping of this `range` of its VMM's addresses
+  housekeeping,  // `value` is the Housekeeping that the thread does from now on
+  gap,           // events are missing from `time` on
+  raw,           // the record itself, ahead of its interpretation; only on request
 };
 
 enum class ShadowPageAction : u8 { created, reused, synced, unsynced, zapped };
@@ -169,7 +169,7 @@ struct Event {
   struct Block {
     enum class Step : u8 { queued, remapped, issued, completed, completed_on_top };
 
-    u64 sector;  // for `ring`, the address of the kernel's request
+    u64 sector;      // for `ring`, the address of the kernel's request
     u64 old_sector;  // this and `old_device` only if it was remapped
     u32 device;
     u32 old_device;
@@ -206,7 +206,7 @@ struct Event {
     Return to_vmm;
     Switch sched_switch;
     Wake wake;
-    Task task;  // for thread_*
+    Task task;    // for thread_*
     Block block;  // also for `ring`
     Interrupt interrupt;
     Range range;

@@ -12,6 +12,7 @@
 #include <bit>
 #include "model/event.hpp"
 #include "model/phase.hpp"
+#include "model/problem.hpp"
 
 namespace kvmscope {
 
@@ -66,8 +67,9 @@ struct Gathered {
   Untimed untimed = Untimed::no_entry;
   bool guest_ran_again = false;
   Level level = Level::unknown;
-  bool was_reflected = false;  // an exit of L2 that KVM passed on to L1
-  u8 signs = 0;                // of all its details
+  bool was_reflected = false;         // an exit of L2 that KVM passed on to L1
+  u8 signs = 0;                       // of all its details
+  Problem host_work = Problem::none;  // what the host made the thread do about memory meanwhile
 
   u32 emulations = 0;  // the instructions that KVM tried to emulate
   u32 stands_for = 0;  // how many exits this sample stands for; 0 unless the trace is sampled

@@ -31,10 +31,25 @@ inline constexpr std::array<std::string_view, 8> kStateNames{
 constexpr std::string_view name_of(State state) { return kStateNames[static_cast<u8>(state)]; }
 
 // Who had the CPU for which a thread waited, or what ended its sleep. `throttled` is a limit that
-// is proven to have run out, and `withheld` an idle CPU with no such proof.
-enum class WaitCause : u8 { none, task, vm, throttled, waker, timer, ipi, interrupt, withheld };
-inline constexpr std::array<std::string_view, 9> kCauseNames{
-    "", "task", "vm", "throttled", "waker", "timer", "ipi", "interrupt", "withheld"};
+// is proven to have run out, and `withheld` an idle CPU with no such proof. The last three
+// are of a halt: KVM kept the CPU, or a request or a page was under way.
+enum class WaitCause : u8 {
+  none,
+  task,
+  vm,
+  throttled,
+  waker,
+  timer,
+  ipi,
+  interrupt,
+  withheld,
+  polling,
+  disk,
+  page
+};
+inline constexpr std::array<std::string_view, 12> kCauseNames{
+    "",    "task",      "vm",       "throttled", "waker", "timer",
+    "ipi", "interrupt", "withheld", "polling",   "disk",  "page"};
 constexpr std::string_view name_of(WaitCause cause) { return kCauseNames[static_cast<u8>(cause)]; }
 
 // A thread's name, as the kernel keeps it.

@@ -12,8 +12,10 @@ namespace kvmscope {
 
 class Evidence {
  public:
-  // Only a trace that `is_of_whole_host` has a use for the cgroups of other tasks, and for the setup.
-  Evidence(const Targets& targets, bool is_of_whole_host) : targets_(targets), is_of_whole_host_(is_of_whole_host) {}
+  // Only a trace that `is_of_whole_host` has a use for the cgroups of other tasks, and for the
+  // setup.
+  Evidence(const Targets& targets, bool is_of_whole_host)
+      : targets_(targets), is_of_whole_host_(is_of_whole_host) {}
 
   // Looks at the VMs that are new, and now and then at all of them.
   void update();

@@ -115,7 +115,9 @@ class NewThreads {
 class Flight {
  public:
   explicit Flight(Session& session)
-      : session_(session), new_threads_(session.metadata()), evidence_(session.targets(), session.has_all_switches()) {
+      : session_(session),
+        new_threads_(session.metadata()),
+        evidence_(session.targets(), session.has_all_switches()) {
     // While they are open, these also keep a recorder in another namespace from removing the
     // instance.
     for (const u16 ring : session.instance().rings())

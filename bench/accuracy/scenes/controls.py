@@ -4,7 +4,7 @@ from functools import partial
 from ..hearing import ask, control
 from ..host import Host, figure, require
 from ..truth import Truth
-from ..vm import Vm, drive, network_card, peer
+from ..vm import AIO, Vm, drive, network_card, peer
 
 
 def _unharmed(vm: Vm, *workers: str, warm_up_s: float = 0.3) -> Truth:
@@ -34,6 +34,25 @@ def fast_disk_native(host: Host) -> Truth:
 
 def fast_disk_io_uring(host: Host) -> Truth:
     return _unharmed(Vm(host, drive(host.disk().path, "io_uring")), "read /dev/vda")
+
+
+def saturating_a_disk(host: Host) -> Truth:
+    """Its requests wait long, but only behind its own."""
+    vm = Vm(host, drive(host.disk(1, one_at_a_time=True).path, host.random.choice(AIO)))
+    control(vm, *["read /dev/vda"] * 16)
+    return ask(vm, seconds=2)
+
+
+def idle_during_a_backup(host: Host) -> Truth:
+    """The requests that wait for the slow disk are QEMU's own."""
+    disk = host.disk(mib=64)
+    vm = Vm(host, drive(disk.path, host.random.choice(AIO)))
+    control(vm, "doze")
+    vm.qmp("drive-mirror", device=disk.name, target=host.disk(40, 64).path, format="raw", mode="existing",
+           sync="full", buf_size=65536, unmap=False)
+    truth = ask(vm, seconds=2)
+    require(not vm.qmp("query-block-jobs")[0]["ready"], "the copy to go on")
+    return truth
 
 
 def network(host: Host) -> Truth:

@@ -1,7 +1,8 @@
 """A vCPU, or a thread for which it waits, does not get its CPU."""
 import os
+from functools import partial
 
-from ..hearing import ask, control
+from ..hearing import ask, control, cured
 from ..host import Cgroup, Host, figure, require, write
 from ..truth import Cause, Truth
 from ..vm import AIO, VMM_NAMES, Vm, drive, network_card, peer
@@ -10,7 +11,9 @@ from ..vm import AIO, VMM_NAMES, Vm, drive, network_card, peer
 def hog(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, "compute")
-    return ask(vm, Cause({"cpu_contention": host.task("spin", vm.cpus[0]).names}))
+    task = host.task("spin", vm.cpus[0])
+    return cured(vm, ask(vm, Cause({"cpu_contention": task.names})), f"move {task.name} off CPU {vm.cpus[0]}",
+                 partial(os.sched_setaffinity, task.process.pid, host.spare_cpus))
 
 
 def neighbour(host: Host) -> Truth:
@@ -68,7 +71,8 @@ def unpinned_vcpus(host: Host) -> Truth:
 
 def _quota(vm: Vm, group: Cgroup, percent: int) -> Truth:
     group.limit_cpu(percent)
-    return ask(vm, Cause({"cpu_quota": group.names}))
+    return cured(vm, ask(vm, Cause({"cpu_quota": group.names})), f"raise cpu.max of the cgroup {group.path}",
+                 partial(group.set, "cpu.max", "max"))
 
 
 def quota_on_idle_host(host: Host) -> Truth:
@@ -130,6 +134,8 @@ def softirq_storm(host: Host) -> Truth:
     """The sender has a CPU of its own, and RPS chooses the CPU that receives its packets."""
     vm = Vm(host)
     control(vm, "compute")
-    write("/sys/class/net/lo/queues/rx-0/rps_cpus", f"{1 << vm.cpus[0]:x}")
+    steer = partial(write, "/sys/class/net/lo/queues/rx-0/rps_cpus")
+    steer(f"{1 << vm.cpus[0]:x}")
     sender = host.task(f"flood {host.between(5, 8)}", host.spare_cpus[0])
-    return ask(vm, Cause({"host_interrupts": ["NET_RX"]}, involved=[f"ksoftirqd/{vm.cpus[0]}", *sender.names]))
+    truth = ask(vm, Cause({"host_interrupts": ["NET_RX"]}, involved=[f"ksoftirqd/{vm.cpus[0]}", *sender.names]))
+    return cured(vm, truth, "rps_cpus", partial(steer, f"{1 << host.spare_cpus[1]:x}"))

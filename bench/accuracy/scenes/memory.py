@@ -2,7 +2,7 @@
 import os
 from functools import partial
 
-from ..hearing import ask, control
+from ..hearing import ask, control, cured
 from ..host import MIB, Host, figure, run, wait_for, write
 from ..truth import NOBODY, Cause, Truth
 from ..vm import VMM_NAMES, Vm
@@ -14,7 +14,8 @@ def memory_high_with_swap(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, f"dirty {mib}", warm_up_s=3)
     vm.cgroup.set("memory.high", mib * 3 // 4 * MIB)
-    return ask(vm, Cause({"memory_limit": vm.cgroup.names, "swap": swap.names}))
+    return cured(vm, ask(vm, Cause({"memory_limit": vm.cgroup.names, "swap": swap.names})), "raise memory.high",
+                 partial(vm.cgroup.set, "memory.high", "max"), settling_s=6)
 
 
 def memory_high_without_swap(host: Host) -> Truth:
@@ -45,7 +46,13 @@ def host_swapping(host: Host) -> Truth:
     while figure(f"/proc/{vm.process.pid}/status", "VmSwap") < mib * 1024 * 2 // 3:
         huge_pages += 16
         write("/proc/sys/vm/nr_hugepages", huge_pages)
-    return ask(vm, Cause({"swap": swap.names}, involved=["kswapd0"]))
+
+    def give_back() -> None:
+        write("/proc/sys/vm/nr_hugepages", 0)
+        run("busybox", "swapoff", swap.path)
+
+    return cured(vm, ask(vm, Cause({"swap": swap.names}, involved=["kswapd0"])), "free memory on the host", give_back,
+                 settling_s=5)
 
 
 def first_touch(host: Host) -> Truth:
@@ -53,7 +60,8 @@ def first_touch(host: Host) -> Truth:
     vm = Vm(host, mib=1024)
     control(vm, "churn 8", warm_up_s=1)
     vm.work(f"churn {host.between(600, 800)}")
-    return ask(vm, Cause({"first_touch": [NOBODY]}))
+    return cured(vm, ask(vm, Cause({"first_touch": [NOBODY]})), "huge pages",
+                 partial(write, "/sys/kernel/mm/transparent_hugepage/enabled", "always"))
 
 
 def ksm(host: Host) -> Truth:
@@ -65,7 +73,8 @@ def ksm(host: Host) -> Truth:
     for setting, value in dict(pages_to_scan=5000, sleep_millisecs=5, run=1).items():
         write(f"/sys/kernel/mm/ksm/{setting}", value)
     wait_for("KSM to merge pages", lambda: figure("/proc/vmstat", "cow_ksm") > 1000)
-    return ask(vm, Cause({"remapped": ["KSM", "ksmd"]}))
+    return cured(vm, ask(vm, Cause({"remapped": ["KSM", "ksmd"]})), "/sys/kernel/mm/ksm/run",
+                 partial(write, "/sys/kernel/mm/ksm/run", 0), settling_s=5)
 
 
 def balloon(host: Host) -> Truth:

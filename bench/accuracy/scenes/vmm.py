@@ -2,7 +2,7 @@
 import re
 from functools import partial
 
-from ..hearing import ask, control
+from ..hearing import ask, control, cured
 from ..host import MIB, Host, require, wait_for
 from ..truth import NOBODY, Cause, Truth
 from ..vm import VMM_NAMES, Vm, network_card, peer
@@ -42,7 +42,7 @@ def auto_converge(host: Host) -> Truth:
     wait_for("QEMU to throttle the guest", lambda: "cpu-throttle-percentage" in vm.qmp("query-migrate"))
     # From here on a pass takes so long that the throttle is the loss, and dirty logging costs little.
     vm.qmp("migrate-set-parameters", max_bandwidth=MIB)
-    return _ask_while_migrating(vm)
+    return cured(vm, _ask_while_migrating(vm), "cancel it", partial(vm.qmp, "migrate_cancel"), settling_s=2)
 
 
 def savevm(host: Host) -> Truth:
@@ -77,11 +77,13 @@ def emulated_nic(host: Host) -> Truth:
     card = re.search(r"([0-9a-f]+)-\S+ .*e1000-mmio", vm.hmp("info mtree -f"))
     assert card
     registers = [hex(int(card[1], 16) + offset) for offset in E1000_REGISTERS]
-    return ask(vm, _costly_device(["e1000", *registers], ["npf", "mmio"]), seconds=2, is_comparable=False)
+    truth = ask(vm, _costly_device(["e1000", *registers], ["npf", "mmio"]), seconds=2, is_comparable=False)
+    return cured(vm, truth, "virtio-net", partial(vm.work, f"ping {peer(0)}"))
 
 
 def chatty_console(host: Host) -> Truth:
     vm = Vm(host)
     control(vm, "log /dev/null")
     vm.work("log /dev/kmsg")
-    return ask(vm, _costly_device(["COM1", "serial", *map(hex, range(0x3f8, 0x400))], ["io"]), is_comparable=False)
+    truth = ask(vm, _costly_device(["COM1", "serial", *map(hex, range(0x3f8, 0x400))], ["io"]), is_comparable=False)
+    return cured(vm, truth, "console log level", partial(vm.tell_guest, "sh dmesg -n 1"))

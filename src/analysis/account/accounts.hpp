@@ -2,6 +2,7 @@
 // such as those of two runs of one program.
 #pragma once
 
+#include "analysis/account/disk_tally.hpp"
 #include "analysis/account/vcpu_account.hpp"
 #include "analysis/names.hpp"
 
@@ -13,9 +14,9 @@ struct AccountContext {
   Coverage coverage;
   Span span;  // on the trace's clock
   u64 trace_start;
-  bool is_shown;                         // and not only the findings that come of it
-  const Timelines* timelines = nullptr;  // null with eBPF
-  bool has_holes = false;                // that nothing marks, so that a silence may be one too
+  const Timelines* timelines = nullptr;  // these two are null with eBPF
+  const DiskTally* disks = nullptr;
+  bool has_holes = false;  // that nothing marks, so that a silence may be one too
 };
 
 // Empties the book. The VMs are in the order in which they appeared.

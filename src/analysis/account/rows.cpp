@@ -76,6 +76,7 @@ AccountRow sum_of(AccountRows rows) {
       mostly([](Part row) { return std::tie(row.blamed.held_thread); }).blamed.held_thread;
   sum.blamed.is_real_time =
       mostly([](Part row) { return row.blamed.is_real_time; }).blamed.is_real_time;
+  sum.blamed.disk = mostly([](Part row) { return std::tie(row.blamed.disk); }).blamed.disk;
   sum.where = mostly(std::mem_fn(&AccountRow::where)).where;
   sum.is_paused = mostly([](Part row) { return row.is_paused; }).is_paused;
   sum.thread = mostly([](Part row) { return row.thread; }, kNearlyAll).thread;

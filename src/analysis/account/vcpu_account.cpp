@@ -19,6 +19,7 @@ Line coarsened(Line line, u32 lines) {
   line.held_comm = {};
   line.stack = line.held_stack = line.detail = 0;
   line.detail_kind = Detail::none;
+  if (lines >= 4000) line.subject = 0;
   if (lines >= 5000) line.reason = Line::kNoReason;
   return line;
 }
@@ -58,7 +59,8 @@ u32 VcpuAccount::add(const Line& line, u64 time) {
   return number;
 }
 
-void VcpuAccount::add(Span time, const Line& line, u64 exit_time, const Path& path) {
+void VcpuAccount::add(const Entry& entry) {
+  const auto& [time, line, exit_time, path] = entry;
   const u32 number = add(line, time.end - time.start);
   if (line.problem == Problem::none) return;
   stalls_.add(time, line, exit_time, path);
@@ -69,6 +71,8 @@ void VcpuAccount::add(Span time, const Line& line, u64 exit_time, const Path& pa
 
 VcpuLosses VcpuAccount::take() {
   VcpuLosses losses{vcpu, {}, std::exchange(longest_runqueue_, 0), stalls_.take()};
+  losses.wakeups = std::exchange(wakeups_, 0);
+  losses.timer_wakeups = std::exchange(timer_wakeups_, 0);
   if (episodes_) losses.episodes = std::exchange(episodes_, nullptr)->take();
   for (u32 number = 0; number < lines_.size(); ++number) {
     const auto* key = reinterpret_cast<const u8*>(lines_.key(number).data());

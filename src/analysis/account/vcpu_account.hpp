@@ -17,10 +17,26 @@ struct VcpuLosses {
   u64 longest_runqueue = 0;
   std::vector<Stall> stalls{};
   std::vector<Episode> episodes{};
+  u64 wakeups = 0;  // from a halt
+  u64 timer_wakeups = 0;
 };
 
 class VcpuAccount {
  public:
+  struct Entry {
+    Span time;
+    Line line;
+    u64 exit_time;
+    Path path;
+  };
+  // What its earlier faults tell about the next.
+  struct Faults {
+    u64 latest_page = ~u64{0};
+    Problem latest_problem = Problem::none;
+    u64 waited_at = 0;
+    std::vector<u64> pages;  // some of the earlier ones
+  };
+
   VcpuAccount(const VcpuThread& who, u64 stall) : vcpu(who), stalls_(stall) {}
 
   // These two are for the short pieces that nearly all exits consist of. A short piece is part of
@@ -37,11 +53,15 @@ class VcpuAccount {
     work_times_[number != FlatIndex::kAbsent ? number : make_room(key)] += time;
   }
   // In time order.
-  void add(Span time, const Line& line, u64 exit_time, const Path& path);
+  void add(const Entry& entry);
   // For time that was summed elsewhere, and so has no moments. Returns the line's number.
   u32 add(const Line& line, u64 time);
   void see_runqueue(u64 in_one_exit) {
     longest_runqueue_ = std::max(longest_runqueue_, in_one_exit);
+  }
+  void see_wakeup(WaitCause cause) {
+    ++wakeups_;
+    timer_wakeups_ += cause == WaitCause::timer ? 1 : 0;
   }
 
   // What was added since the last call.
@@ -49,7 +69,8 @@ class VcpuAccount {
 
   VcpuThread vcpu;
   ThrottledTime throttled;
-  u64 touched_page = ~u64{0};  // the latest that it found unmapped
+  Faults faults;
+  std::vector<Entry> held_back;  // by DiskBlame
 
  private:
   struct WorkKey {
@@ -67,6 +88,8 @@ class VcpuAccount {
 
   u64 guest_ = 0;
   u64 longest_runqueue_ = 0;
+  u64 wakeups_ = 0;
+  u64 timer_wakeups_ = 0;
   FlatIndex work_{2};
   std::vector<u64> work_times_;
   FlatIndex lines_{std::tuple_size_v<LineKey>};
@@ -89,6 +112,10 @@ class AccountBook {
     account.vcpu.number = std::min(account.vcpu.number, vcpu.number);
     account.vcpu.kvm_id = std::min(account.vcpu.kvm_id, vcpu.kvm_id);
     return account;
+  }
+  template <typename Visit>
+  void for_each(Visit visit) {
+    for (auto& [key, account] : accounts_) visit(account);
   }
   // Of the vCPUs that had any time since the last call, by VM and then by thread.
   std::vector<VcpuLosses> take();

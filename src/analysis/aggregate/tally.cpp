@@ -58,19 +58,21 @@ void Tally::merge(const Tally& other) {
   if (!other.halts_.empty()) halts().merge(other.halts_[0]);
 }
 
+u64 value_at_rank(const std::vector<Histogram::Step>& steps, u64 rank) {
+  u64 seen = 0;
+  for (const Histogram::Step& step : steps) {
+    if ((seen += step.count) >= rank) return step.lowest + (step.highest - step.lowest) / 2;
+  }
+  return kNever;
+}
+
 TimeStats Tally::time_stats(const std::vector<Histogram::Step>& steps) const {
   u64 total = 0;
   for (const Phase phase : kPhases) total += phases_[phase];
   const auto nearest_rank = [&](u64 per_mille) {
     const auto rank = static_cast<u64>((u128{timed_} * per_mille + 999) / 1000);
     if (rank == 1) return min_;
-    u64 seen = 0;
-    for (const Histogram::Step& step : steps) {
-      seen += step.count;
-      if (seen < rank || rank == timed_) continue;
-      return std::clamp(step.lowest + (step.highest - step.lowest) / 2, min_, max_);
-    }
-    return max_;
+    return rank == timed_ ? max_ : std::clamp(value_at_rank(steps, rank), min_, max_);
   };
   // The number of samples below the true p99 is binomial; these are two deviations to each side.
   const auto samples = static_cast<double>(timed_);

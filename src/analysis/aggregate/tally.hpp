@@ -48,6 +48,9 @@ class Histogram {
   std::array<u8, 64 - kBits + 1> blocks_{};  // where each octave is in counts_, from 1
 };
 
+// The middle of the bucket that holds the value of this rank, counting from 1.
+u64 value_at_rank(const std::vector<Histogram::Step>& steps, u64 rank);
+
 // For exits that were summed elsewhere. It goes with an Exit that has what they share, and whose
 // times are the sums of theirs.
 struct ExitSum {

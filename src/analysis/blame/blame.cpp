@@ -6,7 +6,17 @@ namespace kvmscope {
 
 void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   const Span time{std::max(start, window_.start), std::min(end, window_.end)};
-  if (time.start < time.end) account_->add(time, line, exit_->time, path);
+  if (time.start >= time.end) return;
+  const VcpuAccount::Entry entry{time, line, exit_->time, path};
+  coverage_.has(EventKind::block) ? disk_.add(*account_, entry) : account_->add(entry);
+}
+
+// The host's tick is part of the price of running at all. A device's interrupt is the host's doing.
+bool Blame::is_for_a_device() const {
+  const auto is_of_a_device = names_.architecture().is_of_a_device;
+  return exit_->details.cause() != Detail::none && is_of_a_device != nullptr &&
+         !coverage_.has(EventKind::host_interrupt) &&
+         is_of_a_device(exit_->details.cause(), exit_->details.cause_value());
 }
 
 [[gnu::noinline]] void Blame::add_long_run(const Piece& piece, Span time, Problem problem) {
@@ -14,7 +24,9 @@ void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   if (piece.state != State::guest) line = line_in(*exit_, piece.state);
   line.problem = problem;
   line.is_paused = problem == Problem::paused;
-  line.is_work = piece.state != State::guest && !line.is_paused && problem != Problem::unexplained;
+  line.is_work = piece.state != State::guest && !line.is_paused &&
+                 problem != Problem::unexplained &&
+                 !(problem == Problem::host_interrupts && is_for_a_device());
   line.is_silence = piece.end - piece.start >= threshold::kSilence;
   emit(time.start, time.end, line);
 }
@@ -29,13 +41,32 @@ void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   const bool is_long = length > threshold::kLongStep &&
                        (length > threshold::kSlowRequest || !exit_->has_trait(trait::kHalt));
   Problem problem = problem_of_work(*exit_, piece.state, is_long, coverage_);
-  // Reading a new page maps the host's page of zeroes, so writing to it then faults once more.
-  if (problem == Problem::first_touch) account_->touched_page = exit_->details.cause_value();
-  if (problem == Problem::remapped && exit_->details.cause_value() == account_->touched_page)
-    problem = Problem::first_touch;
-  if (is_long) return add_long_run(piece, {from, until}, problem);
+  if (problem == Problem::first_touch || problem == Problem::remapped)
+    problem = memory_.of_fault(*exit_, account_->faults);
+  if (exit_->host_work != Problem::none && exit_->host_work != Problem::remapped &&
+      problem != Problem::none)
+    problem = exit_->host_work;
+  if (is_long || (problem == Problem::host_interrupts && is_for_a_device()))
+    return add_long_run(piece, {from, until}, problem);
   account_->add_work(*exit_, telling_detail(*exit_), piece.state, problem,
                      time_in_window(from, until));
+}
+
+// AMD's exit is logged after the interrupt before Linux 6.5, so that can lie in the guest's time.
+[[gnu::noinline]] void Blame::add_interrupted(const Piece& piece,
+                                              std::span<const Interruption> interruptions) {
+  u64 from = piece.start;
+  for (const auto& [start, end, cpu, by] : interruptions) {
+    const Span both{std::max(start, from), std::min(end, piece.end)};
+    if (both.end <= both.start) continue;
+    if (both.start > from) add_running(piece, from, both.start);
+    emit(both.start, from = both.end,
+         {.state = piece.state,
+          .problem = Problem::host_interrupts,
+          .culprit = {WaitCause::interrupt, false, cpu, by.is_soft ? 0 : by.number + 1, 0,
+                      by.name}});
+  }
+  if (from < piece.end) add_running(piece, from, piece.end);
 }
 
 void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span time, Line line,
@@ -78,10 +109,60 @@ void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span tim
   add_running(piece, best.end, piece.end);
 }
 
+// Auto-converge stops each vCPU for a set time, and a pause lasts until another thread ends it. For
+// a snapshot, the VMM's main thread works all through the pause.
+Problem Blame::problem_of_pause(const Piece& piece) const {
+  if (piece.stretch->ended_by == WaitCause::timer) return Problem::auto_converge;
+  const Thread* main = timelines_.find(exit_->vcpu.pid);
+  if (main == nullptr || piece.end - piece.start < threshold::kListedStall) return Problem::paused;
+  u64 known = 0;
+  u64 asleep = 0;
+  for (const Stretch& stretch : std::span(main->history).subspan(main->index_at(piece.start))) {
+    const u64 time = std::clamp(stretch.end, piece.start, piece.end) -
+                     std::clamp(stretch.start, piece.start, piece.end);
+    known += time;
+    asleep += stretch.state == State::sleeping || stretch.state == State::unknown ? time : 0;
+  }
+  const bool writes_to_the_end =
+      requests_.latest_completion(exit_->vcpu.pid) >= piece.end - (piece.end - piece.start) / 10;
+  return 2 * asleep < known || (writes_to_the_end && main->history.front().start > piece.start)
+             ? Problem::snapshot
+             : Problem::paused;
+}
+
+// A guest that is told of a missing page runs something else, and often has nothing else.
+void Blame::add_halt(const Piece& piece) {
+  const Stretch& stretch = *piece.stretch;
+  const auto add_idle = [&](u64 start, u64 end) {
+    if (end <= start) return;
+    if (stretch.is_asleep())
+      return follow(stretch, exit_->vcpu.thread, {start, end},
+                    {.state = State::halted, .culprit = waker_of(stretch)}, {}, 0);
+    emit(start, end,
+         {.state = State::halted,
+          .culprit = {coverage_.has(EventKind::sched_switch) ? WaitCause::polling
+                                                             : WaitCause::none}});
+  };
+  if (stretch.is_asleep() && stretch.end == piece.end &&
+      time_in_window(piece.end - 1, piece.end) > 0)
+    account_->see_wakeup(stretch.ended_by);
+  if (!coverage_.has(EventKind::page_wait)) return add_idle(piece.start, piece.end);
+  const Span wait = vcpus_.find(exit_->vcpu.thread)->page_wait;
+  const Span lost{std::clamp(wait.start, piece.start, piece.end),
+                  std::clamp(wait.end, piece.start, piece.end)};
+  if (lost.end <= lost.start) return add_idle(piece.start, piece.end);
+  add_idle(piece.start, lost.start);
+  emit(lost.start, lost.end,
+       {.state = State::halted,
+        .problem = memory_.of_wait(*exit_, account_->faults),
+        .culprit = {WaitCause::page}});
+  add_idle(lost.end, piece.end);
+}
+
 [[gnu::noinline]] void Blame::add_wait(const Piece& piece) {
   const Stretch& stretch = *piece.stretch;
-  if (piece.state == State::unknown || (piece.state == State::halted && !stretch.is_asleep()))
-    return emit(piece.start, piece.end, {piece.state});
+  if (piece.state == State::unknown) return emit(piece.start, piece.end, {piece.state});
+  if (piece.state == State::halted) return add_halt(piece);
   if (piece.state == State::runqueue) {
     account_->see_runqueue(waited_ += time_in_window(piece.start, piece.end));
     Line line{State::runqueue};
@@ -93,15 +174,16 @@ void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span tim
     }
     return;
   }
-  Line line{State::halted};
-  if (piece.state != State::halted) {
-    const bool is_in_vmm = piece.phase == Phase::user;
-    line = line_in(*exit_, piece.state);
-    line.stack = stretch.stack;
-    line.is_paused = is_in_vmm && exit_->last_return.reason == vmm_reason::kSignal;
-    line.problem =
-        problem_of_sleep(line, exit_->traits, is_in_vmm, names_.wait_place(line.stack).problem);
-  }
+  const bool is_in_vmm = piece.phase == Phase::user;
+  Line line = line_in(*exit_, piece.state);
+  line.stack = stretch.stack;
+  line.is_paused = is_in_vmm && exit_->last_return.reason == vmm_reason::kSignal;
+  line.problem =
+      problem_of_sleep(line, exit_->traits, is_in_vmm, names_.wait_place(line.stack).problem);
+  if (line.problem == Problem::paused) line.problem = problem_of_pause(piece);
+  if (line.problem == Problem::swap) line.problem = memory_.of_wait(*exit_, account_->faults);
+  if (line.problem == Problem::exits && line.detail_kind == names_.architecture().exception_detail)
+    line.subject = exit_->rip;
   line.culprit = waker_of(stretch);
   // Whoever resumes a VM was not what kept it stopped.
   if (line.is_paused) return emit(piece.start, piece.end, line);
@@ -117,6 +199,8 @@ void Blame::add(const TimeSpent& spent, Span window, VcpuAccount& account) {
   for (const Piece& piece : spent.pieces) {
     if (piece.state > State::vmm) {
       add_wait(piece);
+    } else if (!spent.interruptions.empty()) {
+      add_interrupted(piece, spent.interruptions);
     } else if (spins && piece.end - piece.start <= threshold::kLongStep) {
       add_spin(piece);  // a longer run before the exit was mostly work
     } else {

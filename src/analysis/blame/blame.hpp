@@ -9,7 +9,8 @@
 //   the halt is        | lost to cpu | idle ...... | to disk ..| idle ....|
 #pragma once
 
-#include "analysis/account/vcpu_account.hpp"
+#include "analysis/blame/disk.hpp"
+#include "analysis/blame/memory.hpp"
 #include "analysis/names.hpp"
 #include "analysis/track/tracker.hpp"
 
@@ -22,10 +23,14 @@ class Blame {
         vcpus_(tracker.vcpus()),
         coverage_(tracker.coverage()),
         names_(names),
-        cpu_(timelines_, directory, info) {}
+        requests_(tracker.requests()),
+        cpu_(timelines_, directory, info),
+        disk_(requests_, cpu_),
+        memory_(tracker.memory(), coverage_, info) {}
 
   // Only what lies in the window is added.
   void add(const TimeSpent& spent, Span window, VcpuAccount& account);
+  DiskBlame& disk() { return disk_; }
 
  private:
   u64 time_in_window(u64 start, u64 end) const {
@@ -36,6 +41,10 @@ class Blame {
   void emit(u64 start, u64 end, const Line& line, const Path& path = {});
   void add_running(const Piece& piece, u64 from, u64 until);
   void add_long_run(const Piece& piece, Span time, Problem problem);
+  void add_interrupted(const Piece& piece, std::span<const Interruption> interruptions);
+  bool is_for_a_device() const;
+  Problem problem_of_pause(const Piece& piece) const;
+  void add_halt(const Piece& piece);
   void add_spin(const Piece& piece);
   void add_wait(const Piece& piece);
   void add_held_for_cpu(const Thread& thread, const Stretch& wait, Span time, Line line,
@@ -57,7 +66,10 @@ class Blame {
   const VcpuTable& vcpus_;
   const Coverage& coverage_;
   const Names& names_;
+  const GuestRequests& requests_;
   CpuBlame cpu_;
+  DiskBlame disk_;
+  MemoryBlame memory_;
   // Of the current call.
   const Exit* exit_ = nullptr;
   VcpuAccount* account_ = nullptr;

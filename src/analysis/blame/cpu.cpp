@@ -38,6 +38,14 @@ ThrottledTime::Claim ThrottledTime::claim(const CpuLimits& limits, const Wait& w
   return best;
 }
 
+Culprit CpuBlame::culprit_for(u32 thread, u16 cgroup, const Comm& comm) const {
+  const Thread* known = timelines_.find(thread);
+  const bool is_helper = known != nullptr && known->pid != 0 && !known->is_vcpu;
+  if (const auto vm = directory_.vm_of_task(is_helper ? known->pid : thread))
+    return {WaitCause::vm, false, kNoCpu, *vm};
+  return {WaitCause::task, false, kNoCpu, thread, cgroup, comm};
+}
+
 void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure) {
   const bool is_idle = tenure.is_proven && tenure.thread == 0;
   const bool is_long = wait_end_ - wait.ready_since > threshold::kLongStep;
@@ -60,12 +68,10 @@ void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const T
   if (is_idle || !tenure.is_proven) return parts_.push_back(part);
   const Thread* holder = timelines_.find(tenure.thread);
   const bool is_helper = holder != nullptr && holder->pid != 0 && !holder->is_vcpu;
-  if (const auto vm = directory_.vm_of_task(is_helper ? holder->pid : tenure.thread)) {
-    part.holder = {WaitCause::vm, tenure.is_real_time, part.holder.cpu, *vm};
-  } else {
-    part.holder = {WaitCause::task, tenure.is_real_time, part.holder.cpu,
-                   tenure.thread,   tenure.cgroup,       tenure.comm};
-  }
+  const u16 cpu = part.holder.cpu;
+  part.holder = culprit_for(tenure.thread, tenure.cgroup, tenure.comm);
+  part.holder.is_real_time = tenure.is_real_time;
+  part.holder.cpu = cpu;
   // The VMM's threads hand work to each other and to the vCPUs, and finish their turn first.
   if (is_helper && holder->pid == thread.pid && !is_long && !(thread.is_vcpu && wait.was_preempted))
     part.problem = Problem::none;

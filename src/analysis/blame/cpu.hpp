@@ -51,6 +51,8 @@ class CpuBlame {
   // The parts of the thread's `wait` in that time, in order. They are valid until the next call.
   std::span<const Part> divide(const Thread& thread, const Stretch& wait, u64 from, u64 until,
                                ThrottledTime& throttled);
+  // The VM for which a thread works, or else the thread itself.
+  Culprit culprit_for(u32 thread, u16 cgroup, const Comm& comm) const;
 
  private:
   void add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure);

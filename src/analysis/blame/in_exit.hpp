@@ -31,6 +31,7 @@ inline Problem problem_of_work(const Exit& exit, State state, bool is_long,
   if (exit.has_trait(trait::kAsync) && is_long && !has_switches) return Problem::unexplained;
   if (exit.has_trait(trait::kAsync) && exit.has_trait(trait::kOfHost))
     return Problem::host_interrupts;
+  if (exit.level == Level::l2) return Problem::nesting;
   if (exit.details.cause() != Detail::page || !has_switches) return Problem::exits;
   if ((exit.fault & fault::kPresent) == 0) return Problem::first_touch;
   return (exit.fault & fault::kWrite) != 0 ? Problem::remapped : Problem::exits;

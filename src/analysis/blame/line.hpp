@@ -12,7 +12,7 @@ struct Culprit {
   WaitCause cause = WaitCause::none;
   bool is_real_time = false;
   u16 cpu = kNoCpu;  // that was waited for
-  u32 id = 0;        // a thread, a VM's number or a limit's
+  u32 id = 0;        // a thread, a VM's number, a limit's, or one more than a hard interrupt's
   u32 cgroup = 0;    // as in Thread
   Comm comm{};
 
@@ -32,9 +32,10 @@ struct Line {
   u64 reason = kNoReason;  // Reason::packed() of the exit in which the time passed
   u64 detail = 0;
   u64 stack = 0;
+  u64 subject = 0;  // a disk's number, a VM's disk limit counting from 1, or a split lock's rip
   Culprit culprit{};
   // The thread for which the vCPU waited in the end, and what that did meanwhile.
-  Culprit holder{};  // of the CPU for which it waited
+  Culprit holder{};  // of the CPU or the disk for which it waited
   u64 held_stack = 0;
   u32 held_thread = 0;
   State held_state = State::unknown;

@@ -1,6 +1,7 @@
 // What the tracker hands on: exits, and all of each vCPU's time.
 #pragma once
 
+#include "analysis/track/block_layer.hpp"
 #include "analysis/track/timelines.hpp"
 
 namespace kvmscope {
@@ -19,6 +20,7 @@ struct Piece {
 struct TimeSpent {
   const Exit& exit;
   std::span<const Piece> pieces;
+  std::span<const Interruption> interruptions{};
 };
 
 class ExitSink {
@@ -28,6 +30,8 @@ class ExitSink {
   virtual void on_exit(const Exit& exit) = 0;
   // Gets each nanosecond once. An exit's time comes before its on_exit().
   virtual void on_time(const TimeSpent& /*spent*/) {}
+  // For each request that a VM has sent to a disk, once it is over.
+  virtual void on_request(const DiskRequest& /*request*/) {}
   // Comes before the on_exit of the exit that it belongs to.
   virtual void on_failure(const Exit& exit, const EmulationFailure& failure) = 0;
   // Gaps, marks, shadow pages, host faults and raw records.

@@ -8,11 +8,13 @@
 // Each sleep keeps who ended it, so a wake-up can be followed back afterwards.
 #pragma once
 
+#include <bitset>
 #include <functional>
 
 #include "analysis/track/cpu_log.hpp"
 #include "analysis/track/id_map.hpp"
 #include "analysis/track/thread_directory.hpp"
+#include "base/limits.hpp"
 
 namespace kvmscope {
 
@@ -49,17 +51,28 @@ struct ThreadTime {
   std::vector<Part> parts{};
 };
 
+// A time in which a thread served one of the host's interrupts.
+struct Interruption {
+  u64 start = kNever;
+  u64 end = 0;
+  u16 cpu = kNoCpu;
+  Event::Interrupt by{};
+};
+
 struct Thread : ThreadTime {
   std::vector<Stretch> history = std::vector<Stretch>(1);  // the latest, with no time between them
   u16 cgroup = 0;                                          // an index into Timelines::cgroups()
   bool is_vcpu = false;
   bool has_ended = false;
+  Housekeeping housekeeping = Housekeeping::none;
   u64 seen = 0;             // when it was last seen to run
   u64 contradicted_at = 0;  // when its events last did not fit together
   u64 counted_until = 0;
   u64 identified_at = kNever;  // the directory's changes()
   // sched_waking can be logged while the thread is still on its way off the CPU.
   std::optional<Event> early_wake{};
+  // Only of a vCPU, in time order, until its time has been passed on.
+  std::vector<Interruption> interruptions{};
 
   Stretch& now() { return history.back(); }
   const Stretch& now() const { return history.back(); }
@@ -90,6 +103,20 @@ class Timelines {
   void on_migration(const Event& event);
   void on_stack(const Event& event);
   void on_birth(const Event& event);
+  void on_interrupt(const Event& event);
+  // A device that ends a request from a timer's function is still a device.
+  void set_in_timer(u16 cpu, bool is_in_timer) {
+    if (cpu < in_timer_.size()) in_timer_[cpu] = is_in_timer;
+  }
+  void on_housekeeping(const Event& event) {
+    follow(event.thread, {}).housekeeping = static_cast<Housekeeping>(event.value);
+  }
+  // The ends of what was under way may be lost.
+  void on_gap(u16 cpu);
+  // For a thread that may not have been switched since the trace began.
+  void meet(u32 id) {
+    if (id != 0) follow(id, {});
+  }
   // A program that has just been started may keep its CPU, with no switch to give its new name.
   void on_rename(const Event& event) {
     cpus_.rename(event.cpu, event.task.thread, event.task.comm);
@@ -145,6 +172,8 @@ class Timelines {
   std::vector<std::string> cgroups_{""};
   std::unordered_map<u32, u16> first_cgroups_;  // these two by thread
   std::unordered_map<u32, u16> last_cgroups_;
+  std::bitset<limits::kCpus> in_timer_;
+  std::vector<std::array<Interruption, 2>> open_interrupts_;  // by CPU: the hard and the soft one
   bool has_waking_ = false;
   bool has_wakeup_ = false;
   std::unordered_map<u32, u32> latest_to_run_;  // by pid; only without sched_waking

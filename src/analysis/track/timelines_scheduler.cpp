@@ -72,15 +72,17 @@ void Timelines::wake(Thread& thread, const Event& event, bool is_ipi) {
   using Context = Event::Wake::Context;
   const Event::Wake& fields = event.wake;
   Stretch& sleep = thread.now();
-  // Devices end a blocked wait, and mostly run as soft interrupts. Timers end a sleep.
-  const bool may_be_timer =
-      fields.context == Context::hard_interrupt && sleep.state == State::sleeping;
-  sleep.ended_by = may_be_timer && fields.is_first_half ? WaitCause::timer : WaitCause::interrupt;
+  // A posted interrupt wakes a vCPU from a hard interrupt, just as a timer does.
+  const bool is_timer =
+      event.cpu < in_timer_.size() && in_timer_[event.cpu] && sleep.state == State::sleeping;
+  const bool may_be_remote =
+      fields.context == Context::hard_interrupt && sleep.state == State::sleeping && !is_timer;
+  sleep.ended_by = is_timer ? WaitCause::timer : WaitCause::interrupt;
   if (fields.context == Context::thread) {
     sleep.ended_by = is_ipi ? WaitCause::ipi : WaitCause::waker;
     sleep.waker = event.thread;
   } else if (const auto latest = latest_to_run_.find(thread.pid);
-             may_be_timer && !has_waking_ && thread.is_vcpu && latest != latest_to_run_.end()) {
+             may_be_remote && !has_waking_ && thread.is_vcpu && latest != latest_to_run_.end()) {
     // Without sched_waking, this may be the end of a wake-up that a thread began on another CPU.
     const Thread* sender = find(latest->second);
     if (sender != nullptr && sender->seen >= sleep.start &&
@@ -132,6 +134,38 @@ void Timelines::on_migration(const Event& event) {
     thread->now() = moved;
   }
   thread->now().cpu = event.wake.target_cpu;
+}
+
+// A hard interrupt can lie inside a soft one, which then goes on.
+void Timelines::on_interrupt(const Event& event) {
+  constexpr size_t kMostInterruptions = 1024;
+  Thread* thread = threads_.find(event.thread);
+  if (thread == nullptr || !thread->is_vcpu || event.cpu >= limits::kCpus) return;
+  if (event.cpu >= open_interrupts_.size()) open_interrupts_.resize(event.cpu + size_t{1});
+  auto& [hard, soft] = open_interrupts_[event.cpu];
+  Interruption& own = event.interrupt.is_soft ? soft : hard;
+  if (event.interrupt.begins) {
+    own = {event.time, 0, event.cpu, event.interrupt};
+    return;
+  }
+  const auto add = [thread](Interruption interruption, u64 end) {
+    interruption.end = end;
+    if (interruption.start >= thread->now().start && interruption.start < end)
+      thread->interruptions.push_back(interruption);
+  };
+  if (own.start != kNever && &own == &hard && soft.start != kNever) {
+    add(soft, hard.start);
+    soft.start = event.time;
+  }
+  add(std::exchange(own, {}), event.time);
+  if (thread->interruptions.size() >= kMostInterruptions) forgetting_(*thread, event.time);
+}
+
+void Timelines::on_gap(u16 cpu) {
+  set_in_timer(cpu, false);
+  open_interrupts_.clear();
+  if (!coverage_.has(EventKind::housekeeping)) return;
+  for (auto& [id, thread] : threads_) thread.housekeeping = Housekeeping::none;
 }
 
 void Timelines::on_stack(const Event& event) {

@@ -16,13 +16,44 @@ Tracker::Tracker(const Decoder& decoder, const TraceInfo& info, ThreadDirectory&
                    vcpus_.wake(vcpu);
                    vcpu.clock.settle_until(until);
                  }),
-      pairing_(decoder, directory, vcpus_, gaps, coverage_, context_.sink) {}
+      pairing_(decoder, directory, vcpus_, gaps, coverage_, context_.sink),
+      requests_(info.setup, timelines_, vcpus_, context_.sink),
+      memory_(info.setup, timelines_, vcpus_) {}
 
 bool Tracker::is_ipi(const Event& wake) const {
   const Vcpu* sender = vcpus_.find(wake.thread);
   const Vcpu* target = sender != nullptr ? vcpus_.find(wake.wake.thread) : nullptr;
   return target != nullptr && target->exit.has_trait(trait::kHalt) && !sender->clock.is_in_vmm() &&
          sender->exit.vcpu.vm == target->exit.vcpu.vm;
+}
+
+[[gnu::noinline]] void Tracker::on_host_event(const Event& event) {
+  using enum EventKind;
+  switch (event.kind) {
+    case block:
+      if (event.block.step == Event::Block::Step::queued) timelines_.meet(event.thread);
+      timelines_.set_in_timer(event.cpu, false);
+      return requests_.on_block(event);
+    case ring:
+      return requests_.on_ring(event);
+    case guest_interrupt:
+      return requests_.on_interrupt(event);
+    case host_interrupt:
+      return timelines_.on_interrupt(event);
+    case host_timer:
+      return timelines_.set_in_timer(event.cpu, event.value != 0);
+    case page_wait:
+      return memory_.on_page_wait(event);
+    case page_ready:
+      return memory_.on_page_ready(event);
+    case unmap:
+      return memory_.on_unmap(event);
+    case housekeeping:
+      timelines_.on_housekeeping(event);
+      return memory_.on_housekeeping(event);
+    default:
+      break;
+  }
 }
 
 [[gnu::noinline]] void Tracker::on_rarer_event(const Event& event) {
@@ -44,7 +75,10 @@ bool Tracker::is_ipi(const Event& wake) const {
         end_thread(event.sched_switch.from, event.time, true);
       return timelines_.on_switch(event);
     case sched_wake:
-      return timelines_.on_wake(event, is_ipi(event));
+      timelines_.on_wake(event, is_ipi(event));
+      if (coverage_.has(block)) requests_.on_wake(event);
+      if (coverage_.has(page_wait) && !coverage_.has(page_ready)) memory_.on_wake(event);
+      return;
     case sched_migrate:
       return timelines_.on_migration(event);
     case stack:
@@ -66,8 +100,13 @@ bool Tracker::is_ipi(const Event& wake) const {
       if (GapLedger::breaks_pairs(event.gap) && event.gap.end == kNever && gaps_.end() != kNever)
         settle_before_last_gap(event.time);
       gaps_.add(event.gap, event.cpu);
+      if (!GapLedger::breaks_pairs(event.gap)) break;
+      timelines_.on_gap(event.cpu);
+      requests_.on_gap();
+      if (coverage_.has(page_wait)) memory_.on_gap();
       break;
     default:
+      if (event.kind >= block && event.kind <= housekeeping) return on_host_event(event);
       break;
   }
   context_.sink->on_other(event);
@@ -109,6 +148,8 @@ void Tracker::end_thread(u32 id, u64 time, bool has_ended) {
     vcpus_.erase(*vcpu);
   }
   timelines_.end(id, time);
+  requests_.end_vm(id);
+  memory_.end_vm(id);
 }
 
 void Tracker::finish(u64 time, ExitSink& sink) {
@@ -135,6 +176,7 @@ void Tracker::close_fatal_exits(u64 time, ExitSink& sink) {
 
 void Tracker::pass_on_time(u64 time, ExitSink& sink) {
   context_.sink = &sink;
+  requests_.close_completed();
   for (Vcpu* vcpu : vcpus_.awake()) vcpu->clock.pass_on_until(time);
 }
 

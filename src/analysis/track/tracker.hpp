@@ -3,8 +3,11 @@
 //   KVM's events ---------> Pairing ----> Exit ------------------+
 //                              |                                 +-> ExitSink
 //   the scheduler's events -> Timelines -> VcpuClock -> pieces --+
+//   the disks' events ------> GuestRequests -> DiskRequest ------+
 #pragma once
 
+#include "analysis/track/guest_memory.hpp"
+#include "analysis/track/guest_requests.hpp"
 #include "analysis/track/mark_log.hpp"
 #include "analysis/track/pairing.hpp"
 
@@ -37,11 +40,14 @@ class Tracker {
   }
   const Coverage& coverage() const { return coverage_; }
   Timelines& timelines() { return timelines_; }
+  GuestRequests& requests() { return requests_; }
+  GuestMemory& memory() { return memory_; }
   VcpuTable& vcpus() { return vcpus_; }
   std::set<u32> vms_with_a_vcpu_thread() const;
 
  private:
   void on_rarer_event(const Event& event);
+  void on_host_event(const Event& event);
   bool is_ipi(const Event& wake) const;
   void end_thread(u32 id, u64 time, bool has_ended);
   void settle_before_last_gap(u64 time);
@@ -55,6 +61,8 @@ class Tracker {
   VcpuClock::Context context_{timelines_, gaps_, coverage_};
   VcpuTable vcpus_{directory_, timelines_, context_};
   Pairing pairing_;
+  GuestRequests requests_;
+  GuestMemory memory_;
   std::vector<StillOpen> left_open_;  // by threads that have ended
 };
 

@@ -132,13 +132,16 @@ void VcpuClock::pass_on(u64 until) {
   std::span<Piece> pieces = context_->pieces;
   const u64 from = std::exchange(passed_until_, std::max(until, passed_until_));
   while (!pieces.empty() && pieces.front().end <= from) pieces = pieces.subspan(1);
+  std::vector<Interruption>& interruptions = thread_->interruptions;
+  if (!coverage.has_clock) interruptions.clear();
   if (pieces.empty() || !coverage.has_clock) return;
   assert(pieces.front().start <= from && pieces.back().end == until);
   pieces.front().start = from;
   for (Piece& piece : is_sure() ? pieces.first(0) : pieces) {
     if (piece.stretch != nullptr && is_unknown(piece)) piece.state = State::unknown;
   }
-  context_->sink->on_time({*exit_, pieces});
+  context_->sink->on_time({*exit_, pieces, interruptions});
+  std::erase_if(interruptions, [until](const Interruption& one) { return one.end <= until; });
 }
 
 void VcpuClock::add_phases() {
@@ -150,7 +153,8 @@ void VcpuClock::add_phases() {
 void VcpuClock::end_exit(u64 time) {
   // In most exits the thread just ran in the kernel, and there is nothing to cut.
   if (spans_.empty() && thread_->now().start <= exit_->time && passed_until_ < exit_->time &&
-      time > exit_->time && is_sure() && !exit_->has_trait(trait::kHalt)) {
+      time > exit_->time && is_sure() && !exit_->has_trait(trait::kHalt) &&
+      thread_->interruptions.empty()) {
     const std::array<Piece, 2> pieces{
         {{passed_until_, exit_->time, State::guest, Phase::kernel, nullptr},
          {exit_->time, time, State::kvm, Phase::kernel, &thread_->now()}}};

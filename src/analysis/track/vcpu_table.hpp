@@ -7,6 +7,11 @@
 namespace kvmscope {
 
 struct Vcpu {
+  struct Awaited {
+    u64 page;
+    u64 since;
+  };
+
   Exit exit;  // the open one, if it `was_logged`
   u64 entered_at = kNever;
   DetailSet hinted = 0;  // as in ExitDetails::apply()
@@ -19,6 +24,9 @@ struct Vcpu {
   // Logged while the thread was in the guest, as far as the trace had said.
   u8 early_count = 0;
   std::array<Event::Clue, 2> early_details{};
+  // The pages that are being fetched for it, and the latest time in which there were any.
+  std::vector<Awaited> awaited_pages;
+  Span page_wait;
 
   bool has_anything_open() const {
     return exit.was_logged || exit.has_sign(sign::kException) || has_failure;

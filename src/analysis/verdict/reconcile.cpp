@@ -56,14 +56,15 @@ bool overrules(Finding& finding, VmAccount& account) {
   return true;
 }
 
-// A note says that the guest or the operator may have asked for the loss: a pause, a sleep that no
-// other thread ended, as much handling of exits as a boot needs, or time that the trace cannot
-// split.
+// A note says that the guest or the operator may have asked for the loss: a pause, a migration, a
+// sleep that no other thread ended, as much handling of exits as a boot needs, or time that the
+// trace cannot split.
 Severity severity_of(const Loss& loss, const VcpuAccountRows& vcpu) {
-  u64 time = 0;
-  for (const AccountRow& row : vcpu.rows) time += row.problem == loss.problem ? row.time : 0;
+  const u64 time =
+      time_where(vcpu.rows, [&loss](const AccountRow& row) { return row.problem == loss.problem; });
   const bool is_asked_for =
-      loss.problem == Problem::paused || loss.row.state == State::unknown ||
+      loss.row.is_paused || loss.problem == Problem::migration ||
+      loss.row.state == State::unknown ||
       (loss.row.state == State::sleeping && loss.row.cause != WaitCause::waker) ||
       (loss.row.is_work && !threshold::is_at_least(threshold::kBootPercent, time, vcpu.observed));
   return is_asked_for ? Severity::note : Severity::warning;

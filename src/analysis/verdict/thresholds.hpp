@@ -31,6 +31,10 @@ constexpr u64 kLongStep = kMillisecond;
 // A guest that keeps a fast device busy is healthy. A device is slow from about 10 ms a request,
 // of which its thread may spend a little on other things.
 constexpr u64 kSlowRequest = 8 * kMillisecond;
+// So many requests in a device at once are a crowd. With fewer, a slow one is slow by itself.
+constexpr u32 kCrowd = 4;
+// A device that moves this much in a second, as a hard disk does at its best, is busy and not slow.
+constexpr u64 kBusyDiskBytes = 100 * kMiB;
 // A limit throttles a thread at most once in each period, while contention comes in short slices.
 // So a wait behind a task is put down to a limit only if it is this share of the period.
 constexpr u64 kThrottlePercent = kWaitPercent;
@@ -43,8 +47,6 @@ constexpr u64 kCulpritPercent = 30;
 // Beside a slow VM's main problem, another is listed from this part of the share that would make it
 // slow by itself.
 constexpr u64 kListedPercent = 30;
-// So a kind of exit that takes less than this share of a vCPU's time is never named.
-constexpr u64 kLeastCulpritPercent = kLostPercent * kListedPercent * kCulpritPercent / 100 / 100;
 
 constexpr bool is_at_least(u64 percent, u64 part, u64 whole) {
   return u128{part} * 100 >= u128{whole} * percent;

@@ -13,10 +13,9 @@ u64 length_of(Span span) { return span.end - span.start; }
 bool overlap(Span left, Span right) { return left.start < right.end && right.start < left.end; }
 
 u64 lost_in(const std::vector<AccountRow>& rows, bool counts_work = true) {
-  u64 lost = 0;
-  for (const AccountRow& row : rows)
-    lost += row.problem != Problem::none && (counts_work || !row.is_work) ? row.time : 0;
-  return lost;
+  return time_where(rows, [counts_work](const AccountRow& row) {
+    return row.problem != Problem::none && (counts_work || !row.is_work);
+  });
 }
 
 class Judge {
@@ -120,15 +119,16 @@ class Judge {
     weigh_moments(vcpu, bad);
     const bool waits_much = is_at_least(threshold::kWaitPercent, waited, observed);
     const bool loses_much = is_at_least(threshold::kLostPercent, own.lost, observed);
+    // The handling of exits is no accident of one time slice, so a shorter trace shows its share.
+    const bool works_much = is_at_least(threshold::kLostPercent, own.lost - waited, observed);
     if ((waits_much && waited >= threshold::kLeastLoss) ||
-        (loses_much && own.lost >= threshold::kLeastLoss)) {
+        (loses_much && own.lost >= threshold::kLeastLoss) ||
+        (works_much && observed >= threshold::kLeastLoss)) {
       bad = {Basis::total, share, {}, observed};
       return add_rows(rows, vcpu, bad.rows);
     }
     if (bad.basis != Basis::little_lost) return;
-    u64 unknown = 0;
-    for (const AccountRow& row : rows)
-      unknown += row.state == State::unknown && row.reason.empty() ? row.time : 0;
+    const u64 unknown = time_missing(rows);
     bad.weight = share;
     if (waits_much || loses_much || longest < threshold::kLeastLoss) bad.basis = Basis::too_short;
     if (unknown >= threshold::kLeastLoss || is_at_least(threshold::kWaitPercent, unknown, observed))
@@ -204,10 +204,15 @@ class Judge {
 
 void judge(const std::vector<NamedLosses>& vcpus, const Hearing& hearing, VmAccount& account) {
   Judge(vcpus, hearing, account).judge();
-  // No thread waits for asynchronous I/O, a packet or an asynchronous page fault.
-  account.unseen = {Unseen::disk, Unseen::memory, Unseen::network, Unseen::guest};
-  if (!hearing.coverage.shows(Phase::runqueue))
-    account.unseen.insert(account.unseen.begin(), Unseen::cpu);
+  const Coverage& coverage = hearing.coverage;
+  if (!coverage.shows(Phase::runqueue)) account.unseen.push_back(Unseen::cpu);
+  // No thread waits for asynchronous I/O, an asynchronous page fault or a packet.
+  const bool sees_mounts =
+      account.hidden_mounts.empty() || std::ranges::any_of(account.disks, &DiskUse::is_mount);
+  if (!coverage.has(EventKind::block) || !account.pid || !sees_mounts)
+    account.unseen.push_back(Unseen::disk);
+  if (!coverage.has(EventKind::page_wait)) account.unseen.push_back(Unseen::memory);
+  account.unseen.insert(account.unseen.end(), {Unseen::network, Unseen::guest});
 }
 
 }  // namespace kvmscope

@@ -42,7 +42,16 @@ bool decode_hard_interrupt(Fields fields, const DecodeContext& /*context*/, Even
 
 template <bool Begins>
 bool decode_soft_interrupt(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  static constexpr auto kNames = std::to_array<Comm>({{"HI"}, {"TIMER"}, {"NET_TX"}, {"NET_RX"}, {"BLOCK"}, {"IRQ_POLL"}, {"TASKLET"}, {"SCHED"}, {"HRTIMER"}, {"RCU"}});
+  static constexpr auto kNames = std::to_array<Comm>({{"HI"},
+                                                      {"TIMER"},
+                                                      {"NET_TX"},
+                                                      {"NET_RX"},
+                                                      {"BLOCK"},
+                                                      {"IRQ_POLL"},
+                                                      {"TASKLET"},
+                                                      {"SCHED"},
+                                                      {"HRTIMER"},
+                                                      {"RCU"}});
   const u32 number = fields.word(0);
   event.interrupt = {number < kNames.size() ? kNames[number] : Comm{}, number, true, Begins};
   return true;
@@ -69,10 +78,11 @@ constexpr std::string_view kBlockFields = "dev sector nr_sector rwbs ?old_dev ?o
 constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("block:block_bio_queue", kBlockFields, EventKind::block, decode_block<Step::queued>),
     of_host("block:block_bio_remap", kBlockFields, EventKind::block, decode_block<Step::remapped>),
-    of_host("block:block_rq_remap", kBlockFields, EventKind::block, decode_block<Step::remapped>),
     of_host("block:block_rq_issue", kBlockFields, EventKind::block, decode_block<Step::issued>),
-    of_host("block:block_rq_complete", kBlockFields, EventKind::block, decode_block<Step::completed>),
-    of_host("block:block_bio_complete", kBlockFields, EventKind::block, decode_block<Step::completed_on_top>),
+    of_host("block:block_rq_complete", kBlockFields, EventKind::block,
+            decode_block<Step::completed>),
+    of_host("block:block_bio_complete", kBlockFields, EventKind::block,
+            decode_block<Step::completed_on_top>),
     // The first became the second in Linux 6.4.
     of_host("io_uring:io_uring_submit_sqe", "?req opcode", EventKind::ring, decode_ring_submission),
     of_host("io_uring:io_uring_submit_req", "req opcode", EventKind::ring, decode_ring_submission),
@@ -80,7 +90,8 @@ constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("kvm:kvm_msi_set_irq", "", EventKind::guest_interrupt, decode_as<1>),
     of_host("kvm:kvm_set_irq", "", EventKind::guest_interrupt, decode_as<1>),
 
-    of_host("irq:irq_handler_entry", "irq ?*name", EventKind::host_interrupt, decode_hard_interrupt<true>),
+    of_host("irq:irq_handler_entry", "irq ?*name", EventKind::host_interrupt,
+            decode_hard_interrupt<true>),
     of_host("irq:irq_handler_exit", "irq", EventKind::host_interrupt, decode_hard_interrupt<false>),
     of_host("irq:softirq_entry", "vec", EventKind::host_interrupt, decode_soft_interrupt<true>),
     of_host("irq:softirq_exit", "vec", EventKind::host_interrupt, decode_soft_interrupt<false>),
@@ -90,12 +101,18 @@ constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("kvm:kvm_try_async_get_page", "gva", EventKind::page_wait, first_field_as_value),
     of_host("kvm:kvm_async_pf_ready", "gva", EventKind::page_ready, first_field_as_value),
     of_host("kvm:kvm_unmap_hva_range", "start end", EventKind::unmap, decode_range),
-    of_host("vmscan:mm_vmscan_memcg_reclaim_begin", "", EventKind::housekeeping, decode_as<Housekeeping::cgroup_reclaim>),
-    of_host("vmscan:mm_vmscan_memcg_reclaim_end", "", EventKind::housekeeping, decode_as<Housekeeping::none>),
-    of_host("vmscan:mm_vmscan_direct_reclaim_begin", "", EventKind::housekeeping, decode_as<Housekeeping::reclaim>),
-    of_host("vmscan:mm_vmscan_direct_reclaim_end", "", EventKind::housekeeping, decode_as<Housekeeping::none>),
-    of_host("compaction:mm_compaction_begin", "", EventKind::housekeeping, decode_as<Housekeeping::compaction>),
-    of_host("compaction:mm_compaction_end", "", EventKind::housekeeping, decode_as<Housekeeping::none>),
+    of_host("vmscan:mm_vmscan_memcg_reclaim_begin", "", EventKind::housekeeping,
+            decode_as<Housekeeping::cgroup_reclaim>),
+    of_host("vmscan:mm_vmscan_memcg_reclaim_end", "", EventKind::housekeeping,
+            decode_as<Housekeeping::none>),
+    of_host("vmscan:mm_vmscan_direct_reclaim_begin", "", EventKind::housekeeping,
+            decode_as<Housekeeping::reclaim>),
+    of_host("vmscan:mm_vmscan_direct_reclaim_end", "", EventKind::housekeeping,
+            decode_as<Housekeeping::none>),
+    of_host("compaction:mm_compaction_begin", "", EventKind::housekeeping,
+            decode_as<Housekeeping::compaction>),
+    of_host("compaction:mm_compaction_end", "", EventKind::housekeeping,
+            decode_as<Housekeeping::none>),
 });
 
 }  // namespace

@@ -12,6 +12,8 @@ enum : u32 {
   kCpuid = 10,
   kTaskSwitch = 9,
   kVmcall = 18,
+  kVmclear = 19,
+  kVmxon = 27,
   kCr = 28,
   kIo = 30,
   kMsrRead = 31,
@@ -22,7 +24,11 @@ enum : u32 {
   kSegmentTable = 47,
   kEptViolation = 48,
   kEptMisconfig = 49,
+  kInvept = 50,
+  kInvvpid = 53,
   kApicWrite = 56,
+  kPmlFull = 62,
+  kBusLock = 74,
   kLastKnown = 75,
   kMsrReadImmediate = 84,
   kMsrWriteImmediate = 85,
@@ -42,8 +48,11 @@ enum : u32 {
   kIo = 0x7b,
   kMsr = 0x7c,
   kTaskSwitch = 0x7d,
+  kVmrun = 0x80,
   kVmmcall = 0x81,
+  kClgi = 0x85,
   kWriteCrTrap = 0x90,
+  kBusLock = 0xa5,
   kNestedFault = 0x400,
   kAvicIncompleteIpi = 0x401,
   kAvicAccess = 0x402,
@@ -299,6 +308,30 @@ bool decode_reflection(Fields fields, const DecodeContext& context, Event& event
 DetailSet possible_details(Reason reason) {
   if (reason.table == kVmx) return possible_on_vmx(reason.number);
   return reason.table == kSvm ? possible_on_svm(reason.number) : kAnyDetail;
+}
+
+// KVM intercepts a guest's page faults only where it keeps shadow page tables. The host answers a
+// split lock, which it sees as #AC, by putting the thread to sleep.
+Problem trap_of(Reason reason, Detail kind, u64 value, bool is_work) {
+  constexpr u64 kAlignmentCheck = 17;
+  const u32 number = reason.number;
+  if (kind == kException && value == kAlignmentCheck && !is_work) return Problem::split_lock;
+  if (reason.table == kVmx) {
+    if (number == vmx::kBusLock) return Problem::split_lock;
+    if (number == vmx::kPmlFull) return Problem::dirty_logging;
+    if ((number >= vmx::kVmclear && number <= vmx::kVmxon) || number == vmx::kInvept ||
+        number == vmx::kInvvpid)
+      return Problem::nesting;
+    if (number == vmx::kException &&
+        (kind == Detail::page || (kind == kException && value == kPageFault)))
+      return Problem::shadow_paging;
+  } else if (reason.table == kSvm) {
+    if (number == svm::kBusLock) return Problem::split_lock;
+    if (number >= svm::kVmrun && number <= svm::kClgi && number != svm::kVmmcall)
+      return Problem::nesting;
+    if (number == svm::kException + kPageFault) return Problem::shadow_paging;
+  }
+  return Problem::none;
 }
 
 // Until Linux 6.5, AMD's fast path for IPIs ran before the exit was logged.

@@ -47,6 +47,7 @@ u8 fault_of(u64 error_code);
 u8 fault_of_ept(u64 qualification);
 DetailSet possible_details(Reason reason);
 DetailSet early_details(Reason reason);
+Problem trap_of(Reason reason, Detail kind, u64 value, bool is_work);
 // keys.cpp
 std::span<const DetailKey> keys();
 std::optional<u64> number_named(std::string_view field, std::string_view name);
@@ -55,6 +56,7 @@ std::string describe_host_fault(u64 error_code);
 // patterns.cpp
 bool sends_an_ipi(Detail kind, u64 value);
 bool ends_an_interrupt(Detail kind, u64 value);
+bool is_of_a_device(Detail kind, u64 value);
 EmulationFailure::Outcome outcome_of(Detail kind, u64 value);
 std::span<const CostlyPattern> costly_patterns();
 const CostlyPattern* costly_pattern_of(const Details& details);

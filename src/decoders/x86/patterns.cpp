@@ -19,7 +19,7 @@ constexpr auto kPatterns = std::to_array<CostlyPattern>({
     {"pit", "polls or reprograms the PIT",
      "Outside boot-time calibration, let the guest use the local APIC timer and kvm-clock."},
     {"rtc", "polls or services the RTC",
-     "Windows uses the RTC as its tick unless it has hv-time and hv-stimer: enable those."},
+     "Enable hv-time and hv-stimer, without which Windows uses the RTC as its tick."},
     {"io_delay", "writes port 0x80 as a delay",
      "Boot a Linux guest with io_delay=none, or avoid the legacy driver that does this."},
 });
@@ -64,6 +64,9 @@ bool ends_an_interrupt(Detail kind, u64 value) {
          (kind == kApic && value == make_access(0xb0, true)) ||
          (kind == Detail::mmio && value == make_access(0xfee000b0, true));
 }
+
+// Linux keeps the vectors from 0xeb on for itself.
+bool is_of_a_device(Detail kind, u64 value) { return kind == kIrq && value > 0x20 && value < 0xeb; }
 
 EmulationFailure::Outcome outcome_of(Detail kind, u64 value) {
   using enum EmulationFailure::Outcome;

@@ -63,6 +63,8 @@ const Architecture kArchitecture{
     .interrupt_detail = kIrq,
     .sends_an_ipi = sends_an_ipi,
     .ends_an_interrupt = ends_an_interrupt,
+    .trap_of = trap_of,
+    .is_of_a_device = is_of_a_device,
     .costly_patterns = costly_patterns(),
     .costly_pattern_details = set_of(kPort) | set_of(Detail::mmio),
     .costly_pattern_of = costly_pattern_of,

@@ -165,8 +165,7 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   add_losses(report);
   const StatsContext stats{coverage_, report.trace.duration, query_.histogram};
   summarize(aggregate_, {query_.order, stats, query_.by_vcpu}, names_, report);
-  report.accounts = summarize_accounts(
-      book_, {}, {names_, info_, coverage_, span, *info_.start, query_.shows_accounts});
+  report.accounts = summarize_accounts(book_, {}, {names_, info_, coverage_, span, *info_.start});
   for (const StillOpen& open : open_exits) {
     if (!open.thread_has_ended && filter_.passes_exit(open.exit))
       report.open_exits.push_back(summarize_open_exit(open, names_, *info_.start));

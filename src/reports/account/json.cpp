@@ -78,7 +78,9 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
             {"held_thread", or_null(blamed.held_thread)},
             {"cpu_quota_ns", of_quota(blamed.quota)},
             {"cpu_period_ns", of_quota(blamed.period)},
-            {"throttled_periods", of_quota(blamed.throttled_periods)}}},
+            {"throttled_periods", of_quota(blamed.throttled_periods)},
+            {"disk", or_null(blamed.disk)},
+            {"setting", or_null(blamed.setting)}}},
           {"message", problem_in_words(loss, account)},
           {"next_step", advice_for(loss, account, report)}};
 }
@@ -124,6 +126,28 @@ Json host_sample_json(const HostSample& sample) {
           {"swap_bytes", or_null(sample.swap_bytes)}};
 }
 
+Json disk_json(const DiskUse& disk) {
+  Json layers;
+  for (size_t layer = 0; layer < disk.layers.size(); ++layer) {
+    layers[kDiskLayerNames[layer]] = maybe(disk.layers[layer], [](const DiskUse::Times& times) {
+      return Json{{"requests", times.requests}, {"mean_ns", times.mean}, {"p99_ns", times.p99}};
+    });
+  }
+  return {{"disk", disk.name},         {"devices", disk.devices},
+          {"requests", disk.requests}, {"vmm_requests", disk.own_requests},
+          {"busy_ns", disk.busy},      {"layers", layers}};
+}
+
+Json cpu_use_json(const CpuUse& use) {
+  return {{"ns", use.time()},
+          {"guest_ns", use.guest},
+          {"exits_ns", use.exits},
+          {"polling_ns", use.polling},
+          {"other_threads_ns", use.other_threads},
+          {"wakeups", use.wakeups},
+          {"timer_wakeups", or_null(use.timer_wakeups)}};
+}
+
 Json account_json(const VmAccount& account, const Report& report) {
   const auto moment = [&](const BadMoment& one) { return moment_json(one, account, report.trace); };
   return {
@@ -136,6 +160,10 @@ Json account_json(const VmAccount& account, const Report& report) {
       {"stalls", list(account.stalls, moment)},
       {"episodes", list(account.episodes, moment)},
       {"unseen", list(account.unseen, [](Unseen unseen) { return name_of(unseen); })},
+      {"disks", report.coverage.has(EventKind::block) && account.pid
+                    ? list(account.disks, disk_json)
+                    : Json()},
+      {"host_cpu", maybe(account.cpu_use, cpu_use_json)},
       {"rows", list(account.rows, account_row_json)},
       {"vcpus", list(account.vcpus,
                      [](const VcpuAccountRows& vcpu) {

@@ -1,6 +1,10 @@
 #include "reports/account/loss_words.hpp"
 
+#include <cctype>
+
 #include "base/text.hpp"
+#include "reports/account/disk_words.hpp"
+#include "reports/account/memory_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/common/suggested_command.hpp"
 
@@ -9,68 +13,43 @@ namespace {
 
 constexpr std::string_view kRecordTheHost = "kvmscope record -a --capture host --for 10s";
 
-bool is_one_culprit(const Loss& loss) {
-  return !loss.culprit.empty() && loss.culprit == loss.row.blamed.name;
-}
-
-bool is_mostly_named(const Loss& loss) {
-  u64 named = 0;
-  for (const auto& [name, time] : loss.names) named += time;
-  return 2 * named > loss.row.time;
-}
-
-std::string holder_of(const Loss& loss) {
+std::string against_interrupts(const Loss& loss) {
   const Blamed& blamed = loss.row.blamed;
-  if (!is_mostly_named(loss)) return "tasks that the trace cannot name";
-  if (!is_one_culprit(loss)) {
-    if (!loss.culprit.empty()) return count_of(loss.names.size(), "task") + " of " + loss.culprit;
-    return loss.names.size() == 1
-               ? loss.names.front().first
-               : fmt::format("{} tasks, such as {}", loss.names.size(), loss.names.front().first);
+  const std::string cpu = blamed.cpu ? fmt::format("CPU {}", *blamed.cpu) : "the VM's CPUs";
+  if (!is_one_culprit(loss))
+    return fmt::format(
+        "see in /proc/interrupts and /proc/softirqs what runs on {}, and steer that away", cpu);
+  if (loss.culprit.starts_with("NET_"))
+    return fmt::format(
+        "steer the host's packets away from {}, with the card's rps_cpus and the smp_affinity of "
+        "its interrupts",
+        cpu);
+  return fmt::format(
+      "steer {} away from {}, with smp_affinity in /proc/irq or with irqbalance's banned CPUs",
+      loss.culprit.starts_with("irq ") ? loss.culprit : "the interrupts behind " + loss.culprit,
+      cpu);
+}
+
+std::string against_costly_exits(const Loss& loss, const Report& report) {
+  const AccountRow& row = loss.row;
+  if (is_one_culprit(loss) && !row.blamed.advice.empty()) {
+    std::string step(row.blamed.advice.substr(0, row.blamed.advice.size() - 1));
+    step[0] = static_cast<char>(std::tolower(static_cast<u8>(step[0])));
+    return step;
   }
-  if (blamed.is_own_vm) return "its own threads";
-  if (blamed.cause == WaitCause::vm) return "the VM " + blamed.name;
-  return (blamed.is_real_time ? "the real-time task " : "") +
-         task_in_words(blamed.name, blamed.thread);
+  if (loss.problem == Problem::vmm_busy)
+    return "profile the VMM with perf, or give the guest a device that needs fewer exits";
+  return fmt::format(
+      "see where the guest causes them: {} {}--by reason,detail,rip",
+      suggested_command("report", report.trace),
+      row.reason.empty() ? "" : "--where " + as_shell_word("reason=" + row.reason) + " ");
 }
 
-// For a wait that may have been another thread's: `own` goes on from "lost its time", and `others`
-// from that thread's name.
-std::string own_or_held(const AccountRow& row, std::string_view own, std::string_view others) {
-  const std::string& held = row.blamed.held_thread;
-  if (held.empty()) return std::string(own);
-  if (row.state <= State::vmm) return fmt::format("spinning on a lock while {} {}", held, others);
-  return fmt::format("waiting for {}, which {}", held, others);
-}
-
-std::string in_exits(const AccountRow& row) {
-  return row.reason.empty() ? "its exits" : "exits for " + exit_in_words(row);
-}
-
-std::string blocked_in_words(const AccountRow& row) {
-  const auto at = [](const std::string& where) { return where.empty() ? "" : " in " + where; };
-  return own_or_held(row,
-                     fmt::format("{}{}, in {}", row.state == State::sleeping ? "asleep" : "blocked",
-                                 at(row.where), in_exits(row)),
-                     "was blocked" + at(row.blocked_where));
-}
-
-// How much a figure of the host's grew during the recording.
-std::string pressure_in_words(const VmAccount& account, std::optional<u64> HostSample::*counter,
-                              std::string_view resource) {
-  if (!account.host) return "";
-  const u64 start = (account.host->start.*counter).value_or(kNever);
-  const u64 end = (account.host->end.*counter).value_or(0);
-  if (end <= start || end - start < kMillisecond) return "";
-  return fmt::format(", and its cgroup stalled on {} for {}", resource,
-                     format_duration(end - start));
-}
-
-std::string memory_in_words(const AccountRow& row, const VmAccount& account) {
-  const u64 swapped = account.host ? account.host->end.swap_bytes.value_or(0) : 0;
-  return blocked_in_words(row) +
-         (swapped > 0 ? fmt::format(", and {} of its memory is swapped out", format_size(swapped))
-                      : pressure_in_words(account, &HostSample::memory_pressure, "memory"));
+// "exits for npf", or "the exits of its e1000".
+std::string costly_exits_in_words(const Loss& loss) {
+  const bool is_device = is_one_culprit(loss) && !loss.culprit.starts_with(loss.row.blamed.group);
+  return in_exits(loss.row) +
+         (is_device ? fmt::format(", which are of its {} device", loss.culprit) : "");
 }
 
 // These run where the kernel needs them, and are in no cgroup that has a weight.
@@ -108,6 +87,8 @@ std::string against_contention(const Loss& loss, const VmAccount& account, const
 
 std::string step_against(const Loss& loss, const VmAccount& account, const Report& report) {
   const AccountRow& row = loss.row;
+  if (resource_of(loss.problem) == "disk") return step_against_disk_loss(loss, account);
+  if (resource_of(loss.problem) == "memory") return step_against_memory_loss(loss, account);
   const std::string stacks = row.where.empty() && row.blocked_where.empty()
                                  ? "; kvmscope record --stacks shows where it waits"
                                  : "";
@@ -122,25 +103,10 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
           "check {}core scheduling, and the C-states from which the host's CPUs wake",
           account.host ? "" : "its cgroup's cpu.max, of which this trace has no figures; then ");
     case Problem::host_interrupts:
-      return "see in /proc/interrupts and /proc/softirqs what runs on its CPUs, and steer that "
-             "away";
-    case Problem::disk_slow:
-      return fmt::format("check the latency of its disk on the host{}{}",
-                         row.state == State::halted ? ": the guest only looks idle"
-                                                    : ", and let an I/O thread do that I/O",
-                         stacks);
-    case Problem::memory_limit:
-      return "raise memory.high or memory.max of its cgroup";
-    case Problem::swap:
-      return "give the host or the VM's cgroup more memory, or lock the guest's memory in" + stacks;
-    case Problem::remapped:
-      return "see whether it is being migrated, or whether KSM, compaction or NUMA balancing works "
-             "on "
-             "its memory";
-    case Problem::first_touch:
-      return "back the guest with huge pages, or allocate its memory beforehand";
+      return against_interrupts(loss);
     case Problem::vmm_busy:
-      return "profile the VMM with perf, or give the guest a device that needs fewer exits";
+    case Problem::exits:
+      return against_costly_exits(loss, report);
     case Problem::vmm_wait:
       if (row.blamed.cause != WaitCause::waker)
         return "find out why the VMM waits when it handles this exit, or make the guest avoid it" +
@@ -149,14 +115,22 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
           "see what {} does meanwhile: it holds a lock or does work that the guest needs{}",
           row.blamed.name, stacks);
     case Problem::paused:
-      return "see whether it was paused, migrated or snapshotted, or met an I/O error";
-    case Problem::exits:
-      return fmt::format(
-          "see where the guest causes them: {} {}--by reason,detail,rip",
-          suggested_command("report", report.trace),
-          row.reason.empty() ? "" : "--where " + as_shell_word("reason=" + row.reason) + " ");
-    case Problem::unexplained:
-    case Problem::none:
+      return "see who paused it, or whether it met an I/O error; virsh resume lets it go on";
+    case Problem::snapshot:
+      return "take its snapshots without its memory, or with virsh snapshot-create --live";
+    case Problem::migration:
+    case Problem::auto_converge:
+      return "give the migration more bandwidth or downtime, switch it to post-copy, or cancel it";
+    case Problem::nesting:
+      return "run the nested guests on the host itself, or turn off what starts them, such as "
+             "Windows' virtualization-based security";
+    case Problem::shadow_paging:
+      return "turn on the processor's own paging for guests, with ept=1 of kvm_intel or npt=1 of "
+             "kvm_amd";
+    case Problem::split_lock:
+      return "set the host's kernel.split_lock_mitigate to 0 or boot it with "
+             "split_lock_detect=off, or mend the guest's unaligned atomic access";
+    default:
       break;
   }
   return fmt::format("record it with the scheduler's events: {}", kRecordTheHost);
@@ -167,6 +141,8 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
 std::string loss_in_words(const Loss& loss, const VmAccount& account) {
   const AccountRow& row = loss.row;
   const Blamed& blamed = row.blamed;
+  if (resource_of(loss.problem) == "disk") return disk_loss_in_words(loss, account);
+  if (resource_of(loss.problem) == "memory") return memory_loss_in_words(loss, account);
   switch (loss.problem) {
     case Problem::cpu_contention:
       return own_or_held(row, "waiting for a host CPU", "waited for a host CPU") + ", behind " +
@@ -182,20 +158,11 @@ std::string loss_in_words(const Loss& loss, const VmAccount& account) {
       return own_or_held(row, "ready to run beside an idle CPU", "was ready beside an idle CPU") +
              (account.host ? ", and no quota ran out" : "");
     case Problem::host_interrupts:
-      return "in the host's kernel, in exits for the host's own interrupts";
-    case Problem::disk_slow:
-      return blocked_in_words(row) + pressure_in_words(account, &HostSample::io_pressure, "I/O");
-    case Problem::memory_limit:
-    case Problem::swap:
-      return memory_in_words(row, account);
-    case Problem::remapped:
-      return row.is_work ? "in faults on pages that the host had write-protected"
-                         : blocked_in_words(row);
-    case Problem::first_touch:
-      return fmt::format("in {}, most likely for the first touch of its memory", in_exits(row));
+      return is_one_culprit(loss) ? "serving the host's own interrupts: " + loss.culprit
+                                  : "in the host's kernel, in exits for the host's own interrupts";
     case Problem::vmm_busy:
       return row.is_work
-                 ? "in the VMM, handling " + in_exits(row)
+                 ? "in the VMM, handling " + costly_exits_in_words(loss)
                  : fmt::format("waiting for {}, which was busy with its requests", blamed.name);
     case Problem::vmm_wait:
       if (row.state == State::halted)
@@ -205,12 +172,26 @@ std::string loss_in_words(const Loss& loss, const VmAccount& account) {
                                           : "");
     case Problem::paused:
       return "stopped by its VMM";
+    case Problem::snapshot:
+      return "stopped by its VMM, which was at work meanwhile, as for a snapshot or a dump";
+    case Problem::migration:
+      return row.is_paused ? "stopped by its VMM during a live migration"
+                           : "in the dirty logging of a live migration";
+    case Problem::auto_converge:
+      return "put to sleep by its VMM again and again, as auto-converge does during a live "
+             "migration";
+    case Problem::nesting:
+      return "in the exits of nested virtualization: the guest runs a hypervisor";
+    case Problem::shadow_paging:
+      return "in page faults for shadow paging, which KVM needs without EPT or NPT";
+    case Problem::split_lock:
+      return "in the host's penalty for split locks" +
+             (loss.culprit.empty() ? "" : ", at " + loss.culprit);
     case Problem::exits:
       if (row.state == State::unknown) return "in " + in_exits(row);
-      return row.is_work ? "in the host's kernel, handling " + in_exits(row)
+      return row.is_work ? "in the host's kernel, handling " + costly_exits_in_words(loss)
                          : blocked_in_words(row);
-    case Problem::unexplained:
-    case Problem::none:
+    default:
       break;
   }
   return fmt::format("in {}, and the trace cannot show why", in_exits(row));

@@ -38,7 +38,13 @@ std::string cause_in_words(const AccountRow& row) {
     case WaitCause::ipi:
       return "until an IPI from another vCPU";
     case WaitCause::interrupt:
-      return "until an interrupt";
+      return row.name.empty() ? "until an interrupt" : "serving the host's " + row.name;
+    case WaitCause::polling:
+      return "KVM polled for a wake-up, and kept the CPU";
+    case WaitCause::disk:
+      return "while a disk request was held up";
+    case WaitCause::page:
+      return "while the host fetched a page";
     case WaitCause::none:
       break;
   }
@@ -63,6 +69,60 @@ std::string exit_in_words(const AccountRow& row) {
     if (!part.empty()) words += " " + part;
   }
   return words;
+}
+
+bool is_one_culprit(const Loss& loss) {
+  return !loss.culprit.empty() && loss.culprit == loss.row.blamed.name;
+}
+
+bool is_mostly_named(const Loss& loss) {
+  u64 named = 0;
+  for (const auto& [name, time] : loss.names) named += time;
+  return 2 * named > loss.row.time;
+}
+
+std::string holder_of(const Loss& loss) {
+  const Blamed& blamed = loss.row.blamed;
+  if (!is_mostly_named(loss)) return "tasks that the trace cannot name";
+  if (!is_one_culprit(loss)) {
+    if (!loss.culprit.empty()) return count_of(loss.names.size(), "task") + " of " + loss.culprit;
+    return loss.names.size() == 1
+               ? loss.names.front().first
+               : fmt::format("{} tasks, such as {}", loss.names.size(), loss.names.front().first);
+  }
+  if (blamed.is_own_vm) return "its own threads";
+  if (blamed.cause == WaitCause::vm) return "the VM " + blamed.name;
+  return (blamed.is_real_time ? "the real-time task " : "") +
+         task_in_words(blamed.name, blamed.thread);
+}
+
+std::string own_or_held(const AccountRow& row, std::string_view own, std::string_view others) {
+  const std::string& held = row.blamed.held_thread;
+  if (held.empty()) return std::string(own);
+  if (row.state <= State::vmm) return fmt::format("spinning on a lock while {} {}", held, others);
+  return fmt::format("waiting for {}, which {}", held, others);
+}
+
+std::string in_exits(const AccountRow& row) {
+  return row.reason.empty() ? "its exits" : "exits for " + exit_in_words(row);
+}
+
+std::string blocked_in_words(const AccountRow& row) {
+  const auto at = [](const std::string& where) { return where.empty() ? "" : " in " + where; };
+  return own_or_held(row,
+                     fmt::format("{}{}, in {}", row.state == State::sleeping ? "asleep" : "blocked",
+                                 at(row.where), in_exits(row)),
+                     "was blocked" + at(row.blocked_where));
+}
+
+std::string pressure_in_words(const VmAccount& account, std::optional<u64> HostSample::*counter,
+                              std::string_view resource) {
+  if (!account.host) return "";
+  const u64 start = (account.host->start.*counter).value_or(kNever);
+  const u64 end = (account.host->end.*counter).value_or(0);
+  if (end <= start || end - start < kMillisecond) return "";
+  return fmt::format(", and its cgroup stalled on {} for {}", resource,
+                     format_duration(end - start));
 }
 
 std::string row_in_words(const AccountRow& row) {

@@ -1,6 +1,7 @@
 #include "reports/account/verdict_words.hpp"
 
 #include "base/text.hpp"
+#include "reports/account/disk_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/common/phrases.hpp"
@@ -41,9 +42,7 @@ std::string slow_in_words(const VmAccount& account, const TraceSummary& trace) {
 
 VerdictWords holes_in_words(const VmAccount& account, const Report& report) {
   const VcpuAccountRows& vcpu = account.vcpus[account.verdict.vcpu];
-  u64 unknown = 0;
-  for (const AccountRow& row : vcpu.rows)
-    unknown += row.state == State::unknown && row.reason.empty() ? row.time : 0;
+  const u64 unknown = time_missing(vcpu.rows);
   return {fmt::format("The trace cannot show {} of the time of {}, which is {}.",
                       format_duration(unknown), vcpu_in_words(vcpu.who),
                       format_share(unknown, vcpu.observed)),
@@ -82,9 +81,49 @@ std::string chain_in_words(const BadMoment& stall, const VmAccount& account) {
   return words;
 }
 
-std::string unseen_in_words(Unseen unseen) {
+std::string unseen_in_words(Unseen unseen, const VmAccount& account) {
+  if (unseen == Unseen::disk && !account.hidden_mounts.empty())
+    return "asynchronous I/O to " + join(account.hidden_mounts, " and ");
   return std::array{"waits for a host CPU", "asynchronous disk I/O", "asynchronous page faults",
-                    "the network", "waits inside the guest"}[static_cast<u8>(unseen)];
+                    "the network and any disk that the VMM reaches through it",
+                    "waits inside the guest"}[static_cast<u8>(unseen)];
+}
+
+// For a guest that mostly idles, and still takes a noticeable part of a host CPU. The second
+// sentence is what to do about it.
+std::pair<std::string, std::string> idle_cost_in_words(const VmAccount& account) {
+  constexpr u64 kNoticeablePercent = 5;
+  u64 length = 1;
+  for (const VcpuAccountRows& vcpu : account.vcpus) {
+    length = std::max(length, vcpu.observed);
+    if (2 * time_in(State::halted, vcpu.rows) < vcpu.observed) return {};
+  }
+  if (!account.cpu_use || account.cpu_use->time() * 100 < length * kNoticeablePercent) return {};
+  const CpuUse& use = *account.cpu_use;
+  const auto of_a_cpu = [length](u64 time) {
+    return fmt::format("{:.0f}%", 100.0 * static_cast<double>(time) / static_cast<double>(length));
+  };
+  const auto a_second = [length](u64 count) {
+    return format_count(static_cast<u64>(u128{count} * kSecond / length));
+  };
+  const std::string cost = fmt::format(" It still takes {} of a host CPU", of_a_cpu(use.time()));
+  if (2 * use.polling >= use.time()) {
+    return {fmt::format("{}, and {} is halt polling.", cost, of_a_cpu(use.polling)),
+            "lower halt_poll_ns of the kvm module, which makes its wake-ups slower."};
+  }
+  // Each wake-up costs its exits, so a guest that runs for much longer than those has work to do.
+  if (use.timer_wakeups && 2 * *use.timer_wakeups > use.wakeups && use.guest < 4 * use.exits &&
+      2 * use.other_threads < use.time()) {
+    return {fmt::format("{}, since its timers wake it {} times a second.", cost,
+                        a_second(*use.timer_wakeups)),
+            "find what keeps the guest's timers running, with powertop or powercfg /energy, and "
+            "give Windows hv-stimer."};
+  }
+  return {fmt::format("{}: {} in the guest, {} in exits, {} in halt polling and {} in the VMM's "
+                      "other threads. It is woken {} times a second.",
+                      cost, of_a_cpu(use.guest), of_a_cpu(use.exits), of_a_cpu(use.polling),
+                      of_a_cpu(use.other_threads), a_second(use.wakeups)),
+          ""};
 }
 
 }  // namespace
@@ -130,7 +169,10 @@ VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
   if (!account.stalls.empty())
     message +=
         fmt::format(" Its longest stall took {}.", format_duration(account.stalls[0].length));
-  return {message, ""};
+  if (const std::string bound = bounding_disk_in_words(account); !bound.empty())
+    return {message + bound, ""};
+  const auto [cost, step] = idle_cost_in_words(account);
+  return {message + cost, step};
 }
 
 std::vector<std::string> moments_in_words(const VmAccount& account, const Report& report) {
@@ -167,8 +209,8 @@ std::vector<std::string> moments_in_words(const VmAccount& account, const Report
   }
   if (account.verdict.standing == Standing::healthy) {
     std::vector<std::string> unseen;
-    std::ranges::transform(account.unseen, std::back_inserter(unseen), unseen_in_words);
-    sentences.push_back("Not seen: " + join(unseen, ", ") + ".");
+    for (const Unseen one : account.unseen) unseen.push_back(unseen_in_words(one, account));
+    sentences.push_back("Not seen: " + join(unseen, "; ") + ".");
   }
   return sentences;
 }
@@ -203,6 +245,10 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
   if (!words.next_step.empty())
     std::ranges::move(next_step_lines(words.next_step, width), std::back_inserter(lines));
   lines.emplace_back();
+  if (const auto disks = disk_lines(account); !disks.empty()) {
+    lines.insert(lines.end(), disks.begin(), disks.end());
+    lines.emplace_back();
+  }
   if (account.vcpus.size() > 1)
     lines.push_back(fmt::format("  The time of its {} vCPUs together:", account.vcpus.size()));
   u64 rest = account.observed;

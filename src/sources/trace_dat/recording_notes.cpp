@@ -9,7 +9,8 @@ namespace kvmscope {
 
 // These members have the same names in the notes.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DiskLimit, device, cgroup, setting)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(VmSetup, memory, memory_cgroup, memory_limit, disk_limits, hidden_mounts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(VmSetup, memory, memory_cgroup, memory_limit,
+                                                disk_limits, hidden_mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HostSetup, disk_names, swap_areas, vms)
 
 namespace {
@@ -296,7 +297,8 @@ RecordingNotes notes_in(const TraceInfo& info) {
           is_from_a_pid_namespace(info),
           info.has_all_switches,
           info.cpu_limits,
-          info.cgroups, info.setup};
+          info.cgroups,
+          info.setup};
 }
 
 void read_recording_notes(std::string_view text, TraceInfo& info) {

@@ -1,0 +1,261 @@
+#include "analysis/track/guest_requests.hpp"
+
+#include "base/text.hpp"
+
+namespace kvmscope {
+namespace {
+
+// From the end of a request to the wake-up of the thread that waits for it.
+constexpr u64 kLongestCompletion = kMillisecond;
+constexpr size_t kMostAwaitingAnInterrupt = 1024;
+constexpr size_t kMostInRings = 1024;
+constexpr size_t kMostHandOvers = 4;
+
+bool is_kernel_worker(const Thread& thread) {
+  return std::string_view(thread.comm.data(), thread.comm.size()).starts_with("kworker/");
+}
+
+std::optional<u32> limit_on(u32 device, const VmSetup& setup) {
+  const auto limit = std::ranges::find(setup.disk_limits, device, &DiskLimit::device);
+  if (limit == setup.disk_limits.end()) return std::nullopt;
+  return static_cast<u32>(limit - setup.disk_limits.begin());
+}
+
+}  // namespace
+
+GuestRequests::Origin GuestRequests::origin_of(const Thread& thread, u64 time,
+                                               bool passes_blocks) const {
+  const Thread* worker = &thread;
+  u64 unblocked_at = 0;
+  for (size_t hand_overs = 0; hand_overs < kMostHandOvers; ++hand_overs) {
+    const Stretch* sleep = nullptr;
+    for (size_t index = worker->index_at(time) + 1; sleep == nullptr && index-- > 0;) {
+      const Stretch& stretch = worker->history[index];
+      if (!stretch.is_asleep() || stretch.end > time) continue;
+      if (stretch.state == State::sleeping || !passes_blocks) sleep = &stretch;
+      if (stretch.state == State::blocked && passes_blocks)
+        unblocked_at = std::max(unblocked_at, stretch.end);
+    }
+    if (sleep == nullptr) return {};
+    const Origin origin{std::max(sleep->end, unblocked_at), sleep->ended_by};
+    worker = sleep->ended_by == WaitCause::waker ? timelines_.find(sleep->waker) : nullptr;
+    if (worker == nullptr || (worker->pid != thread.pid && !is_kernel_worker(*worker)))
+      return origin;
+    if (worker->is_vcpu) return {origin.time, origin.cause, worker->id};
+    time = sleep->end;
+  }
+  return {time, WaitCause::waker};
+}
+
+// A kernel worker that is bound to no CPU has a name such as kworker/u8:2, and writes dirty pages.
+Sender GuestRequests::sender_of(u32 id) const {
+  const Thread* thread = timelines_.find(id);
+  if (thread == nullptr) return {id};
+  const bool is_bound_worker = is_kernel_worker(*thread) && thread->comm[8] != 'u';
+  return {id, is_bound_worker ? Sender::kWorkers : thread->pid, thread->cgroup, thread->comm};
+}
+
+void GuestRequests::begin(DiskRequest& request, Vm& vm) const {
+  const Thread& thread = *timelines_.find(request.sender.thread);
+  request.pid = thread.pid;
+  if (thread.is_vcpu) {
+    request.vcpu = thread.id;
+    return;
+  }
+  const Origin origin = origin_of(thread, request.queued_at, true);
+  request.vcpu = origin.vcpu;
+  // A thread that has answered the guest since has taken this request from the queue by itself.
+  if (origin.vcpu != 0 && origin.time >= vm.interrupted_at) request.kicked_at = origin.time;
+  if (origin.vcpu != 0 && origin.time == vm.latest.time) vm.disk_doorbell = vm.latest.doorbell;
+  if (origin.cause == WaitCause::timer && vm.unserved.time < origin.time) {
+    request.kicked_at = vm.unserved.time;
+    request.held = {vm.unserved.time, origin.time};
+  }
+}
+
+void GuestRequests::on_block(const Event& event) {
+  if (event.block.step != Event::Block::Step::queued) {
+    for (const DiskRequest& request : blocks_.advance(event)) complete(request);
+    return;
+  }
+  DiskRequest* request = blocks_.queue(event, sender_of(event.thread));
+  const Thread* thread = timelines_.find(event.thread);
+  if (request == nullptr || thread == nullptr || thread->pid == 0) return;
+  // What a thread sends while it reclaims memory, or a vCPU from inside KVM, is for swap.
+  const Vcpu* vcpu = vcpus_.find(event.thread);
+  if (thread->housekeeping != Housekeeping::none || (vcpu != nullptr && !vcpu->clock.is_in_vmm()))
+    return;
+  Vm& vm = vms_[thread->pid];
+  begin(*request, vm);
+  vm.unserved = {};
+  ++vm.under_way;
+  if (!vm.rings.empty() && vm.rings.back().second.sender.thread == event.thread &&
+      vm.rings.back().second.queued_at >= thread->now().start)
+    vm.rings.pop_back();
+}
+
+// These matter only where no block event would follow.
+void GuestRequests::on_ring(const Event& event) {
+  const Thread* thread = timelines_.find(event.thread);
+  if (thread == nullptr || setup_.of(thread->pid).hidden_mounts.empty()) return;
+  Vm& vm = vms_[thread->pid];
+  const auto open =
+      std::ranges::find(vm.rings, event.block.sector, &std::pair<u64, DiskRequest>::first);
+  if (open != vm.rings.end()) {
+    open->second.completed_at = std::max(event.time, open->second.queued_at);
+    if (event.block.step != Event::Block::Step::queued) add_completed(vm, open->second);
+    vm.rings.erase(open);
+  }
+  if (event.block.step != Event::Block::Step::queued || vm.rings.size() == kMostInRings) return;
+  DiskRequest request{sender_of(event.thread), 0, 0, event.time, event.time, event.time};
+  begin(request, vm);
+  vm.rings.emplace_back(event.block.sector, request);
+}
+
+void GuestRequests::complete(DiskRequest request) {
+  if (request.sender.party == Sender::kWorkers) return offer_to_limited_vms(request);
+  const auto found = vms_.find(request.pid);
+  if (found == vms_.end()) return;
+  Vm& vm = found->second;
+  vm.under_way -= std::min(vm.under_way, 1U);
+  if (const auto limit = limit_on(request.device, setup_.of(request.pid));
+      limit && request.released_at > request.queued_at) {
+    request.held = {request.queued_at, request.released_at};
+    request.limit = limit;
+  } else {
+    request.released_at = request.queued_at;
+  }
+  if (request.vcpu == request.sender.thread) return close(request);
+  add_completed(vm, request);
+}
+
+// The kernel logs a request only once io.max has let it go, and then in a worker. It belongs to
+// the VM that it wakes.
+void GuestRequests::offer_to_limited_vms(const DiskRequest& request) {
+  for (auto& [pid, vm] : vms_) {
+    DiskRequest offer = request;
+    offer.pid = pid;
+    offer.limit = limit_on(request.disk, setup_.of(pid));
+    if (offer.limit) add_completed(vm, offer);
+  }
+}
+
+void GuestRequests::add_completed(Vm& vm, const DiskRequest& request) {
+  if (vm.completed.size() == kMostAwaitingAnInterrupt) {
+    for (const DiskRequest& earlier : vm.completed) close(earlier);
+    vm.completed.clear();
+  }
+  vm.completed.push_back(request);
+  if (request.sender.party == request.pid) vm.completed_at = request.completed_at;
+}
+
+// Without an interrupt, nothing shows that a limit held it, or that a worker's request was the
+// VM's.
+void GuestRequests::close(const DiskRequest& request) {
+  if (request.answered_at != kNever || request.vcpu != 0) return sink_->on_request(request);
+  if (request.sender.party != request.pid) return;
+  DiskRequest own = request;
+  own.kicked_at = kNever;
+  if (!own.limit) own.held = {};
+  sink_->on_request(own);
+}
+
+void GuestRequests::on_wake(const Event& event) {
+  if (event.wake.context != Event::Wake::Context::thread) return;
+  const Thread* waker = timelines_.find(event.thread);
+  const Thread* woken = timelines_.find(event.wake.thread);
+  if (waker == nullptr || woken == nullptr || waker->pid == 0 || waker->pid != woken->pid ||
+      waker->is_vcpu == woken->is_vcpu)
+    return;
+  if (woken->is_vcpu) {
+    if (vcpus_.find(woken->id)->exit.has_trait(trait::kHalt)) on_interrupt(event);
+    return;
+  }
+  const Exit& exit = vcpus_.find(waker->id)->exit;
+  const Stretch& now = woken->now();
+  if (now.state != State::runqueue || now.start != event.time ||
+      exit.has_trait(trait::kAsync | trait::kHalt))
+    return;
+  Vm& vm = vms_[waker->pid];
+  vm.latest = {event.time, waker->id, exit.details.cause_value()};
+  // A kick to another device must not pass for the start of a disk request.
+  if (vm.unserved.time == kNever ||
+      (vm.unserved.doorbell != vm.latest.doorbell && vm.unserved.doorbell != vm.disk_doorbell))
+    vm.unserved = vm.latest;
+}
+
+void GuestRequests::on_interrupt(const Event& event) {
+  const Thread* thread = timelines_.find(event.thread);
+  const auto found = thread != nullptr && !thread->is_vcpu ? vms_.find(thread->pid) : vms_.end();
+  if (found == vms_.end()) return;
+  Vm& vm = found->second;
+  const Origin origin = origin_of(*thread, event.time, false);
+  // The VMM answered that kick by itself.
+  if (origin.vcpu != 0 && origin.time >= vm.unserved.time &&
+      vm.unserved.doorbell == vm.latest.doorbell && vm.completed.empty())
+    vm.unserved = {};
+  const auto is_answered = [&origin](const DiskRequest& request) {
+    return request.completed_at + kLongestCompletion >= origin.time;
+  };
+  const bool has_block_events = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
+    return request.disk != 0 && is_answered(request);
+  });
+  for (DiskRequest& request : vm.completed) {
+    if (request.disk == 0 && has_block_events) continue;
+    if (is_answered(request)) {
+      if (request.sender.party == Sender::kWorkers && vm.unserved.time < request.queued_at) {
+        request.kicked_at = vm.unserved.time;
+        request.held = {vm.unserved.time, request.queued_at};
+        request.vcpu = vm.unserved.vcpu;
+      }
+      if (request.vcpu == 0) request.vcpu = vm.latest.vcpu;
+      if (vm.unserved.time < request.queued_at) vm.unserved = {};
+      request.answered_at = std::max(event.time, request.completed_at);
+      vm.interrupted_at = event.time;
+    }
+    close(request);
+  }
+  vm.completed.clear();
+}
+
+void GuestRequests::on_gap() {
+  close_completed();
+  blocks_.forget();
+  vms_.clear();
+}
+
+void GuestRequests::close_completed() {
+  for (auto& [pid, vm] : vms_) {
+    for (const DiskRequest& request : vm.completed) close(request);
+    vm.completed.clear();
+  }
+}
+
+bool GuestRequests::awaits_any(u32 pid) const {
+  const auto found = vms_.find(pid);
+  if (found == vms_.end()) return false;
+  const Vm& vm = found->second;
+  return vm.under_way > 0 || vm.unserved.time != kNever || !vm.completed.empty() ||
+         !vm.rings.empty();
+}
+
+std::vector<DiskRequest> GuestRequests::open_of(u32 pid, u64 time) const {
+  const auto found = vms_.find(pid);
+  if (found == vms_.end()) return {};
+  const Vm& vm = found->second;
+  std::vector<DiskRequest> requests =
+      vm.under_way > 0 ? blocks_.open_of(pid, time) : std::vector<DiskRequest>();
+  requests.insert(requests.end(), vm.completed.begin(), vm.completed.end());
+  // One that io.max holds has no block event yet either.
+  if (!setup_.of(pid).disk_limits.empty()) return requests;
+  for (const auto& [address, request] : vm.rings)
+    requests.emplace_back(request).completed_at = std::max(time, request.queued_at);
+  return requests;
+}
+
+u64 GuestRequests::latest_completion(u32 pid) const {
+  const auto found = vms_.find(pid);
+  return found != vms_.end() ? found->second.completed_at : 0;
+}
+
+}  // namespace kvmscope
