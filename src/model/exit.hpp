@@ -77,7 +77,9 @@ struct Gathered {
   Event::Return last_return{};
   u64 idle = 0;      // the time in which the guest had nothing to do, also in a last halt
   u64 open_for = 0;  // without an entry: how long it had lasted when its thread or the trace ended
-  u64 data = 0;      // the sum of what was read and written; a change shows progress
+  u64 vmm_awake =
+      0;         // Thread::awake_until() of the VMM's main thread, when a signal stopped the vCPU
+  u64 data = 0;  // the sum of what was read and written; a change shows progress
 };
 
 struct Exit : Gathered {

@@ -172,7 +172,7 @@ def test_the_saved_recordings_have_the_events_that_a_live_why_takes(lab):
 
     live = events(lab / "typed-why.dat")
     assert "kvm_exit" in live
-    assert [path.name for path in SAVED.glob("*.dat") if events(path) != live] == []
+    assert [path.name for path in SAVED.glob("*.dat") if live - events(path)] == []
 
 
 def test_a_mistyped_scene_is_named():

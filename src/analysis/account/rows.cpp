@@ -68,6 +68,7 @@ AccountRow sum_of(AccountRows rows) {
   const auto detail = [](Part row) { return std::tie(row.reason, row.detail.value); };
   sum.detail = mostly(detail).detail;
   sum.has_other_details = leading_row(rows, detail, kNearlyAll) == nullptr;
+  sum.problem = mostly([](Part row) { return row.problem; }).problem;
   sum.is_work = mostly([](Part row) { return row.is_work; }).is_work;
   sum.blamed = mostly([](Part row) { return std::tie(row.blamed.cause, row.blamed.name); }).blamed;
   sum.blamed.thread = mostly([](Part row) { return row.blamed.thread; }, kNearlyAll).blamed.thread;

@@ -110,22 +110,15 @@ void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span tim
 }
 
 // Auto-converge stops each vCPU for a set time, and a pause lasts until another thread ends it. For
-// a snapshot, the VMM's main thread works all through the pause.
+// a snapshot, the VMM computes or writes meanwhile.
 Problem Blame::problem_of_pause(const Piece& piece) const {
   if (piece.stretch->ended_by == WaitCause::timer) return Problem::auto_converge;
   const Thread* main = timelines_.find(exit_->vcpu.pid);
-  if (main == nullptr || piece.end - piece.start < threshold::kListedStall) return Problem::paused;
-  u64 known = 0;
-  u64 asleep = 0;
-  for (const Stretch& stretch : std::span(main->history).subspan(main->index_at(piece.start))) {
-    const u64 time = std::clamp(stretch.end, piece.start, piece.end) -
-                     std::clamp(stretch.start, piece.start, piece.end);
-    known += time;
-    asleep += stretch.state == State::sleeping || stretch.state == State::unknown ? time : 0;
-  }
-  const bool writes_to_the_end =
-      requests_.latest_completion(exit_->vcpu.pid) >= piece.end - (piece.end - piece.start) / 10;
-  return 2 * asleep < known || (writes_to_the_end && main->history.front().start > piece.start)
+  const u64 length = end_ - std::min(end_, exit_->time);
+  if (main == nullptr || main->is_vcpu || length < threshold::kListedStall) return Problem::paused;
+  const u64 awake = main->awake_until(end_) - std::min(main->awake_until(end_), exit_->vmm_awake);
+  const bool writes = requests_.latest_completion(main->id) > exit_->time + length / 2;
+  return writes || threshold::is_at_least(threshold::kLostPercent, awake, length)
              ? Problem::snapshot
              : Problem::paused;
 }
@@ -196,6 +189,7 @@ void Blame::add(const TimeSpent& spent, Span window, VcpuAccount& account) {
   window_ = window;
   const bool spins = spent.exit.has_trait(trait::kSpin) && spent.exit.was_logged;
   waited_ = 0;
+  end_ = spent.pieces.back().end;
   for (const Piece& piece : spent.pieces) {
     if (piece.state > State::vmm) {
       add_wait(piece);

@@ -74,6 +74,7 @@ class Blame {
   const Exit* exit_ = nullptr;
   VcpuAccount* account_ = nullptr;
   Span window_;
+  u64 end_ = 0;
   u64 waited_ = 0;  // for a CPU
 };
 

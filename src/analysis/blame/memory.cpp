@@ -28,18 +28,18 @@ Problem MemoryBlame::of_new_fault(const Exit& exit, VcpuAccount::Faults& earlier
       std::exchange(earlier.pages[(page >> 12) % kRememberedPages], page) == page;
   if (const Problem taker = memory_.claim_page(exit.vcpu.pid, exit.time); taker != Problem::none)
     return taker;
-  if (exit.host_work == Problem::remapped) return Problem::remapped;
+  const Problem latest = memory_.latest_taker(exit.vcpu.pid, exit.time);
+  // The fault had to copy a page that was shared.
+  if (exit.host_work == Problem::remapped)
+    return latest == Problem::ksm ? latest : Problem::remapped;
   // Only KVM itself write-protects a page without logging that the guest loses it.
   if ((exit.fault & fault::kPresent) != 0)
     return coverage_.has(EventKind::unmap) ? Problem::dirty_logging : Problem::remapped;
   // Most pages come back from swap with no wait, since their neighbours' reads have fetched them.
   const HostEvidence* host = evidence_of(exit);
-  if (host != nullptr && has_swapped(*host) &&
-      (stalled_on_memory(*host) ||
-       (earlier.waited_at != 0 && earlier.waited_at + kSecond > exit.time)))
-    return memory_.latest_taker(exit.vcpu.pid, exit.time) == Problem::memory_limit
-               ? Problem::memory_limit
-               : Problem::swap;
+  const bool has_waited = earlier.waited_at != 0 && earlier.waited_at + kSecond > exit.time;
+  if (host != nullptr ? has_swapped(*host) && (has_waited || stalled_on_memory(*host)) : has_waited)
+    return latest == Problem::memory_limit ? latest : Problem::swap;
   return was_there ? Problem::remapped : Problem::first_touch;
 }
 

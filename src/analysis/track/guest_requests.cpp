@@ -112,6 +112,17 @@ void GuestRequests::on_ring(const Event& event) {
   vm.rings.emplace_back(event.block.sector, request);
 }
 
+// On such a mount, a thread that does its own I/O shows a request only by blocking.
+void GuestRequests::add_blocked(const Thread& thread, const Stretch& blocked) {
+  if (thread.is_vcpu || setup_.of(thread.pid).hidden_mounts.empty()) return;
+  Vm& vm = vms_[thread.pid];
+  if (!vm.rings.empty() || vm.completed_at + kLongestCompletion >= blocked.end) return;
+  DiskRequest request{sender_of(thread.id), 0,          0, blocked.start, blocked.start,
+                      blocked.start,        blocked.end};
+  begin(request, vm);
+  add_completed(vm, request);
+}
+
 void GuestRequests::complete(DiskRequest request) {
   if (request.sender.party == Sender::kWorkers) return offer_to_limited_vms(request);
   const auto found = vms_.find(request.pid);
@@ -146,14 +157,15 @@ void GuestRequests::add_completed(Vm& vm, const DiskRequest& request) {
     vm.completed.clear();
   }
   vm.completed.push_back(request);
-  if (request.sender.party == request.pid) vm.completed_at = request.completed_at;
+  if (request.disk != 0) vm.completed_at = request.completed_at;
 }
 
 // Without an interrupt, nothing shows that a limit held it, or that a worker's request was the
 // VM's.
 void GuestRequests::close(const DiskRequest& request) {
-  if (request.answered_at != kNever || request.vcpu != 0) return sink_->on_request(request);
-  if (request.sender.party != request.pid) return;
+  if (request.answered_at != kNever) return sink_->on_request(request);
+  if (request.sender.party != request.pid || request.disk == 0) return;
+  if (request.vcpu != 0) return sink_->on_request(request);
   DiskRequest own = request;
   own.kicked_at = kNever;
   if (!own.limit) own.held = {};
@@ -161,11 +173,14 @@ void GuestRequests::close(const DiskRequest& request) {
 }
 
 void GuestRequests::on_wake(const Event& event) {
-  if (event.wake.context != Event::Wake::Context::thread) return;
-  const Thread* waker = timelines_.find(event.thread);
   const Thread* woken = timelines_.find(event.wake.thread);
-  if (waker == nullptr || woken == nullptr || waker->pid == 0 || waker->pid != woken->pid ||
-      waker->is_vcpu == woken->is_vcpu)
+  if (woken == nullptr || woken->pid == 0) return;
+  if (woken->history.size() > 1 && woken->history.end()[-2].state == State::blocked &&
+      woken->now().start == event.time)
+    add_blocked(*woken, woken->history.end()[-2]);
+  const Thread* waker = timelines_.find(event.thread);
+  if (event.wake.context != Event::Wake::Context::thread || waker == nullptr ||
+      waker->pid != woken->pid || waker->is_vcpu == woken->is_vcpu)
     return;
   if (woken->is_vcpu) {
     if (vcpus_.find(woken->id)->exit.has_trait(trait::kHalt)) on_interrupt(event);

@@ -61,6 +61,7 @@ class GuestRequests {
   Origin origin_of(const Thread& thread, u64 time, bool passes_blocks) const;
   Sender sender_of(u32 id) const;
   void begin(DiskRequest& request, Vm& vm) const;
+  void add_blocked(const Thread& thread, const Stretch& blocked);
   void complete(DiskRequest request);
   void offer_to_limited_vms(const DiskRequest& request);
   void add_completed(Vm& vm, const DiskRequest& request);

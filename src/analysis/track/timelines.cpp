@@ -153,6 +153,7 @@ void Timelines::change(Thread& thread, u64 time, State state, u16 cpu) {
   if (!(thread.is_vcpu && last.state == State::vmm) && is_in_doubt(thread, last, last.end_cpu))
     last.state = State::unknown;
   last.end = time;
+  if (thread.id == thread.pid) thread.awake = thread.awake_until(time);
   history.push_back({.start = time, .state = state, .cpu = cpu, .ready_since = time});
   const auto kept = thread.is_vcpu || thread.pid != 0 ? kStretchesOfAVmsThread : kStretchesOfOthers;
   if (std::ssize(history) <= 2 * kept) return;

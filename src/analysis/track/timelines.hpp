@@ -68,6 +68,7 @@ struct Thread : ThreadTime {
   u64 seen = 0;             // when it was last seen to run
   u64 contradicted_at = 0;  // when its events last did not fit together
   u64 counted_until = 0;
+  u64 awake = 0;               // before its present stretch; only of a VM's main thread
   u64 identified_at = kNever;  // the directory's changes()
   // sched_waking can be logged while the thread is still on its way off the CPU.
   std::optional<Event> early_wake{};
@@ -76,6 +77,11 @@ struct Thread : ThreadTime {
 
   Stretch& now() { return history.back(); }
   const Stretch& now() const { return history.back(); }
+  // For how long it has run, been ready or been blocked since the trace began.
+  u64 awake_until(u64 time) const {
+    const bool is_awake = now().state != State::sleeping && now().state != State::unknown;
+    return awake + (is_awake ? time - std::min(time, now().start) : 0);
+  }
   // Pasted text can step back in time.
   void rewind(u64 time) {
     seen = now().start = time;

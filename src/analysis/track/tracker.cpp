@@ -62,6 +62,7 @@ bool Tracker::is_ipi(const Event& wake) const {
     case emulation:
       return pairing_.on_emulation(event);
     case to_vmm:
+      if (event.to_vmm.reason == vmm_reason::kSignal) note_stop(event);
       return pairing_.on_return_to_vmm(event);
     case refinement:
     case fpu:
@@ -128,6 +129,13 @@ bool Tracker::is_ipi(const Event& wake) const {
       on_rarer_event(*event);
     }
   }
+}
+
+void Tracker::note_stop(const Event& event) {
+  Exit* exit = open_exit(event.thread);
+  const Thread* main = exit != nullptr ? timelines_.find(exit->vcpu.pid) : nullptr;
+  if (main != nullptr && exit->last_return.reason != vmm_reason::kSignal)
+    exit->vmm_awake = main->awake_until(event.time);
 }
 
 // A thread runs on after sched_process_exit, but no longer as a vCPU.

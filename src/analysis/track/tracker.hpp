@@ -48,6 +48,7 @@ class Tracker {
  private:
   void on_rarer_event(const Event& event);
   void on_host_event(const Event& event);
+  void note_stop(const Event& event);
   bool is_ipi(const Event& wake) const;
   void end_thread(u32 id, u64 time, bool has_ended);
   void settle_before_last_gap(u64 time);

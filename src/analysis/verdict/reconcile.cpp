@@ -62,11 +62,13 @@ bool overrules(Finding& finding, VmAccount& account) {
 Severity severity_of(const Loss& loss, const VcpuAccountRows& vcpu) {
   const u64 time =
       time_where(vcpu.rows, [&loss](const AccountRow& row) { return row.problem == loss.problem; });
+  const bool is_own_work = loss.row.is_work && (resource_of(loss.problem) != "memory" ||
+                                                loss.problem == Problem::first_touch);
   const bool is_asked_for =
       loss.row.is_paused || loss.problem == Problem::migration ||
       loss.row.state == State::unknown ||
       (loss.row.state == State::sleeping && loss.row.cause != WaitCause::waker) ||
-      (loss.row.is_work && !threshold::is_at_least(threshold::kBootPercent, time, vcpu.observed));
+      (is_own_work && !threshold::is_at_least(threshold::kBootPercent, time, vcpu.observed));
   return is_asked_for ? Severity::note : Severity::warning;
 }
 

@@ -9,12 +9,16 @@ using Step = Event::Block::Step;
 // Of the requests without sectors, only a flush is I/O. Its sector is 0 or -1.
 template <Step Reached>
 bool decode_block(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  enum { kDevice, kSector, kSectors, kOperation, kOldDevice, kOldSector };
+  enum { kDevice, kSector, kSectors, kOperation, kOldDevice, kOldSector, kMinor, kOldMinor };
+  // Only text has the minor numbers apart.
+  const auto device = [&fields](size_t whole, size_t minor) {
+    return fields.has(minor) ? fields.word(whole) << 20 | fields.word(minor) : fields.word(whole);
+  };
   const u32 sectors = fields.word(kSectors);
   event.block = {sectors != 0 ? fields[kSector] : 0,
                  sectors != 0 ? fields[kOldSector] : 0,
-                 fields.word(kDevice),
-                 fields.word(kOldDevice),
+                 device(kDevice, kMinor),
+                 device(kOldDevice, kOldMinor),
                  sectors,
                  Reached};
   return sectors != 0 || fields.array<char, 1>(kOperation)[0] == 'F';
@@ -73,7 +77,8 @@ constexpr EventRule of_host(std::string_view event, std::string_view fields, Eve
   return {event, fields, kind, decode, CaptureSet::host};
 }
 
-constexpr std::string_view kBlockFields = "dev sector nr_sector rwbs ?old_dev ?old_sector";
+constexpr std::string_view kBlockFields =
+    "dev sector nr_sector rwbs ?old_dev ?old_sector ?minor ?old_minor";
 
 constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("block:block_bio_queue", kBlockFields, EventKind::block, decode_block<Step::queued>),
@@ -84,8 +89,10 @@ constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("block:block_bio_complete", kBlockFields, EventKind::block,
             decode_block<Step::completed_on_top>),
     // The first became the second in Linux 6.4.
-    of_host("io_uring:io_uring_submit_sqe", "?req opcode", EventKind::ring, decode_ring_submission),
-    of_host("io_uring:io_uring_submit_req", "req opcode", EventKind::ring, decode_ring_submission),
+    of_host("io_uring:io_uring_submit_sqe", "?req ?opcode", EventKind::ring,
+            decode_ring_submission),
+    of_host("io_uring:io_uring_submit_req", "?req ?opcode", EventKind::ring,
+            decode_ring_submission),
     of_host("io_uring:io_uring_complete", "?req", EventKind::ring, decode_ring_completion),
     of_host("kvm:kvm_msi_set_irq", "", EventKind::guest_interrupt, decode_as<1>),
     of_host("kvm:kvm_set_irq", "", EventKind::guest_interrupt, decode_as<1>),
