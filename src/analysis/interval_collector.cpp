@@ -43,10 +43,11 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
     report.warnings.push_back(holes_warning(holes));
   blame_.disk().release(book_);
   const DiskTally disks = std::exchange(disks_, {});
-  report.accounts =
-      summarize_accounts(book_, helpers,
-                         {pipeline_.names(), pipeline_.info(), tracker.coverage(), span,
-                          pipeline_.start(), &tracker.timelines(), &disks, holes.suggest_more});
+  report.accounts = summarize_accounts(
+      book_, helpers,
+      {pipeline_.names(), pipeline_.info(), tracker.coverage(), span, pipeline_.start(),
+       &tracker.timelines(), &disks, holes.suggest_more,
+       report.trace.losses.gaps > 0 || pipeline_.gaps().lost_until() > span.start});
   return holes.suggest_more;
 }
 

@@ -22,6 +22,9 @@ class Coverage {
     return phase == Phase::kernel ||
            (has(EventKind::sched_switch) && has(EventKind::sched_wake) && has_all_wakeups);
   }
+  bool shows_disks() const {
+    return has(EventKind::block_end) && has(EventKind::block_issue) && has(EventKind::block);
+  }
   bool is_filtered() const { return switches == Switches::chosen_threads; }
 
   bool has_clock = true;  // its timestamps are nanoseconds

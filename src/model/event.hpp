@@ -83,12 +83,14 @@ enum class EventKind : u8 {
   thread_start,
   thread_rename,
   thread_end,
-  shadow_page,      // `value` is a ShadowPageAction
-  host_fault,       // `value` is the error code << 1, plus 1 if the kernel took the fault
-  sample,           // `value` is how many events the one before stands for
-  mark,             // someone wrote to trace_marker; `value` is a number from MarkTexts
-  block,            // a step of a request to one of the host's disks
-  ring,             // the same for a read, a write or a flush through io_uring
+  shadow_page,  // `value` is a ShadowPageAction
+  host_fault,   // `value` is the error code << 1, plus 1 if the kernel took the fault
+  sample,       // `value` is how many events the one before stands for
+  mark,         // someone wrote to trace_marker; `value` is a number from MarkTexts
+  block,        // a step of a request to one of the host's disks
+  block_issue,  // these two steps are kinds of their own, so that a trace can be seen to lack them
+  block_end,
+  ring,             // a step of a read, a write or a flush through io_uring
   guest_interrupt,  // the thread raises an interrupt in its guest
   host_interrupt,   // a hard or soft interrupt of the host's begins or ends
   host_timer,       // `value` is 1 when a timer's function begins, and 0 when it ends

@@ -117,7 +117,7 @@ class Trace:
     def wait(self, time):
         return self.on(time=self.time + time)
 
-    def event(self, name, **values):
+    def event(self, name, /, **values):
         self.used.add(name)
         record = self.layouts[name].pack(self.thread, values, self.order)
         self.records[self.instance, self.cpu].append((self.time, record))

@@ -27,6 +27,10 @@ PAUSE = Cause({"paused": [NOBODY]})
 PANIC = Cause({"dead": [NOBODY]})
 
 
+def saved_truth(scene):
+    return Truth.load(SAVED / f"{scene}.json")
+
+
 def truth(*causes, during=(HALVED,), harm=Harm.RATE, is_minor=False):
     return Truth("web", 1, list(causes), [STEADY] * len(during), list(during), harm, True, is_minor)
 
@@ -156,6 +160,32 @@ def test_the_published_score_is_that_of_the_saved_recordings():
     assert [line for line in result.stdout.splitlines() if line not in page] == []
     faults, right = re.search(r"\| all \| (\d+) \| (\d+) ", result.stdout).groups()
     assert f"{right} of {faults} faults" in " ".join((ROOT / "README.md").read_text().split())
+
+
+def saved_account(scope, scene):
+    (vm,) = scope.why(SAVED / f"{scene}.dat", "--vm", saved_truth(scene).vm)["vms"]
+    return vm
+
+
+@pytest.mark.parametrize("scene", [name for name in SCENES if saved_truth(name).latency_ms])
+def test_a_planted_latency_is_found_in_the_device(scope, scene):
+    planted = saved_truth(scene).latency_ms * 1e6
+    layers = saved_account(scope, scene)["disks"][0]["layers"]
+    assert [layers["device"][figure] for figure in ("mean_ns", "p99_ns")] == [pytest.approx(planted, rel=0.1)] * 2
+    assert sum(layers[other]["mean_ns"] for other in ("vmm", "limit", "queue")) < planted / 10
+
+
+@pytest.mark.parametrize("scene", [name for name in SCENES if saved_truth(name).cure])
+def test_the_next_step_is_the_one_that_cured_the_guest(scope, scene):
+    assert saved_truth(scene).cure in saved_account(scope, scene)["verdict"]["next_step"]
+
+
+@pytest.mark.parametrize("scene", ["fast-disk-threads", "fast-disk-native", "fast-disk-io-uring", "saturating-a-disk",
+                                   "slow-logical-volume", "io-max", "qemu-throttle"])
+def test_a_disk_has_as_many_requests_as_the_guest_counted(scope, scene):
+    vm = saved_account(scope, scene)
+    counted = sum(pace.rate for pace in saved_truth(scene).during) * vm["vcpus"][0]["observed_ns"] / 1e9
+    assert sum(disk["requests"] for disk in vm["disks"]) == pytest.approx(counted, rel=0.05, abs=4)
 
 
 def test_every_scene_has_its_recording_and_no_other_is_kept():

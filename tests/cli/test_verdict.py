@@ -3,19 +3,10 @@ import pytest
 
 from builder import MS, START, US
 from driver import above_note, kinds
-from host_story import HARD_IRQ, HELPER, HLT, INTERRUPT, OTHER, SLEEPING, VCPU, Host
-from other_formats import zlib_trace_dat
+from host_story import (HARD_IRQ, HELPER, HLT, INTERRUPT, OTHER, PID, SIBLING, SLEEPING, VCPU, account, answer, host,
+                        noted)
 
 PAUSE_LOOP = 40
-SIBLING, PID = 11, 9
-
-
-def host(**tasks):
-    """The VM's vCPU is in its guest on CPU 0. The tasks are given as name=id."""
-    trace = Host()
-    trace.comms.update({PID: b"vmm", SIBLING: b"vcpu", **{thread: name.encode() for name, thread in tasks.items()}})
-    trace.on(thread=1).event("task_newtask", pid=PID, comm=b"vmm")
-    return trace.on(thread=PID).spawn(VCPU).spawn(SIBLING).spawn(HELPER).on(thread=VCPU).entry()
 
 
 def preempt(trace, *turns, vcpu=VCPU):
@@ -38,24 +29,10 @@ def compute(trace, length):
     return trace
 
 
-def noted(trace, **notes):
-    return zlib_trace_dat(trace, {"start_ns": START, "end_ns": trace.time, **notes})
-
-
 def limit(cgroup, *readings, threads=(PID,)):
     """Each reading is a time, the periods that have been throttled, and their time."""
     return {"id": len(cgroup), "cgroup": cgroup, "quota_ns": 20 * MS, "period_ns": 100 * MS, "threads": list(threads),
             "spared": [], "readings": [[START + time, *figures] for time, *figures in readings]}
-
-
-def account(scope, trace, *arguments):
-    (vm,) = scope.why(trace, *arguments)["vms"]
-    return vm
-
-
-def answer(scope, trace, *arguments):
-    verdict = account(scope, trace, *arguments)["verdict"]
-    return verdict["standing"], verdict["problem"], verdict["culprit"]
 
 
 def test_many_small_tasks_add_up(scope):

@@ -30,7 +30,7 @@ CAUSES = {
     "an idle CPU": (lambda trace, rip: trace.exit(INTERRUPT, rip).switch(VCPU, 0).wait(12 * MS).switch(0, VCPU),
                     ("runqueue", "withheld", None, None)),
     "a VMM that computes": (lambda trace, _: trace.port().wait(12 * MS).back(), ("vmm", None, None, "0x512:W")),
-    "a VMM that sleeps": (lambda trace, _: trace.port().switch(VCPU, 0, SLEEPING).wait(12 * MS).wake(VCPU, HARD_IRQ)
+    "a VMM that sleeps": (lambda trace, _: trace.port().switch(VCPU, 0, SLEEPING).wait(12 * MS).wake_by_timer(VCPU)
                           .switch(0, VCPU).back(), ("sleeping", "timer", None, "0x512:W")),
     "a lock": (lambda trace, _: trace.port().switch(VCPU, HELPER, SLEEPING).wait(12 * MS).wake(VCPU)
                .switch(HELPER, VCPU, SLEEPING).back(), ("sleeping", "waker", "iothread", "0x512:W")),
@@ -78,7 +78,9 @@ def test_a_guest_that_keeps_a_fast_disk_busy_is_healthy(scope):
 
 
 @pytest.mark.parametrize("wake, cause", [
-    (lambda trace: trace.wake(VCPU, HARD_IRQ).switch(0, VCPU), "timer"),
+    (lambda trace: trace.wake_by_timer(VCPU).switch(0, VCPU), "timer"),
+    (lambda trace: trace.event("hrtimer_expire_entry").event("hrtimer_expire_exit").wake(VCPU, HARD_IRQ)
+     .switch(0, VCPU), "interrupt"),  # a posted one, just after the host's tick
     (lambda trace: trace.wake(HELPER, HARD_IRQ).switch(0, HELPER).wake(VCPU).switch(HELPER, VCPU, SLEEPING), "waker")])
 def test_an_idle_guest_is_healthy_whatever_wakes_it(scope, wake, cause):
     trace = story(lambda trace, _: wake(trace.exit(HLT).switch(VCPU, 0, SLEEPING).wait(12 * MS)))

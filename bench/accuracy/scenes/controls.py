@@ -43,11 +43,11 @@ def saturating_a_disk(host: Host) -> Truth:
     return ask(vm, seconds=2)
 
 
-def idle_during_a_backup(host: Host) -> Truth:
+def backup_to_a_slow_disk(host: Host) -> Truth:
     """The requests that wait for the slow disk are QEMU's own."""
     disk = host.disk(mib=64)
     vm = Vm(host, drive(disk.path, host.random.choice(AIO)))
-    control(vm, "doze")
+    control(vm, "read /dev/vda")
     vm.qmp("drive-mirror", device=disk.name, target=host.disk(40, 64).path, format="raw", mode="existing",
            sync="full", buf_size=65536, unmap=False)
     truth = ask(vm, seconds=2)

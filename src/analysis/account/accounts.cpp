@@ -182,7 +182,9 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     account.rows = joined_rows(lists);
     if (context.timelines != nullptr && context.coverage.has(EventKind::sched_switch))
       account.cpu_use = cpu_use_of(account, vcpus, context.coverage);
-    judge(named, {context.coverage, since_start(context.span, context.trace_start), book.stall()},
+    judge(named,
+          {context.coverage, since_start(context.span, context.trace_start), book.stall(),
+           context.has_gaps},
           account);
   }
   return accounts;

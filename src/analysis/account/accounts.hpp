@@ -17,6 +17,7 @@ struct AccountContext {
   const Timelines* timelines = nullptr;  // these two are null with eBPF
   const DiskTally* disks = nullptr;
   bool has_holes = false;  // that nothing marks, so that a silence may be one too
+  bool has_gaps = false;
 };
 
 // Empties the book. The VMs are in the order in which they appeared.

@@ -10,7 +10,8 @@ namespace {
 bool is_migration_thread(const HelperThread& thread) {
   return time_in(State::vmm, thread.rows) > 0 &&
          std::ranges::any_of(
-             std::array{"live_migration", "multifdsend", "bg_snapshot", "postcopy/", "mig/"},
+             std::array{"live_migration", "multifdsend", "bg_snapshot", "postcopy/", "mig/src",
+                        "mig/dst", "mig/snapshot"},
              [&thread](std::string_view start) { return thread.name.starts_with(start); });
 }
 
@@ -51,10 +52,9 @@ Problem Culprits::problem_of(const Line& line) const {
   using enum Problem;
   Problem problem = line.problem;
   const auto trap_of = names_.architecture().trap_of;
-  if (trap_of != nullptr && line.reason != Line::kNoReason &&
-      (problem == exits ||
-       (line.is_work && (problem == first_touch || resource_of(problem) == "memory") &&
-        problem != swap && problem != memory_limit))) {
+  const bool is_fault =
+      line.is_work && (problem == first_touch || problem == remapped || problem == dirty_logging);
+  if (trap_of != nullptr && line.reason != Line::kNoReason && (problem == exits || is_fault)) {
     const Problem trap =
         trap_of(Reason::unpack(line.reason), line.detail_kind, line.detail, line.is_work);
     if (trap != none) problem = trap;

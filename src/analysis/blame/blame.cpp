@@ -8,7 +8,7 @@ void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   const Span time{std::max(start, window_.start), std::min(end, window_.end)};
   if (time.start >= time.end) return;
   const VcpuAccount::Entry entry{time, line, exit_->time, path};
-  coverage_.has(EventKind::block) ? disk_.add(*account_, entry) : account_->add(entry);
+  coverage_.shows_disks() ? disk_.add(*account_, entry) : account_->add(entry);
 }
 
 // The host's tick is part of the price of running at all. A device's interrupt is the host's doing.

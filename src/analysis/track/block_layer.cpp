@@ -4,7 +4,7 @@ namespace kvmscope {
 namespace {
 
 // No host has so many requests under way. A trace that lacks their ends does.
-constexpr size_t kMostOpenRequests = 1 << 16;
+constexpr size_t kMostOpenRequests = 1 << 15;
 constexpr size_t kMostDevices = 1 << 14;
 constexpr size_t kMostServed = 256;
 
@@ -22,14 +22,21 @@ BlockLayer::Parts::iterator BlockLayer::first_from(Parts& parts, u64 sector) {
   return part;
 }
 
+// The part that has just been passed down to this sector, or the end.
+BlockLayer::Parts::iterator BlockLayer::awaiting_queue(Parts& parts, u64 sector) {
+  const auto [first, last] = parts.equal_range(sector);
+  return first != last && std::prev(last)->second.awaits_queue ? std::prev(last) : parts.end();
+}
+
 DiskRequest* BlockLayer::queue(const Event& event, const Sender& sender) {
   if (open_.size() - free_.size() >= kMostOpenRequests || devices_.size() > kMostDevices) forget();
   const Event::Block& step = event.block;
   Parts& parts = device(step.device).parts;
-  for (auto [part, last] = parts.equal_range(step.sector); part != last; ++part) {
-    if (!std::exchange(part->second.awaits_queue, false)) continue;
+  if (const auto part = awaiting_queue(parts, step.sector); part != parts.end()) {
+    part->second.awaits_queue = false;
+    DiskRequest& request = open_[part->second.request].request;
     if (sender.party == Sender::kWorkers)
-      open_[part->second.request].request.released_at = event.time;
+      request.released_at = std::max(request.released_at, event.time);
     return nullptr;
   }
   if (free_.empty()) {
@@ -46,8 +53,8 @@ DiskRequest* BlockLayer::queue(const Event& event, const Sender& sender) {
 void BlockLayer::remap(const Event::Block& step) {
   Parts& lower = device(step.device).parts;
   // Every other event names the whole disk, but the step out of a partition names the partition.
-  for (auto [part, last] = lower.equal_range(step.old_sector); part != last; ++part) {
-    if (!part->second.awaits_queue || devices_.contains(step.old_device)) continue;
+  if (const auto part = awaiting_queue(lower, step.old_sector);
+      part != lower.end() && !devices_.contains(step.old_device)) {
     lower.emplace(step.sector, part->second);
     lower.erase(part);
     return;

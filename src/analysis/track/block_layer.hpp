@@ -105,6 +105,7 @@ class BlockLayer {
 
   Device& device(u32 number) { return devices_.try_emplace(number, &memory_).first->second; }
   static Parts::iterator first_from(Parts& parts, u64 sector);
+  static Parts::iterator awaiting_queue(Parts& parts, u64 sector);
   void remap(const Event::Block& step);
   void issue(const Event::Block& step, u64 time);
   void complete(const Event::Block& step, u64 time);

@@ -39,7 +39,7 @@ Problem GuestMemory::taker_for(const Thread* thread, const Event::Range& range, 
     if (is_named(*thread, name)) return problem;
   }
   // A worker that fetches a page for a vCPU may have to copy it.
-  if (thread->pid != pid)
+  if (thread->pid != pid || pid == 0)
     return thread->pid != 0 || is_named(*thread, "kworker/") ? Problem::none : Problem::remapped;
   const bool is_small = range.end - range.start <= kLargestBalloonStep;
   Vcpu* vcpu = vcpus_.find(thread->id);
@@ -47,9 +47,9 @@ Problem GuestMemory::taker_for(const Thread* thread, const Event::Range& range, 
   Exit& exit = vcpu->exit;
   if (vcpu->clock.is_in_vmm()) return is_small ? exit.host_work = Problem::balloon : Problem::none;
   // NUMA balancing scans a process's memory in its threads, on their way back from the kernel.
-  if (exit.details.cause() != Detail::page || !is_small)
+  if (!is_small || (exit.details.cause() != Detail::page && range.end - range.start > kPageSize))
     return exit.host_work = Problem::numa_balancing;
-  // The fault itself copies a shared page, or moves one.
+  // The exit itself copies a shared page, or moves one.
   if (exit.host_work == Problem::none) exit.host_work = Problem::remapped;
   return Problem::none;
 }
@@ -70,16 +70,20 @@ void GuestMemory::on_unmap(const Event& event) {
   const auto holds_it = [&event](const std::pair<u64, u64>& mapping) {
     return event.range.start < mapping.second && mapping.first < event.range.end;
   };
-  const Thread* thread = timelines_.find(event.thread);
-  const bool is_own_doing =
-      thread != nullptr && thread->pid != 0 && thread->housekeeping == Housekeeping::none;
-  for (const auto& [vm, threads] : vcpus_.threads_by_vm()) {
-    const u32 pid = threads.front()->pid;
-    const auto& memory = setup_.of(pid).memory;
-    // Without its mappings, what a VMM frees for itself cannot be told from its guest's memory.
-    const bool may_be_its_own = vcpus_.threads_by_vm().size() == 1 && !is_own_doing;
-    if (memory.empty() ? may_be_its_own : std::ranges::any_of(memory, holds_it)) take(pid, event);
+  const auto& vms = vcpus_.threads_by_vm();
+  const auto pid_of = [](const auto& vm) { return vm.second.front()->pid; };
+  for (const auto& vm : vms) {
+    if (std::ranges::any_of(setup_.of(pid_of(vm)).memory, holds_it)) take(pid_of(vm), event);
   }
+  if (vms.empty() || !setup_.vms.empty()) return;
+  // Without the mappings, a range can be placed only if there is one VM. What its VMM frees for
+  // itself then cannot be told from the guest's memory.
+  const u32 pid = pid_of(*vms.begin());
+  const Thread* thread = timelines_.find(event.thread);
+  const bool is_own_doing = thread != nullptr && (thread->pid != 0 || thread->is_vcpu) &&
+                            thread->housekeeping == Housekeeping::none;
+  if (!is_own_doing && std::ranges::all_of(vms, [&](const auto& vm) { return pid_of(vm) == pid; }))
+    take(pid, event);
 }
 
 void GuestMemory::on_housekeeping(const Event& event) {

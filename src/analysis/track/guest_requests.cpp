@@ -10,6 +10,7 @@ constexpr u64 kLongestCompletion = kMillisecond;
 constexpr size_t kMostAwaitingAnInterrupt = 1024;
 constexpr size_t kMostInRings = 1024;
 constexpr size_t kMostHandOvers = 4;
+constexpr int kMostTrust = 16;
 
 bool is_kernel_worker(const Thread& thread) {
   return std::string_view(thread.comm.data(), thread.comm.size()).starts_with("kworker/");
@@ -63,10 +64,12 @@ void GuestRequests::begin(DiskRequest& request, Vm& vm) const {
     return;
   }
   const Origin origin = origin_of(thread, request.queued_at, true);
-  request.vcpu = origin.vcpu;
-  // A thread that has answered the guest since has taken this request from the queue by itself.
-  if (origin.vcpu != 0 && origin.time >= vm.interrupted_at) request.kicked_at = origin.time;
-  if (origin.vcpu != 0 && origin.time == vm.latest.time) vm.disk_doorbell = vm.latest.doorbell;
+  // A turn in which another request has ended may have sent this one in sequel to that.
+  if (origin.vcpu != 0 && origin.time >= vm.completed_at) {
+    request.vcpu = origin.vcpu;
+    request.kicked_at = origin.time;
+    if (origin.time == vm.latest.time) vm.disk_doorbell = vm.latest.doorbell;
+  }
   if (origin.cause == WaitCause::timer && vm.unserved.time < origin.time) {
     request.kicked_at = vm.unserved.time;
     request.held = {vm.unserved.time, origin.time};
@@ -175,8 +178,8 @@ void GuestRequests::close(const DiskRequest& request) {
 void GuestRequests::on_wake(const Event& event) {
   const Thread* woken = timelines_.find(event.wake.thread);
   if (woken == nullptr || woken->pid == 0) return;
-  if (woken->history.size() > 1 && woken->history.end()[-2].state == State::blocked &&
-      woken->now().start == event.time)
+  if (event.wake.is_first_half && woken->history.size() > 1 &&
+      woken->history.end()[-2].state == State::blocked && woken->now().start == event.time)
     add_blocked(*woken, woken->history.end()[-2]);
   const Thread* waker = timelines_.find(event.thread);
   if (event.wake.context != Event::Wake::Context::thread || waker == nullptr ||
@@ -193,9 +196,26 @@ void GuestRequests::on_wake(const Event& event) {
     return;
   Vm& vm = vms_[waker->pid];
   vm.latest = {event.time, waker->id, exit.details.cause_value()};
-  // A kick to another device must not pass for the start of a disk request.
-  if (vm.unserved.time == kNever ||
-      (vm.unserved.doorbell != vm.latest.doorbell && vm.unserved.doorbell != vm.disk_doorbell))
+  if (vm.unserved.time == kNever) vm.unserved = vm.latest;
+  if (exit.details.cause() != Detail::none) weigh_latest_kick(vm);
+}
+
+// KVM logs the address of a fast kick only after it has woken the VMM.
+void GuestRequests::on_doorbell(const Event& event) {
+  const Vcpu* vcpu = vcpus_.find(event.thread);
+  const auto found = vcpu != nullptr ? vms_.find(vcpu->exit.vcpu.pid) : vms_.end();
+  if (found == vms_.end()) return;
+  Vm& vm = found->second;
+  if (vm.latest.vcpu != event.thread || vm.latest.time < vcpu->exit.time) return;
+  vm.latest.doorbell = event.detail.value;
+  weigh_latest_kick(vm);
+}
+
+// A kick to another device must not pass for the start of a disk request.
+void GuestRequests::weigh_latest_kick(Vm& vm) {
+  if (vm.unserved.time != kNever &&
+      (vm.unserved.time == vm.latest.time ||
+       (vm.unserved.doorbell != vm.latest.doorbell && vm.unserved.doorbell != vm.disk_doorbell)))
     vm.unserved = vm.latest;
 }
 
@@ -215,9 +235,18 @@ void GuestRequests::on_interrupt(const Event& event) {
   const bool has_block_events = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
     return request.disk != 0 && is_answered(request);
   });
+  const bool is_explained = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
+    return is_answered(request) && (request.vcpu != 0 || vm.trust[request.disk] > 0);
+  });
   for (DiskRequest& request : vm.completed) {
     if (request.disk == 0 && has_block_events) continue;
-    if (is_answered(request)) {
+    int& trust = vm.trust[request.disk];
+    if (request.vcpu != 0 || (is_answered(request) && !is_explained)) {
+      trust = std::min(trust + 1, kMostTrust);
+    } else if (!is_answered(request) && request.sender.party == request.pid) {
+      trust = std::max(trust - 1, -kMostTrust);
+    }
+    if (is_answered(request) && (request.vcpu != 0 || trust > 0)) {
       if (request.sender.party == Sender::kWorkers && vm.unserved.time < request.queued_at) {
         request.kicked_at = vm.unserved.time;
         request.held = {vm.unserved.time, request.queued_at};
@@ -226,7 +255,6 @@ void GuestRequests::on_interrupt(const Event& event) {
       if (request.vcpu == 0) request.vcpu = vm.latest.vcpu;
       if (vm.unserved.time < request.queued_at) vm.unserved = {};
       request.answered_at = std::max(event.time, request.completed_at);
-      vm.interrupted_at = event.time;
     }
     close(request);
   }

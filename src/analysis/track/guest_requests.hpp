@@ -23,6 +23,7 @@ class GuestRequests {
   void on_ring(const Event& event);
   // A vCPU that wakes a thread of its VMM kicks a device, and the reverse is an interrupt.
   void on_wake(const Event& event);
+  void on_doorbell(const Event& event);
   void on_interrupt(const Event& event);
   void on_gap();
   // Passes on the requests that have had no interrupt so far.
@@ -51,7 +52,10 @@ class GuestRequests {
     Kick latest;
     Kick unserved;  // the first since the VMM last sent a request
     std::optional<u64> disk_doorbell;
-    u64 interrupted_at = 0;
+    // A backup's request can end just before an interrupt by chance. So one that no kick is known
+    // to have caused is the guest's only on a disk whose requests mostly are: where this is above
+    // 0.
+    std::map<u32, int> trust;
     u64 completed_at = 0;
     u32 under_way = 0;
     std::vector<DiskRequest> completed;              // and awaiting an interrupt
@@ -60,6 +64,7 @@ class GuestRequests {
 
   Origin origin_of(const Thread& thread, u64 time, bool passes_blocks) const;
   Sender sender_of(u32 id) const;
+  static void weigh_latest_kick(Vm& vm);
   void begin(DiskRequest& request, Vm& vm) const;
   void add_blocked(const Thread& thread, const Stretch& blocked);
   void complete(DiskRequest request);

@@ -65,6 +65,13 @@ Thread& Timelines::follow(u32 id, const Comm& comm) {
   return thread;
 }
 
+void Timelines::meet(u32 id) {
+  if (id == 0) return;
+  Comm comm{};
+  if (find(id) == nullptr) directory_.comm(id).copy(comm.data(), comm.size() - 1);
+  follow(id, comm);
+}
+
 Thread& Timelines::follow_vcpu(const Event& event) {
   const u32 id = event.thread;
   if (const Thread* earlier = find(id); earlier != nullptr && earlier->has_ended)

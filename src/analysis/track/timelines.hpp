@@ -120,9 +120,7 @@ class Timelines {
   // The ends of what was under way may be lost.
   void on_gap(u16 cpu);
   // For a thread that may not have been switched since the trace began.
-  void meet(u32 id) {
-    if (id != 0) follow(id, {});
-  }
+  void meet(u32 id);
   // A program that has just been started may keep its CPU, with no switch to give its new name.
   void on_rename(const Event& event) {
     cpus_.rename(event.cpu, event.task.thread, event.task.comm);

@@ -29,8 +29,17 @@ bool Tracker::is_ipi(const Event& wake) const {
 
 [[gnu::noinline]] void Tracker::on_host_event(const Event& event) {
   using enum EventKind;
+  // What begins while events are being lost might seem never to end.
+  const bool may_never_end = event.kind == block || event.kind == ring || event.kind == page_wait ||
+                             event.kind == housekeeping;
+  if (may_never_end && event.time < gaps_.end()) return;
   switch (event.kind) {
+    case detail:
+      return requests_.on_doorbell(event);
     case block:
+    case block_issue:
+    case block_end:
+      if (!coverage_.shows_disks()) return;
       if (event.block.step == Event::Block::Step::queued) timelines_.meet(event.thread);
       timelines_.set_in_timer(event.cpu, false);
       return requests_.on_block(event);
@@ -47,6 +56,7 @@ bool Tracker::is_ipi(const Event& wake) const {
     case page_ready:
       return memory_.on_page_ready(event);
     case unmap:
+      timelines_.meet(event.thread);
       return memory_.on_unmap(event);
     case housekeeping:
       timelines_.on_housekeeping(event);
@@ -77,7 +87,7 @@ bool Tracker::is_ipi(const Event& wake) const {
       return timelines_.on_switch(event);
     case sched_wake:
       timelines_.on_wake(event, is_ipi(event));
-      if (coverage_.has(block)) requests_.on_wake(event);
+      if (coverage_.shows_disks()) requests_.on_wake(event);
       if (coverage_.has(page_wait) && !coverage_.has(page_ready)) memory_.on_wake(event);
       return;
     case sched_migrate:
@@ -125,6 +135,7 @@ bool Tracker::is_ipi(const Event& wake) const {
       pairing_.on_entry(*event);
     } else if (event->kind == EventKind::detail) {
       pairing_.on_detail(*event);
+      if ((event->detail.signs & sign::kProgress) != 0) on_host_event(*event);
     } else {
       on_rarer_event(*event);
     }

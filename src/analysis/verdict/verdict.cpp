@@ -209,9 +209,10 @@ void judge(const std::vector<NamedLosses>& vcpus, const Hearing& hearing, VmAcco
   // No thread waits for asynchronous I/O, an asynchronous page fault or a packet.
   const bool sees_mounts =
       account.hidden_mounts.empty() || std::ranges::any_of(account.disks, &DiskUse::is_mount);
-  if (!coverage.has(EventKind::block) || !account.pid || !sees_mounts)
+  if (!coverage.shows_disks() || !account.pid || !sees_mounts || hearing.has_gaps)
     account.unseen.push_back(Unseen::disk);
-  if (!coverage.has(EventKind::page_wait)) account.unseen.push_back(Unseen::memory);
+  if (!coverage.has(EventKind::page_wait) || hearing.has_gaps)
+    account.unseen.push_back(Unseen::memory);
   account.unseen.insert(account.unseen.end(), {Unseen::network, Unseen::guest});
 }
 

@@ -26,6 +26,7 @@ struct Hearing {
   Coverage coverage;
   Span span;
   u64 stall;  // the length that makes a VM slow
+  bool has_gaps;
 };
 
 // `vcpus` are in the order of the account's. Sets its verdict, problems, moments and `unseen`.

@@ -83,8 +83,9 @@ constexpr std::string_view kBlockFields =
 constexpr auto kHostRules = std::to_array<EventRule>({
     of_host("block:block_bio_queue", kBlockFields, EventKind::block, decode_block<Step::queued>),
     of_host("block:block_bio_remap", kBlockFields, EventKind::block, decode_block<Step::remapped>),
-    of_host("block:block_rq_issue", kBlockFields, EventKind::block, decode_block<Step::issued>),
-    of_host("block:block_rq_complete", kBlockFields, EventKind::block,
+    of_host("block:block_rq_issue", kBlockFields, EventKind::block_issue,
+            decode_block<Step::issued>),
+    of_host("block:block_rq_complete", kBlockFields, EventKind::block_end,
             decode_block<Step::completed>),
     of_host("block:block_bio_complete", kBlockFields, EventKind::block,
             decode_block<Step::completed_on_top>),

@@ -160,9 +160,8 @@ Json account_json(const VmAccount& account, const Report& report) {
       {"stalls", list(account.stalls, moment)},
       {"episodes", list(account.episodes, moment)},
       {"unseen", list(account.unseen, [](Unseen unseen) { return name_of(unseen); })},
-      {"disks", report.coverage.has(EventKind::block) && account.pid
-                    ? list(account.disks, disk_json)
-                    : Json()},
+      {"disks",
+       report.coverage.shows_disks() && account.pid ? list(account.disks, disk_json) : Json()},
       {"host_cpu", maybe(account.cpu_use, cpu_use_json)},
       {"rows", list(account.rows, account_row_json)},
       {"vcpus", list(account.vcpus,

@@ -24,8 +24,11 @@ void QuotedPrintableCheck::add(std::string_view line, const TextColumns& columns
     ++wrapped_;
   if (!is_event || line.find('=') == std::string_view::npos) return;
   // A mail program that wraps at blanks also ends a line in "msr_write 6e0 =".
-  if (line.ends_with('=')) ++(line.ends_with(" =") ? doubtful_signs_ : soft_breaks_);
+  // An empty last field, as in "rwbs=R cmd=", follows other signs, which a mail would have escaped.
   const size_t escape = line.find("=3D");
+  if (line.ends_with('=') &&
+      (escape != std::string_view::npos || line.find('=') + 1 == line.size()))
+    ++(line.ends_with(" =") ? doubtful_signs_ : soft_breaks_);
   if (escape != std::string_view::npos || line.ends_with("=20")) ++doubtful_signs_;
   if (contains(line, " =3D ") || line.ends_with(" =20") || contains(line, "=C2=A0") ||
       (escape != std::string_view::npos && line.rfind("=3D") != escape))
