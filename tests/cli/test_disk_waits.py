@@ -2,7 +2,7 @@
 import pytest
 
 from builder import MS, US
-from host_story import BLOCKED, HELPER, HLT, OTHER, PID, SLEEPING, SOFT_IRQ, VCPU, account, answer, host, noted
+from host_story import BLOCKED, HELPER, HLT, OTHER, PID, SIBLING, SLEEPING, SOFT_IRQ, VCPU, account, answer, host, noted
 
 MISCONFIG = 49
 SSD, VOLUME, PARTITION = 259 << 20, 253 << 20 | 1, 259 << 20 | 2
@@ -215,6 +215,26 @@ def test_the_vmms_throttle_sends_a_request_at_a_timer(scope):
     vm = account(scope, Story().play(throttled))
     assert blamed(vm) == [("disk_limit", "vmm", pytest.approx(5100 * US, abs=US))]
     assert means(vm) == [100 * US, 5100 * US, 0, MS]
+
+
+def test_a_limit_holds_up_each_vcpu_that_has_requests_behind_it(scope):
+    """The two take turns at the head of the queue, and the sibling has CPU 3."""
+    def held(story):
+        story.rest().wait(10 * MS).rouse(by_timer=True).send().rest().wait(100 * US).block("rq_complete").rouse()
+
+    def in_turns(story):
+        held(story.kick())
+        trace = story.wait(US).trace.on(cpu=1, thread=HELPER).event("kvm_msi_set_irq").on(cpu=3).wake(SIBLING)
+        story.rest().wait(US).trace.on(cpu=3).switch(0, SIBLING).entry(1).exit(MISCONFIG, rip=trace.time, vcpu_id=1)
+        trace.wake(HELPER).entry(1).exit(HLT, vcpu_id=1).switch(SIBLING, 0, SLEEPING)
+        trace.wait(US).on(cpu=1).switch(0, HELPER)
+        held(story)
+        story.interrupt()
+
+    story = Story()
+    story.trace.on(cpu=3, thread=SIBLING).entry(1).exit(HLT, vcpu_id=1).switch(SIBLING, 0, SLEEPING)
+    verdict = account(scope, story.play(in_turns))["verdict"]
+    assert (verdict["problem"], verdict["lost"]) == ("disk_limit", pytest.approx(20 / 21.4, abs=0.03))
 
 
 def test_a_kick_to_the_network_starts_no_disk_request(scope):

@@ -79,6 +79,8 @@ void DiskBlame::add(const DiskRequest& request) {
   std::vector<Hold>& holds = holds_[request.pid];
   if (holds.size() >= kMostHolds) holds.erase(holds.begin(), holds.begin() + kMostHolds / 2);
   add_holds(request, holds);
+  if (request.held.end - request.held.start >= threshold::kLongStep)
+    limited_at_[request.vcpu] = request.held.end;
 }
 
 void DiskBlame::pass_on(VcpuAccount& account, const VcpuAccount::Entry& entry) const {
@@ -123,7 +125,15 @@ void DiskBlame::release(VcpuAccount& account, size_t count) {
       if (hold->time.end > time.start && hold->time.start < time.end) relevant_.push_back(*hold);
     }
   }
-  std::erase_if(relevant_, [&](const Hold& hold) { return hold.vcpu != account.vcpu.thread; });
+  // A limit holds a whole queue back, and with it each vCPU that keeps sending requests.
+  const auto limited = limited_at_.find(account.vcpu.thread);
+  std::erase_if(relevant_, [&](const Hold& hold) {
+    const bool is_limit =
+        hold.problem == Problem::disk_limit || hold.problem == Problem::vmm_throttle;
+    return hold.vcpu != account.vcpu.thread &&
+           !(is_limit && limited != limited_at_.end() &&
+             hold.time.start < limited->second + threshold::kEpisode);
+  });
   std::ranges::sort(relevant_, {}, [](const Hold& hold) {
     return std::tuple(hold.time.start, hold.time.end, hold.problem);
   });
@@ -144,6 +154,7 @@ void DiskBlame::add(VcpuAccount& account, const VcpuAccount::Entry& entry) {
 void DiskBlame::release(AccountBook& book) {
   book.for_each([this](VcpuAccount& account) { release(account, account.held_back.size()); });
   holds_.clear();
+  limited_at_.clear();
 }
 
 }  // namespace kvmscope

@@ -42,7 +42,8 @@ class DiskBlame {
   const GuestRequests& requests_;
   const CpuBlame& tasks_;
   std::map<u32, std::vector<Hold>> holds_;  // by pid
-  std::vector<Hold> relevant_;              // in the current call, by their start
+  std::map<u32, u64> limited_at_;  // by vCPU thread: when a limit last held one of its requests
+  std::vector<Hold> relevant_;     // in the current call, by their start
 };
 
 }  // namespace kvmscope
