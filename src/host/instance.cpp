@@ -289,6 +289,11 @@ void Instance::enable(const std::vector<std::string>& events) {
     if (filter != filters_.end())
       taker.write(fmt::format("events/{}/filter", event), filter->second);
     taker.write(fmt::format("events/{}/enable", event), "1");
+    // Soft interrupts also take a vCPU's CPU from a thread of their own, and before Linux 6.5
+    // mostly so.
+    if (companion_ && event.starts_with("irq/softirq_") &&
+        companion_->try_write(fmt::format("events/{}/filter", event), R"(comm ~ "ksoftirqd/*")"))
+      companion_->write(fmt::format("events/{}/enable", event), "1");
   }
 }
 

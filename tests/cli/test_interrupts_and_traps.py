@@ -8,7 +8,7 @@ from builder import MS, US
 from host_story import HLT, INTERRUPT, IO, SLEEPING, VCPU, account, answer, host
 
 EXCEPTION, VMREAD, VMRESUME, MSR_WRITE, MISCONFIG = 0, 23, 24, 32, 49
-NET_RX = 3
+TIMER, NET_RX = 1, 3
 VALID = 0x80000000
 
 
@@ -37,6 +37,20 @@ def test_an_interrupt_before_its_exit_is_logged_is_not_the_guests_time(scope):
 
     verdict = account(scope, rounds(interrupted))["verdict"]
     assert (verdict["culprit"], verdict["lost"]) == ("NET_RX", 0.2)
+
+
+@pytest.mark.parametrize("is_logged, wanted", [(True, ("host_interrupts", "NET_RX")),
+                                               (False, ("cpu_contention", "ksoftirqd/0"))])
+def test_a_wait_behind_ksoftirqd_is_for_the_softirq_that_it_serves(scope, is_logged, wanted):
+    trace = host(**{"ksoftirqd/0": 15})
+    for _ in range(100):
+        trace.wait(4 * MS).exit(INTERRUPT, trace.time).wake(15).switch(VCPU, 15)
+        for vector, length in ((NET_RX, 3 * MS), (TIMER, 10 * US), (TIMER, 10 * US)):
+            if is_logged:
+                trace.event("softirq_entry", vec=vector)
+            trace.wait(length).event("softirq_exit", vec=vector)
+        trace.switch(15, VCPU, SLEEPING).entry()
+    assert answer(scope, trace) == ("slow", *wanted)
 
 
 @pytest.mark.parametrize("vector, standing", [(0x23, "slow"), (0xec, "healthy")])

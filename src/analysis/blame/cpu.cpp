@@ -72,6 +72,10 @@ void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const T
   part.holder = culprit_for(tenure.thread, tenure.cgroup, tenure.comm);
   part.holder.is_real_time = tenure.is_real_time;
   part.holder.cpu = cpu;
+  if (holder != nullptr && holder->softirq[0] != 0) {
+    part.holder = {WaitCause::interrupt, false, cpu, 0, 0, holder->softirq};
+    part.problem = Problem::host_interrupts;
+  }
   // The VMM's threads hand work to each other and to the vCPUs, and finish their turn first.
   if (is_helper && holder->pid == thread.pid && !is_long && !(thread.is_vcpu && wait.was_preempted))
     part.problem = Problem::none;

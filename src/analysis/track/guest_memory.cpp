@@ -25,10 +25,6 @@ Problem problem_of(Housekeeping housekeeping) {
   return std::array{none, memory_limit, swap, compaction}[static_cast<u8>(housekeeping)];
 }
 
-bool is_named(const Thread& thread, std::string_view start) {
-  return std::string_view(thread.comm.data(), thread.comm.size()).starts_with(start);
-}
-
 }  // namespace
 
 // Problem::none if the guest loses nothing by it.
@@ -36,11 +32,11 @@ Problem GuestMemory::taker_for(const Thread* thread, const Event::Range& range, 
   if (thread == nullptr) return Problem::remapped;
   if (thread->housekeeping != Housekeeping::none) return problem_of(thread->housekeeping);
   for (const auto& [name, problem] : kDaemons) {
-    if (is_named(*thread, name)) return problem;
+    if (thread->is_named(name)) return problem;
   }
   // A worker that fetches a page for a vCPU may have to copy it.
   if (thread->pid != pid || pid == 0)
-    return thread->pid != 0 || is_named(*thread, "kworker/") ? Problem::none : Problem::remapped;
+    return thread->pid != 0 || thread->is_named("kworker/") ? Problem::none : Problem::remapped;
   const bool is_small = range.end - range.start <= kLargestBalloonStep;
   Vcpu* vcpu = vcpus_.find(thread->id);
   if (vcpu == nullptr) return is_small ? Problem::balloon : Problem::remapped;

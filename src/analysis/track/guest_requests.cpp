@@ -12,10 +12,6 @@ constexpr size_t kMostInRings = 1024;
 constexpr size_t kMostHandOvers = 4;
 constexpr int kMostTrust = 16;
 
-bool is_kernel_worker(const Thread& thread) {
-  return std::string_view(thread.comm.data(), thread.comm.size()).starts_with("kworker/");
-}
-
 std::optional<u32> limit_on(u32 device, const VmSetup& setup) {
   const auto limit = std::ranges::find(setup.disk_limits, device, &DiskLimit::device);
   if (limit == setup.disk_limits.end()) return std::nullopt;
@@ -40,7 +36,7 @@ GuestRequests::Origin GuestRequests::origin_of(const Thread& thread, u64 time,
     if (sleep == nullptr) return {};
     const Origin origin{std::max(sleep->end, unblocked_at), sleep->ended_by};
     worker = sleep->ended_by == WaitCause::waker ? timelines_.find(sleep->waker) : nullptr;
-    if (worker == nullptr || (worker->pid != thread.pid && !is_kernel_worker(*worker)))
+    if (worker == nullptr || (worker->pid != thread.pid && !worker->is_named("kworker/")))
       return origin;
     if (worker->is_vcpu) return {origin.time, origin.cause, worker->id};
     time = sleep->end;
@@ -52,7 +48,7 @@ GuestRequests::Origin GuestRequests::origin_of(const Thread& thread, u64 time,
 Sender GuestRequests::sender_of(u32 id) const {
   const Thread* thread = timelines_.find(id);
   if (thread == nullptr) return {id};
-  const bool is_bound_worker = is_kernel_worker(*thread) && thread->comm[8] != 'u';
+  const bool is_bound_worker = thread->is_named("kworker/") && !thread->is_named("kworker/u");
   return {id, is_bound_worker ? Sender::kWorkers : thread->pid, thread->cgroup, thread->comm};
 }
 

@@ -74,7 +74,14 @@ struct Thread : ThreadTime {
   std::optional<Event> early_wake{};
   // Only of a vCPU, in time order, until its time has been passed on.
   std::vector<Interruption> interruptions{};
+  // Only of a ksoftirqd: the soft interrupt that has lately taken most of its time, and by how
+  // much.
+  Comm softirq{};
+  u64 softirq_lead = 0;
 
+  bool is_named(std::string_view start) const {
+    return std::string_view(comm.data(), comm.size()).starts_with(start);
+  }
   Stretch& now() { return history.back(); }
   const Stretch& now() const { return history.back(); }
   // For how long it has run, been ready or been blocked since the trace began.

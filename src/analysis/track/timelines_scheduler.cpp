@@ -12,6 +12,18 @@ Tenure tenure_of(const Thread* thread, u64 since, bool is_real_time) {
   return {since, thread->id, thread->cgroup, is_real_time, false, thread->comm};
 }
 
+// A majority vote by time. The lead is bounded, so that a new load soon takes over.
+void vote(Thread& thread, const Comm& softirq, u64 time) {
+  constexpr u64 kLargestLead = 10 * kMillisecond;
+  u64& lead = thread.softirq_lead;
+  if (softirq == thread.softirq) {
+    lead = std::min(lead + time, kLargestLead);
+    return;
+  }
+  if (time > lead) thread.softirq = softirq;
+  lead = std::max(lead, time) - std::min(lead, time);
+}
+
 }  // namespace
 
 // For a thread that was off its CPU, and whose wake-up or switch back is missing. A trace that is
@@ -140,7 +152,8 @@ void Timelines::on_migration(const Event& event) {
 void Timelines::on_interrupt(const Event& event) {
   constexpr size_t kMostInterruptions = 1024;
   Thread* thread = threads_.find(event.thread);
-  if (thread == nullptr || !thread->is_vcpu || event.cpu >= limits::kCpus) return;
+  if (thread == nullptr || event.cpu >= limits::kCpus) return;
+  if (!thread->is_vcpu && !(event.interrupt.is_soft && thread->is_named("ksoftirqd/"))) return;
   if (event.cpu >= open_interrupts_.size()) open_interrupts_.resize(event.cpu + size_t{1});
   auto& [hard, soft] = open_interrupts_[event.cpu];
   Interruption& own = event.interrupt.is_soft ? soft : hard;
@@ -150,8 +163,9 @@ void Timelines::on_interrupt(const Event& event) {
   }
   const auto add = [thread](Interruption interruption, u64 end) {
     interruption.end = end;
-    if (interruption.start >= thread->now().start && interruption.start < end)
-      thread->interruptions.push_back(interruption);
+    if (interruption.start < thread->now().start || interruption.start >= end) return;
+    if (thread->is_vcpu) return thread->interruptions.push_back(interruption);
+    vote(*thread, interruption.by.name, end - interruption.start);
   };
   if (own.start != kNever && &own == &hard && soft.start != kNever) {
     add(soft, hard.start);

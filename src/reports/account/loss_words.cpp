@@ -158,7 +158,7 @@ std::string loss_in_words(const Loss& loss, const VmAccount& account) {
       return own_or_held(row, "ready to run beside an idle CPU", "was ready beside an idle CPU") +
              (account.host ? ", and no quota ran out" : "");
     case Problem::host_interrupts:
-      return is_one_culprit(loss) ? "serving the host's own interrupts: " + loss.culprit
+      return is_one_culprit(loss) ? "to the host's own interrupts: " + loss.culprit
                                   : "in the host's kernel, in exits for the host's own interrupts";
     case Problem::vmm_busy:
       return row.is_work

@@ -38,7 +38,9 @@ std::string cause_in_words(const AccountRow& row) {
     case WaitCause::ipi:
       return "until an IPI from another vCPU";
     case WaitCause::interrupt:
-      return row.name.empty() ? "until an interrupt" : "serving the host's " + row.name;
+      if (row.name.empty()) return "until an interrupt";
+      return (row.state == State::runqueue ? "ksoftirqd, serving " : "serving the host's ") +
+             row.name;
     case WaitCause::polling:
       return "KVM polled for a wake-up, and kept the CPU";
     case WaitCause::disk:
