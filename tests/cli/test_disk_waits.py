@@ -7,7 +7,7 @@ from host_story import BLOCKED, HELPER, HLT, OTHER, PID, SIBLING, SLEEPING, SOFT
 MISCONFIG = 49
 SSD, VOLUME, PARTITION = 259 << 20, 253 << 20 | 1, 259 << 20 | 2
 DISK_BELL, NET_BELL = 0xfe003000, 0xfe007000
-WORKER = 70
+WORKER, VHOST = 70, 71
 ROUNDS = 40
 
 
@@ -124,20 +124,41 @@ def test_the_vmms_own_requests_hold_no_guest_up(scope):
         "healthy", 0, ROUNDS)
 
 
-def test_a_backups_request_is_not_the_guests_for_ending_along_with_one(scope):
-    def with_a_backup(story):
+@pytest.mark.parametrize("mistaken", [0, 1])
+def test_a_backups_request_is_not_the_guests_for_ending_along_with_one(scope, mistaken):
+    """One that is sent in the turn of a kick passes for the guest's, but must not vouch for those after it."""
+    def with_a_backup(story, follows_kick=False):
         for number in range(10):
-            story.kick().send().rest().wait(2 * MS)
+            story.kick().send()
+            if number == 0 and follows_kick:
+                story.send(device=VOLUME)
+            story.rest().wait(2 * MS)
             if number == 9:
                 story.block("rq_complete", device=VOLUME)
             story.block("rq_complete").rouse()
-            if number == 0:
+            if number == 0 and not follows_kick:
                 story.send(device=VOLUME)
             story.interrupt()
 
-    vm = account(scope, Story().play(with_a_backup))
+    story = Story()
+    with_a_backup(story, follows_kick=mistaken)
+    vm = account(scope, story.play(with_a_backup))
     assert vm["verdict"]["standing"] == "healthy"
-    assert [(disk["requests"], disk["vmm_requests"]) for disk in vm["disks"]] == [(10 * ROUNDS, 0), (0, ROUNDS)]
+    assert [(disk["requests"], disk["vmm_requests"]) for disk in vm["disks"]] == [
+        (10 * (ROUNDS + 1), 0), (mistaken, ROUNDS + 1 - mistaken)]
+
+
+def test_a_backups_request_is_not_the_guests_for_ending_before_a_network_interrupt(scope):
+    def with_a_packet(story):
+        story.kick(NET_BELL).rest().wait(MS).rouse(by_timer=True).send().rest().wait(20 * MS).block("rq_complete")
+        trace = story.trace.on(cpu=2, thread=0).wake(VHOST, SOFT_IRQ).switch(0, VHOST).event("kvm_msi_set_irq")
+        trace.on(cpu=0).wake(VCPU).on(cpu=2).switch(VHOST, 0, SLEEPING).on(cpu=0).switch(0, VCPU).entry().wait(MS)
+
+    story = Story()
+    story.trace.comms[VHOST] = b"vhost-%d" % PID
+    story.trace.on(cpu=2, thread=PID).spawn(VHOST).switch(VHOST, 0, SLEEPING)
+    vm = account(scope, story.play(with_a_packet))
+    assert (vm["verdict"]["standing"], [disk["requests"] for disk in vm["disks"]]) == ("healthy", [0])
 
 
 def test_a_trace_without_the_ends_of_requests_shows_no_disk(scope):

@@ -34,11 +34,11 @@ GuestRequests::Origin GuestRequests::origin_of(const Thread& thread, u64 time,
         unblocked_at = std::max(unblocked_at, stretch.end);
     }
     if (sleep == nullptr) return {};
-    const Origin origin{std::max(sleep->end, unblocked_at), sleep->ended_by};
+    const Origin origin{std::max(sleep->end, unblocked_at), sleep->ended_by, 0, sleep->start};
     worker = sleep->ended_by == WaitCause::waker ? timelines_.find(sleep->waker) : nullptr;
     if (worker == nullptr || (worker->pid != thread.pid && !worker->is_named("kworker/")))
       return origin;
-    if (worker->is_vcpu) return {origin.time, origin.cause, worker->id};
+    if (worker->is_vcpu) return {origin.time, origin.cause, worker->id, origin.idle_since};
     time = sleep->end;
   }
   return {time, WaitCause::waker};
@@ -60,8 +60,9 @@ void GuestRequests::begin(DiskRequest& request, Vm& vm) const {
     return;
   }
   const Origin origin = origin_of(thread, request.queued_at, true);
-  // A turn in which another request has ended may have sent this one in sequel to that.
-  if (origin.vcpu != 0 && origin.time >= vm.completed_at) {
+  // A turn that also finds another request ended may have sent this one in sequel to that.
+  if (origin.vcpu != 0 && (origin.idle_since >= vm.completed_at ||
+                           (origin.time >= vm.completed_at && vm.completed.empty()))) {
     request.vcpu = origin.vcpu;
     request.kicked_at = origin.time;
     if (origin.time == vm.latest.time) vm.disk_doorbell = vm.latest.doorbell;
@@ -225,21 +226,33 @@ void GuestRequests::on_interrupt(const Event& event) {
   if (origin.vcpu != 0 && origin.time >= vm.unserved.time &&
       vm.unserved.doorbell == vm.latest.doorbell && vm.completed.empty())
     vm.unserved = {};
+  // A vhost thread interrupts for its own device, which is mostly a network card.
+  if (thread->is_named("vhost-") &&
+      (vm.completed.empty() || vm.completed.back().sender.thread != thread->id))
+    return;
   const auto is_answered = [&origin](const DiskRequest& request) {
     return request.completed_at + kLongestCompletion >= origin.time;
   };
   const bool has_block_events = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
     return request.disk != 0 && is_answered(request);
   });
-  const bool is_explained = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
-    return is_answered(request) && (request.vcpu != 0 || vm.trust[request.disk] > 0);
-  });
+  // The disks whose requests can account for this interrupt.
+  u32 lowest = ~u32{0};
+  u32 highest = 0;
+  for (const DiskRequest& request : vm.completed) {
+    if (!is_answered(request) || (request.disk == 0 && has_block_events) ||
+        (request.vcpu == 0 && vm.trust[request.disk] <= 0))
+      continue;
+    lowest = std::min(lowest, request.disk);
+    highest = std::max(highest, request.disk);
+  }
   for (DiskRequest& request : vm.completed) {
     if (request.disk == 0 && has_block_events) continue;
     int& trust = vm.trust[request.disk];
-    if (request.vcpu != 0 || (is_answered(request) && !is_explained)) {
+    const bool is_for_another_disk = lowest < request.disk || highest > request.disk;
+    if (request.vcpu != 0 || (is_answered(request) && !is_for_another_disk)) {
       trust = std::min(trust + 1, kMostTrust);
-    } else if (!is_answered(request) && request.sender.party == request.pid) {
+    } else if (request.sender.party == request.pid) {
       trust = std::max(trust - 1, -kMostTrust);
     }
     if (is_answered(request) && (request.vcpu != 0 || trust > 0)) {

@@ -42,6 +42,7 @@ class GuestRequests {
     u64 time = 0;
     WaitCause cause = WaitCause::none;
     u32 vcpu = 0;
+    u64 idle_since = 0;  // of the thread that it woke
   };
   struct Kick {
     u64 time = kNever;
@@ -53,8 +54,8 @@ class GuestRequests {
     Kick unserved;  // the first since the VMM last sent a request
     std::optional<u64> disk_doorbell;
     // A backup's request can end just before an interrupt by chance. So one that no kick is known
-    // to have caused is the guest's only on a disk whose requests mostly are: where this is above
-    // 0.
+    // to have caused is the guest's only on a disk where this is above 0: whose requests mostly
+    // follow a kick, or bring an interrupt that no other disk's can account for.
     std::map<u32, int> trust;
     u64 completed_at = 0;
     u32 under_way = 0;
