@@ -161,6 +161,12 @@ def test_a_backups_request_is_not_the_guests_for_ending_before_a_network_interru
     assert (vm["verdict"]["standing"], [disk["requests"] for disk in vm["disks"]]) == ("healthy", [0])
 
 
+def test_a_disk_behind_a_socket_is_said_to_be_unseen_with_the_time_that_it_may_have_taken(scope):
+    trace = Story().play(lambda story: story.kick().rest().wait(8800 * US).rouse().interrupt())
+    said = " ".join(scope.text("why", trace).split())
+    assert "any disk that the VMM reaches through it, for which vCPU 0 may have waited 90% of its time" in said
+
+
 def test_a_trace_without_the_ends_of_requests_shows_no_disk(scope):
     story = Story()
     story.recorded = ()

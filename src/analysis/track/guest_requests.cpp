@@ -241,14 +241,15 @@ void GuestRequests::on_interrupt(const Event& event) {
   u32 highest = 0;
   for (const DiskRequest& request : vm.completed) {
     if (!is_answered(request) || (request.disk == 0 && has_block_events) ||
-        (request.vcpu == 0 && vm.trust[request.disk] <= 0))
+        (request.vcpu == 0 && vm.disks[request.disk].trust <= 0))
       continue;
     lowest = std::min(lowest, request.disk);
     highest = std::max(highest, request.disk);
   }
   for (DiskRequest& request : vm.completed) {
     if (request.disk == 0 && has_block_events) continue;
-    int& trust = vm.trust[request.disk];
+    auto& [trust, last_kicker] = vm.disks[request.disk];
+    if (request.vcpu != 0) last_kicker = request.vcpu;
     const bool is_for_another_disk = lowest < request.disk || highest > request.disk;
     if (request.vcpu != 0 || (is_answered(request) && !is_for_another_disk)) {
       trust = std::min(trust + 1, kMostTrust);
@@ -261,7 +262,7 @@ void GuestRequests::on_interrupt(const Event& event) {
         request.held = {vm.unserved.time, request.queued_at};
         request.vcpu = vm.unserved.vcpu;
       }
-      if (request.vcpu == 0) request.vcpu = vm.latest.vcpu;
+      if (request.vcpu == 0) request.vcpu = last_kicker != 0 ? last_kicker : vm.latest.vcpu;
       if (vm.unserved.time < request.queued_at) vm.unserved = {};
       request.answered_at = std::max(event.time, request.completed_at);
     }

@@ -49,14 +49,18 @@ class GuestRequests {
     u32 vcpu = 0;
     u64 doorbell = 0;
   };
+  struct Disk {
+    // A backup's request can end just before an interrupt by chance. So one that no kick is known
+    // to have caused is the guest's only where this is above 0: on a disk whose requests mostly
+    // follow a kick, or bring an interrupt that no other disk's can account for.
+    int trust = 0;
+    u32 vcpu = 0;  // that last kicked it
+  };
   struct Vm {
     Kick latest;
     Kick unserved;  // the first since the VMM last sent a request
     std::optional<u64> disk_doorbell;
-    // A backup's request can end just before an interrupt by chance. So one that no kick is known
-    // to have caused is the guest's only on a disk where this is above 0: whose requests mostly
-    // follow a kick, or bring an interrupt that no other disk's can account for.
-    std::map<u32, int> trust;
+    std::map<u32, Disk> disks;
     u64 completed_at = 0;
     u32 under_way = 0;
     std::vector<DiskRequest> completed;              // and awaiting an interrupt

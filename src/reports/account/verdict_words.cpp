@@ -81,12 +81,28 @@ std::string chain_in_words(const BadMoment& stall, const VmAccount& account) {
   return words;
 }
 
+// A reply from the network, or from a disk behind it, shows only as a halt that the VMM ends.
+std::string unseen_wait_in_words(const VmAccount& account) {
+  if (!account.disks.empty()) return "";
+  const auto awaited = [](const VcpuAccountRows& vcpu) {
+    return time_where(vcpu.rows, [](const AccountRow& row) {
+      return row.state == State::halted && row.cause == WaitCause::waker;
+    });
+  };
+  const VcpuAccountRows& vcpu = *std::ranges::max_element(account.vcpus, {}, awaited);
+  if (10 * awaited(vcpu) <= vcpu.observed) return "";
+  return fmt::format(", for which {} may have waited {} of its time", vcpu_in_words(vcpu.who),
+                     rough_share(awaited(vcpu), vcpu.observed));
+}
+
 std::string unseen_in_words(Unseen unseen, const VmAccount& account) {
   if (unseen == Unseen::disk && !account.hidden_mounts.empty())
     return "asynchronous I/O to " + join(account.hidden_mounts, " and ");
-  return std::array{"waits for a host CPU", "asynchronous disk I/O", "asynchronous page faults",
-                    "the network and any disk that the VMM reaches through it",
-                    "waits inside the guest"}[static_cast<u8>(unseen)];
+  const std::string words =
+      std::array{"waits for a host CPU", "asynchronous disk I/O", "asynchronous page faults",
+                 "the network and any disk that the VMM reaches through it",
+                 "waits inside the guest"}[static_cast<u8>(unseen)];
+  return unseen == Unseen::network ? words + unseen_wait_in_words(account) : words;
 }
 
 // For a guest that mostly idles, and still takes a noticeable part of a host CPU. The second
@@ -113,7 +129,7 @@ std::pair<std::string, std::string> idle_cost_in_words(const VmAccount& account)
   }
   // Each wake-up costs its exits, so a guest that runs for much longer than those has work to do.
   if (use.timer_wakeups && 2 * *use.timer_wakeups > use.wakeups && use.guest < 4 * use.exits &&
-      2 * use.other_threads < use.time()) {
+      2 * use.other_threads < use.time() && unseen_wait_in_words(account).empty()) {
     return {fmt::format("{}, since its timers wake it {} times a second.", cost,
                         a_second(*use.timer_wakeups)),
             "find what keeps the guest's timers running, with powertop or powercfg /energy, and "
