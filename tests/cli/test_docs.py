@@ -1,5 +1,4 @@
 """The manual against the product: its examples, its links and its lists."""
-import os
 import re
 import shlex
 
@@ -18,7 +17,7 @@ def test_an_example_is_real_output(scope, command, shown):
     words = shlex.split(command)
     for name in (word for word in words if ".dat" in word):
         (scope.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (scope.folder / name).symlink_to(TRACES / os.path.basename(name))
+        (scope.folder / name).symlink_to(ROOT / name if "/" in name else TRACES / name)
     output = scope.text(*words)
     lines = iter(output.splitlines())
     for wanted in shown.splitlines():
