@@ -218,7 +218,8 @@ void GuestRequests::weigh_latest_kick(Vm& vm) {
 
 void GuestRequests::on_interrupt(const Event& event) {
   const Thread* thread = timelines_.find(event.thread);
-  const auto found = thread != nullptr && !thread->is_vcpu ? vms_.find(thread->pid) : vms_.end();
+  if (thread == nullptr || thread->is_vcpu) return;
+  const auto found = vms_.find(thread->pid);
   if (found == vms_.end()) return;
   Vm& vm = found->second;
   const Origin origin = origin_of(*thread, event.time, false);
