@@ -43,9 +43,9 @@ class Host(Trace):
                                    next_prio=self.priority(to))
         return self.on(thread=to)
 
-    def wake(self, thread, flags=0):
+    def wake(self, thread, flags=0, target=None):
         for name in ("sched_waking", "sched_wakeup"):
-            self.event(name, pid=thread, comm=self.comms[thread], target_cpu=self.cpu)
+            self.event(name, pid=thread, comm=self.comms[thread], target_cpu=self.cpu if target is None else target)
             time, record = self.records[self.instance, self.cpu].pop()
             self.records[self.instance, self.cpu].append((time, record[:2] + bytes([flags]) + record[3:]))
         return self

@@ -95,6 +95,41 @@ def test_a_slow_device_is_named_whatever_ends_the_halts(scope, wait):
     assert (blamed(vm), means(vm)) == ([("disk_slow", "nvme0n1", 20 * MS)], [200 * US, 0, 0, 20 * MS])
 
 
+def starved(story, by):
+    """The VMM's thread is woken, and waits for 20 ms behind another task while the guest's tick goes on."""
+    story.trace.on(cpu=1, thread=0).wake(OTHER).switch(0, OTHER)
+    by(story.trace)
+    with_ticks(story, 20).trace.on(cpu=1).switch(OTHER, HELPER, SLEEPING)
+    return story
+
+
+def by_a_kick(trace):
+    trace.on(cpu=0, thread=VCPU).exit(MISCONFIG, rip=trace.time).wake(HELPER, target=1)
+    trace.entry().exit(HLT).switch(VCPU, 0, SLEEPING)
+
+
+def by_the_disk(trace):
+    trace.wait(US).wake(HELPER, SOFT_IRQ)
+
+
+@pytest.mark.parametrize("one_round", [
+    lambda story: starved(story, by_a_kick).send().rest().wait(100 * US).finish(),
+    lambda story: starved(story.kick().send().rest().wait(100 * US).block("rq_complete"), by_the_disk).interrupt()],
+    ids=["request", "answer"])
+def test_a_starved_thread_of_the_vmm_is_found_whatever_ends_the_halts(scope, one_round):
+    assert blamed(account(scope, Story().play(one_round))) == [
+        ("cpu_contention", "backup", pytest.approx(20 * MS, rel=0.1))]
+
+
+def test_a_starved_thread_that_has_no_request_costs_the_guest_nothing(scope):
+    def after_the_answer(story):
+        story.kick().send().rest().wait(100 * US).finish().trace.exit(HLT).switch(VCPU, 0, SLEEPING)
+        starved(story, lambda trace: trace.wake_by_timer(HELPER)).rest()
+        story.trace.on(cpu=0, thread=0).wake_by_timer(VCPU).switch(0, VCPU).entry()
+
+    assert answer(scope, Story().play(after_the_answer))[0] == "healthy"
+
+
 def test_a_guest_that_keeps_a_fast_disk_busy_is_told_so(scope):
     vm = account(scope, Story().play(lambda story: story.kick().send().rest().wait(4 * MS).finish()))
     assert vm["verdict"]["standing"] == "healthy" and "disk" not in vm["unseen"]

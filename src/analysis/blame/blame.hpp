@@ -61,6 +61,7 @@ class Blame {
   Culprit waker_of(const Stretch& sleep) const;
   void follow(const Stretch& sleep, u32 sleeper, Span time, const Line& line, Path path,
               size_t depth);
+  void follow_errands(Span time, const Line& line);
 
   const Timelines& timelines_;
   const VcpuTable& vcpus_;

@@ -96,4 +96,24 @@ void Blame::follow(const Stretch& sleep, u32 sleeper, Span time, const Line& lin
   emit(plain_from, time.end, line, before);
 }
 
+// For a halt that no thread ended. A guest's tick cuts one wait for its VMM into many such halts.
+void Blame::follow_errands(Span time, const Line& line) {
+  u64 plain_from = time.start;
+  for (const Errand& errand : requests_.errands_of(exit_->vcpu.pid)) {
+    const Span both{std::max(errand.time.start, plain_from), std::min(errand.time.end, time.end)};
+    if (errand.vcpu != exit_->vcpu.thread || both.end <= both.start) continue;
+    const Thread* helper = timelines_.find(errand.helper);
+    if (helper == nullptr) continue;
+    for (const Stretch& wait : std::span(helper->history).subspan(helper->index_at(both.start))) {
+      const Span part{std::max(wait.start, both.start), std::min(wait.end, both.end)};
+      if (wait.state != State::runqueue || part.end <= part.start ||
+          std::min(wait.end, end_) - wait.start <= threshold::kLongStep)
+        continue;
+      emit(std::exchange(plain_from, part.end), part.start, line);
+      add_held_for_cpu(*helper, wait, part, line, {Hop{helper->id, helper->comm}});
+    }
+  }
+  emit(plain_from, time.end, line);
+}
+
 }  // namespace kvmscope

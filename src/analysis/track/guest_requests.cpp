@@ -175,26 +175,47 @@ void GuestRequests::close(const DiskRequest& request) {
 void GuestRequests::on_wake(const Event& event) {
   const Thread* woken = timelines_.find(event.wake.thread);
   if (woken == nullptr || woken->pid == 0) return;
-  if (event.wake.is_first_half && woken->history.size() > 1 &&
-      woken->history.end()[-2].state == State::blocked && woken->now().start == event.time)
-    add_blocked(*woken, woken->history.end()[-2]);
   const Thread* waker = timelines_.find(event.thread);
-  if (event.wake.context != Event::Wake::Context::thread || waker == nullptr ||
-      waker->pid != woken->pid || waker->is_vcpu == woken->is_vcpu)
-    return;
+  if (event.wake.context != Event::Wake::Context::thread ||
+      (waker != nullptr && waker->pid != woken->pid))
+    waker = nullptr;
   if (woken->is_vcpu) {
-    if (vcpus_.find(woken->id)->exit.has_trait(trait::kHalt)) on_interrupt(event);
+    if (waker != nullptr && vcpus_.find(woken->id)->exit.has_trait(trait::kHalt))
+      on_interrupt(event);
     return;
   }
-  const Exit& exit = vcpus_.find(waker->id)->exit;
-  const Stretch& now = woken->now();
-  if (now.state != State::runqueue || now.start != event.time ||
-      exit.has_trait(trait::kAsync | trait::kHalt))
-    return;
-  Vm& vm = vms_[waker->pid];
-  vm.latest = {event.time, waker->id, exit.details.cause_value()};
-  if (vm.unserved.time == kNever) vm.unserved = vm.latest;
-  if (exit.details.cause() != Detail::none) weigh_latest_kick(vm);
+  if (woken->now().state != State::runqueue || woken->now().start != event.time) return;
+  const Stretch* sleep = woken->history.size() > 1 ? &woken->history.end()[-2] : nullptr;
+  if (event.wake.is_first_half && sleep != nullptr && sleep->state == State::blocked)
+    add_blocked(*woken, *sleep);
+  const bool is_by_vcpu = waker != nullptr && waker->is_vcpu;
+  const auto found = is_by_vcpu ? vms_.try_emplace(woken->pid).first : vms_.find(woken->pid);
+  if (found == vms_.end()) return;
+  Vm& vm = found->second;
+  u32 served = 0;
+  if (is_by_vcpu) {
+    const Exit& exit = vcpus_.find(waker->id)->exit;
+    if (!exit.has_trait(trait::kAsync | trait::kHalt)) {
+      served = waker->id;
+      vm.latest = {event.time, served, exit.details.cause_value()};
+      if (vm.unserved.time == kNever) vm.unserved = vm.latest;
+      if (exit.details.cause() != Detail::none) weigh_latest_kick(vm);
+    }
+  } else {
+    served = waker != nullptr ? vm.errands.vcpu_of(waker->id) : awaiting_answer(vm, event.time);
+  }
+  // A thread whose sleep the trace does not show may have no switches in it at all.
+  vm.errands.begin(woken->id, sleep != nullptr && sleep->is_asleep() ? served : 0, event.time);
+}
+
+// The vCPU whose request has just ended, or 0.
+u32 GuestRequests::awaiting_answer(Vm& vm, u64 time) {
+  if (vm.completed.empty() || vm.completed.back().completed_at + kLongestCompletion < time)
+    return 0;
+  const DiskRequest& request = vm.completed.back();
+  if (request.vcpu != 0) return request.vcpu;
+  const Disk& disk = vm.disks[request.disk];
+  return disk.trust > 0 && request.sender.party == request.pid ? disk.vcpu : 0;
 }
 
 // KVM logs the address of a fast kick only after it has woken the VMM.
@@ -222,6 +243,7 @@ void GuestRequests::on_interrupt(const Event& event) {
   const auto found = vms_.find(thread->pid);
   if (found == vms_.end()) return;
   Vm& vm = found->second;
+  vm.errands.end(thread->id, event.time);
   const Origin origin = origin_of(*thread, event.time, false);
   // The VMM answered that kick by itself.
   if (origin.vcpu != 0 && origin.time >= vm.unserved.time &&
@@ -305,6 +327,11 @@ std::vector<DiskRequest> GuestRequests::open_of(u32 pid, u64 time) const {
   for (const auto& [address, request] : vm.rings)
     requests.emplace_back(request).completed_at = std::max(time, request.queued_at);
   return requests;
+}
+
+std::span<const Errand> GuestRequests::errands_of(u32 pid) const {
+  const auto found = vms_.find(pid);
+  return found != vms_.end() ? found->second.errands.all() : std::span<const Errand>();
 }
 
 u64 GuestRequests::latest_completion(u32 pid) const {

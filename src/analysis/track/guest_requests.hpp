@@ -9,6 +9,7 @@
 // began it: a vCPU, a timer or a completion.
 #pragma once
 
+#include "analysis/track/errands.hpp"
 #include "analysis/track/vcpu_table.hpp"
 
 namespace kvmscope {
@@ -35,6 +36,7 @@ class GuestRequests {
   // Those that have not been passed on, as they stand at that time.
   std::vector<DiskRequest> open_of(u32 pid, u64 time) const;
   u64 latest_completion(u32 pid) const;
+  std::span<const Errand> errands_of(u32 pid) const;
 
  private:
   // What began a thread's work.
@@ -61,6 +63,7 @@ class GuestRequests {
     Kick unserved;  // the first since the VMM last sent a request
     std::optional<u64> disk_doorbell;
     std::map<u32, Disk> disks;
+    Errands errands;
     u64 completed_at = 0;
     u32 under_way = 0;
     std::vector<DiskRequest> completed;              // and awaiting an interrupt
@@ -70,6 +73,7 @@ class GuestRequests {
   Origin origin_of(const Thread& thread, u64 time, bool passes_blocks) const;
   Sender sender_of(u32 id) const;
   static void weigh_latest_kick(Vm& vm);
+  static u32 awaiting_answer(Vm& vm, u64 time);
   void begin(DiskRequest& request, Vm& vm) const;
   void add_blocked(const Thread& thread, const Stretch& blocked);
   void complete(DiskRequest request);
