@@ -45,8 +45,8 @@ def trace_cmd(*arguments):
     ("sleep", 0.7, {"state": "sleeping", "reason": "io", "where": "a timed sleep"}, "0x512"),
     ("compute", 0.7, {"state": "vmm", "reason": "io"}, "0x512"),
     ("lock", 0.7, {"state": "sleeping", "name": "iothread", "where": "a futex"}, "futex"),
-    ("disk", 0.7, {"state": "blocked", "reason": "io", "where": "block I/O"}, "block I/O"),
-    ("async", 0.6, {"state": "halted", "name": "iothread"}, "blocked in block I/O"),
+    ("disk", 0.7, {"state": "blocked", "reason": "io", "where": "block I/O"}, "for its disk"),
+    ("async", 0.6, {"state": "halted", "name": "iothread"}, "for its disk"),
     ("swap", 0.3, {"state": "blocked", "reason": "npf", "where": "swap-in"}, "swapped out"),
     ("touch", 0.3, {"state": "kvm", "reason": "npf"}, "first touch"),
 ])
@@ -60,8 +60,8 @@ def test_the_verdict_names_the_cause(lab, name, least_share, cause, words):
 
 @pytest.mark.parametrize("name, problem, culprit", [
     ("task", "cpu_contention", "backup"), ("neighbour", "cpu_contention", "db"), ("quota", "cpu_quota", "/machines"),
-    ("quota_v1", "cpu_quota", "/web"), ("disk", "disk_slow", None), ("async", "disk_slow", None),
-    ("swap", "swap", None), ("lock", "vmm_wait", "iothread"), ("touch", "first_touch", None)])
+    ("quota_v1", "cpu_quota", "/web"), ("disk", "disk_slow", "slow"), ("async", "disk_slow", "slow"),
+    ("swap", "swap", "/dev/swap"), ("lock", "vmm_wait", "iothread"), ("touch", "first_touch", None)])
 def test_the_verdict_has_the_problem_and_its_culprit(lab, name, problem, culprit):
     verdict = web(lab, name)["verdict"]
     assert (verdict["problem"], verdict["culprit"]) == (problem, culprit), verdict["message"]

@@ -124,6 +124,8 @@ scene_hotplug() {
 # live_once PID VCPU_THREAD NAME ROUNDS
 live_once() {
   rm -f /run/go
+  # The kernel drops an id from its filter a grace period after the task's end, even if another has it by then.
+  sleep 1
   echo $(($1 - 1)) >/proc/sys/kernel/ns_last_pid
   (exec -a firecracker known_guest "--id=$3" -w /run/go -s 30000 1 "$4") &
   await grep -qa "\"name\":\"$3\"" reuse-all.dat
