@@ -45,8 +45,8 @@ def trace_cmd(*arguments):
     ("sleep", 0.7, {"state": "sleeping", "reason": "io", "where": "a timed sleep"}, "0x512"),
     ("compute", 0.7, {"state": "vmm", "reason": "io"}, "0x512"),
     ("lock", 0.7, {"state": "sleeping", "name": "iothread", "where": "a futex"}, "futex"),
-    ("disk", 0.7, {"state": "blocked", "reason": "io", "where": "block I/O"}, "for its disk"),
-    ("async", 0.6, {"state": "halted", "name": "iothread"}, "for its disk"),
+    ("disk", 0.7, {"state": "blocked", "reason": "io", "where": "block I/O"}, "waiting for its disk: slow takes"),
+    ("async", 0.6, {"state": "halted", "name": "iothread"}, "waiting for its disk: slow takes"),
     ("swap", 0.3, {"state": "blocked", "reason": "npf", "where": "swap-in"}, "swapped out"),
     ("touch", 0.3, {"state": "kvm", "reason": "npf"}, "first touch"),
 ])
@@ -56,6 +56,10 @@ def test_the_verdict_names_the_cause(lab, name, least_share, cause, words):
     assert {key: verdict[key] for key in cause} == cause, verdict["message"]
     assert words in verdict["message"]
     assert verdict["ns"] >= least_share * account["observed_ns"]
+
+
+def test_the_account_says_where_the_waking_thread_was_blocked(lab):
+    assert "blocked in block I/O" in web(lab, "async")["rows"][0]["text"]
 
 
 @pytest.mark.parametrize("name, problem, culprit", [

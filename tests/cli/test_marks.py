@@ -188,13 +188,14 @@ def test_a_mark_needs_a_text_of_a_fair_size(scope):
     assert "no regular expression" in scope.error("record", "--mark-on", "(", "--", "true", status=2)
 
 
-@pytest.mark.parametrize("trace, shown", [("svm-6.1-two-qemus.dat", "UD excp"), ("svm-6.12-lossy.dat", "npf")])
-def test_a_suggested_command_can_be_pasted(scope, recording, trace, shown):
+@pytest.mark.parametrize("trace, count, shown",
+                         [("svm-6.1-two-qemus.dat", 1, "UD excp"), ("svm-6.12-lossy.dat", 4, "npf")])
+def test_a_suggested_command_can_be_pasted(scope, recording, trace, count, shown):
     name = "it's a name with spaces that takes some room.dat"
     (scope.folder / name).symlink_to(recording(trace))
     text = scope.text("report", name)
     commands = re.findall(r"(?m)^ +(kvmscope (?:.*\\\n)*.*)", text)
-    assert commands and "\n" in commands[0]
+    assert len(commands) == count and "\n" in commands[0]
     for command in commands:
         pasted = subprocess.run(["sh", "-c", f'kvmscope() {{ "$0" "$@"; }}; {command}', KVMSCOPE],
                                 cwd=scope.folder, capture_output=True, text=True, check=True)

@@ -39,7 +39,7 @@ def fast_disk_io_uring(host: Host) -> Truth:
 def saturating_a_disk(host: Host) -> Truth:
     """Its requests wait long, but only behind its own."""
     vm = Vm(host, drive(host.disk(1, one_at_a_time=True).path, host.random.choice(AIO)))
-    # The queue is sorted by sector, so the workers' shares take a while to even out.
+    # The workers' shares of the disk take a while to even out.
     control(vm, *["read /dev/vda"] * 16, warm_up_s=3)
     return ask(vm, seconds=2)
 

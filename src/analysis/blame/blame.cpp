@@ -128,11 +128,11 @@ void Blame::add_halt(const Piece& piece) {
   const Stretch& stretch = *piece.stretch;
   const auto add_idle = [&](u64 start, u64 end) {
     if (end <= start) return;
-    if (stretch.is_asleep() && stretch.ended_by != WaitCause::waker)
-      return follow_errands({start, end}, {.state = State::halted, .culprit = {stretch.ended_by}});
-    if (stretch.is_asleep())
-      return follow(stretch, exit_->vcpu.thread, {start, end},
-                    {.state = State::halted, .culprit = waker_of(stretch)}, {}, 0);
+    if (stretch.is_asleep()) {
+      const Line line{.state = State::halted, .culprit = waker_of(stretch)};
+      if (stretch.ended_by != WaitCause::waker) return follow_errands({start, end}, line);
+      return follow(stretch, exit_->vcpu.thread, {start, end}, line, {}, 0);
+    }
     emit(start, end,
          {.state = State::halted,
           .culprit = {coverage_.has(EventKind::sched_switch) ? WaitCause::polling

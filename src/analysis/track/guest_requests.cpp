@@ -193,16 +193,16 @@ void GuestRequests::on_wake(const Event& event) {
   if (found == vms_.end()) return;
   Vm& vm = found->second;
   u32 served = 0;
-  if (is_by_vcpu) {
-    const Exit& exit = vcpus_.find(waker->id)->exit;
-    if (!exit.has_trait(trait::kAsync | trait::kHalt)) {
-      served = waker->id;
-      vm.latest = {event.time, served, exit.details.cause_value()};
-      if (vm.unserved.time == kNever) vm.unserved = vm.latest;
-      if (exit.details.cause() != Detail::none) weigh_latest_kick(vm);
-    }
-  } else {
-    served = waker != nullptr ? vm.errands.vcpu_of(waker->id) : awaiting_answer(vm, event.time);
+  if (waker == nullptr) {
+    served = awaiting_answer(vm, event.time);
+  } else if (!is_by_vcpu) {
+    served = vm.errands.vcpu_of(waker->id);
+  } else if (const Exit& exit = vcpus_.find(waker->id)->exit;
+             !exit.has_trait(trait::kAsync | trait::kHalt)) {
+    served = waker->id;
+    vm.latest = {event.time, served, exit.details.cause_value()};
+    if (vm.unserved.time == kNever) vm.unserved = vm.latest;
+    if (exit.details.cause() != Detail::none) weigh_latest_kick(vm);
   }
   // A thread whose sleep the trace does not show may have no switches in it at all.
   vm.errands.begin(woken->id, sleep != nullptr && sleep->is_asleep() ? served : 0, event.time);
@@ -259,18 +259,17 @@ void GuestRequests::on_interrupt(const Event& event) {
   const bool has_block_events = std::ranges::any_of(vm.completed, [&](const DiskRequest& request) {
     return request.disk != 0 && is_answered(request);
   });
+  if (has_block_events)
+    std::erase_if(vm.completed, [](const DiskRequest& request) { return request.disk == 0; });
   // The disks whose requests can account for this interrupt.
   u32 lowest = ~u32{0};
   u32 highest = 0;
   for (const DiskRequest& request : vm.completed) {
-    if (!is_answered(request) || (request.disk == 0 && has_block_events) ||
-        (request.vcpu == 0 && vm.disks[request.disk].trust <= 0))
-      continue;
+    if (!is_answered(request) || (request.vcpu == 0 && vm.disks[request.disk].trust <= 0)) continue;
     lowest = std::min(lowest, request.disk);
     highest = std::max(highest, request.disk);
   }
   for (DiskRequest& request : vm.completed) {
-    if (request.disk == 0 && has_block_events) continue;
     auto& [trust, last_kicker] = vm.disks[request.disk];
     if (request.vcpu != 0) last_kicker = request.vcpu;
     const bool is_for_another_disk = lowest < request.disk || highest > request.disk;
