@@ -86,6 +86,9 @@ scene_screen() {
   start_named_guest late -s 100000000 1
   shoot open 'has been in one'
   end "$endless"
+  # The interval in which it ends still has its last exit.
+  await on_screen '2 VMs'
+  sleep 0.5
   shoot gone '2 VMs'
   shoot account 'where the time went' w
   shoot closed '2 VMs' w
