@@ -137,12 +137,33 @@ static void write_log(struct Job* job) {
   close(log);
 }
 
+// The argument is two percentages, for the functions of busy.ko. The rest is spent here. A round is
+// no multiple of the host's tick.
+static void share_time(struct Job* job) {
+  enum { PERCENT_NS = 137000 };
+  const char* paths[] = {"/sys/module/busy/parameters/first", "/sys/module/busy/parameters/second"};
+  int files[2];
+  long percents[2];
+  char* rest = job->argument;
+  for (int i = 0; i < 2; i++) {
+    files[i] = checked(open(paths[i], O_WRONLY), paths[i]);
+    percents[i] = strtol(rest, &rest, 10);
+  }
+  while (step(job)) {
+    for (int i = 0; i < 2; i++)
+      checked(dprintf(files[i], "%ld", percents[i] * PERCENT_NS), paths[i]);
+    const uint64_t end = __builtin_ia32_rdtsc() + (100 - percents[0] - percents[1]) * PERCENT_NS;
+    while (__builtin_ia32_rdtsc() < end) calculate(1);
+  }
+  for (int i = 0; i < 2; i++) close(files[i]);
+}
+
 static const struct {
   const char* name;
   void (*work)(struct Job*);
 } kinds[] = {{"", nothing},       {"doze", doze},   {"compute", compute}, {"draw", draw},
              {"read", read_disk}, {"dirty", dirty}, {"churn", churn},     {"ping", ping},
-             {"log", write_log},  {"tick", tick},   {"commit", commit}};
+             {"log", write_log},  {"tick", tick},   {"commit", commit},   {"share", share_time}};
 
 static void* run(void* pointer) {
   struct Job* job = pointer;

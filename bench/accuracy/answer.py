@@ -3,6 +3,8 @@ import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .truth import STANDINGS
+
 
 class Claim(NamedTuple):
     """A problem, or the standing of a guest that has failed, and who is blamed for it."""
@@ -38,8 +40,8 @@ def read_answer(text: str, vm_name: str) -> Answer:
     answer = Answer(verdict["standing"], lost=verdict["lost"],
                     stalls=[claim_of(stall) for stall in vm["stalls"]],
                     warnings=sorted({found["kind"] for found in whole["findings"] if found["severity"] != "note"}))
-    if answer.standing in ("dead", "stuck", "paused"):
-        answer.claims = [Claim(answer.standing)]
+    if standing := next((name for name in STANDINGS if name.startswith(answer.standing)), None):
+        answer.claims = [Claim(standing)]
     elif answer.standing == "slow":
         answer.claims = [claim_of(item) for item in [verdict, *vm["problems"]]]
     return answer

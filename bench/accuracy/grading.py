@@ -3,7 +3,7 @@ import enum
 import re
 
 from .answer import Answer, Claim
-from .truth import NOBODY, Cause, Truth
+from .truth import NOBODY, STANDINGS, Cause, Truth
 
 RESOURCE_OF = {problem: resource for resource, problems in {
     "cpu": "cpu_contention cpu_quota cpu_withheld host_interrupts",
@@ -11,8 +11,7 @@ RESOURCE_OF = {problem: resource for resource, problems in {
     "memory": "memory_limit swap remapped first_touch",
     "vmm": "vmm_busy vmm_wait paused migration",
     "guest": "exits split_lock",
-    "state": "dead stuck",
-}.items() for problem in problems.split()}
+}.items() for problem in problems.split()} | dict.fromkeys(STANDINGS, "state")
 
 
 class Grade(enum.StrEnum):

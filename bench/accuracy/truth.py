@@ -13,6 +13,9 @@ MOST_SLOWDOWN_AFTER_A_CURE = 0.2
 
 # Stands among a cause's culprits if an answer need name none.
 NOBODY = ""
+# The verdicts on a guest that does not run, which take the place of a problem. The last is the standing `paused`,
+# whose name a problem has too.
+STANDINGS = ["dead", "stuck", "paused throughout"]
 
 
 class TrialError(Exception):
@@ -35,6 +38,10 @@ class Cause:
     """
     answers: dict[str, list[str]]
     involved: list[str] = field(default_factory=list)
+
+    @property
+    def is_a_standing(self) -> bool:
+        return any(answer in STANDINGS for answer in self.answers)
 
 
 @dataclass
@@ -67,13 +74,16 @@ class Truth:
     # Words that the verdict's next step must have, and each worker's pace once that step had been taken.
     cure: str = ""
     after: list[Pace] = field(default_factory=list)
+    # The shares of its time that the guest spent in kernel functions, and those lines of its kallsyms.
+    shares: dict[str, float] = field(default_factory=dict)
+    kallsyms: str = ""
 
     def slowdowns(self) -> list[float]:
         return [1 - during.rate / before.rate for before, during in zip(self.before, self.during)]
 
     def check(self) -> None:
         """Raises unless the fault harmed every worker or, in a control, nothing harmed any."""
-        may_stop = any({"dead", "stuck"} & cause.answers.keys() for cause in self.causes)
+        may_stop = any(cause.is_a_standing for cause in self.causes)
         for before, during, slowdown in zip(self.before, self.during, self.slowdowns()):
             if during.rate == 0 and not may_stop:
                 raise TrialError("the guest did no work at all, so something else may have stopped it")

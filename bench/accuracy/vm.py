@@ -14,8 +14,7 @@ AIO = ["threads", "native", "io_uring"]
 # QEMU's own threads, as the kernel names them.
 VMM_NAMES = ["qemu", "qemu-system-x86", "qemu-system-x86_64"]
 # The emulated processor's XSAVE sizes make the kernel warn.
-KERNEL_OPTIONS = "console=ttyS0 quiet printk.devkmsg=on transparent_hugepage=never noxsave mitigations=off " \
-                 f"pci=noearly {QUICK_BOOT}"
+KERNEL_OPTIONS = f"quiet printk.devkmsg=on transparent_hugepage=never noxsave mitigations=off pci=noearly {QUICK_BOOT}"
 
 
 def drive(file: str, aio: str, iothread: bool = False) -> list[str]:
@@ -48,7 +47,7 @@ class Vm:
     """
 
     def __init__(self, host: Host, *devices: list[str], vcpus: int = 2, mib: int = 256, cpus: Sequence[int] = (),
-                 emulator_cpu: int | None = None, waits: bool = True) -> None:
+                 emulator_cpu: int | None = None, waits: bool = True, has_console: bool = True) -> None:
         self.host, self.name = host, host.name("vm")
         self.cpus = list(cpus or host.vcpu_cpus)
         self.emulator_cpu = host.emulator_cpu if emulator_cpu is None else emulator_cpu
@@ -56,7 +55,7 @@ class Vm:
         self.workers: list[Worker] = []
         self.background = ""
         self.control: list[Pace] = []
-        self.console = Path(f"/run/{self.name}.console")
+        self.console = Path(f"/run/{self.name}.console") if has_console else None
         self.cgroup = host.machines.child(f"{self.name}.scope")
         self.names = [self.name, *self.cgroup.names]
         self.board = make_board(Path(f"/run/{self.name}.board"))
@@ -67,12 +66,14 @@ class Vm:
             wait_for(f"{self.name} to boot", lambda: self.board.boots)
 
     def _start(self, devices: list[str], vcpus: int, mib: int) -> None:
+        options = f"console=ttyS0 {KERNEL_OPTIONS}" if self.console else KERNEL_OPTIONS
+        serial = f"file:{self.console}" if self.console else "none"
         with socket.create_server(f"/run/{self.name}.qmp", family=socket.AF_UNIX) as server:
             self.process = self.cgroup.start([
                 "qemu-system-x86_64", "-name", f"guest={self.name},debug-threads=on", "-S", "-accel", "kvm",
                 "-cpu", "host", "-smp", str(vcpus), "-m", f"{mib}M", "-nodefaults", "-display", "none",
-                "-bios", "qboot.rom", "-kernel", f"{self.host.parts}/vmlinux", "-append", KERNEL_OPTIONS,
-                "-initrd", f"{self.host.parts}/initrd.cpio", "-serial", f"file:{self.console}",
+                "-bios", "qboot.rom", "-kernel", f"{self.host.parts}/vmlinux", "-append", options,
+                "-initrd", f"{self.host.parts}/initrd.cpio", "-serial", serial,
                 "-qmp", f"unix:/run/{self.name}.qmp",
                 "-object", f"memory-backend-file,id=board,mem-path=/run/{self.name}.board,size=4096,share=on",
                 "-device", "ivshmem-plain,memdev=board,master=on,addr=0x10", *devices], [self.emulator_cpu])
@@ -116,7 +117,7 @@ class Vm:
         self.board.command = command.encode()
         self.board.asked += 1
 
-    def _command_guest(self, command: str) -> None:
+    def command_guest(self, command: str) -> None:
         self.tell_guest(command)
         wait_for(f"the guest to do '{command}'", lambda: self.board.done == self.board.asked)
 
@@ -124,17 +125,25 @@ class Vm:
         """Replaces the guest's workers with these, which agent.c describes. Other vCPUs get `self.background`."""
         slots = [*self.vcpu_order, *range(len(self.vcpu_order), MAX_WORKERS)][:len(workers)]
         by_slot = {**dict.fromkeys(self.vcpu_order, self.background), **dict(zip(slots, workers))}
-        self._command_guest(",".join(by_slot[slot] for slot in sorted(by_slot)))
+        self.command_guest(",".join(by_slot[slot] for slot in sorted(by_slot)))
         self.workers = [self.board.workers[slot] for slot in slots]
 
     def connect(self, number: int) -> None:
-        self._command_guest(f"sh ifconfig eth{number} 10.9.{number}.2 netmask 255.255.255.0 && "
-                            f"until ping -qc1 -W1 {peer(number)} >/dev/null; do :; done")
+        self.command_guest(f"sh ifconfig eth{number} 10.9.{number}.2 netmask 255.255.255.0 && "
+                           f"until ping -qc1 -W1 {peer(number)} >/dev/null; do :; done")
 
     def thread(self, name: str) -> int:
         """The id of the host's thread with this name. Some that work for a VM, such as ksmd, are not in its process."""
         return next(int(file.parent.name) for file in Path("/proc").glob("[0-9]*/task/*/comm")
                     if file.read_text(encoding="utf-8").strip() == name)
 
+    def log(self) -> bytes:
+        """The guest's console. Without one it is the memory in which its kernel lies, with the kernel's log."""
+        if self.console:
+            return self.console.read_bytes()
+        memory = Path(f"/run/{self.name}.memory")
+        self.qmp("pmemsave", val=16 << 20, size=64 << 20, filename=str(memory))
+        return memory.read_bytes()
+
     def said(self, words: str) -> bool:
-        return words.encode() in self.console.read_bytes()
+        return words.encode() in self.log()

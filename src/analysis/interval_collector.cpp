@@ -1,6 +1,7 @@
 #include "analysis/interval_collector.hpp"
 
 #include "analysis/account/accounts.hpp"
+#include "analysis/blame/in_exit.hpp"
 #include "analysis/summary/labelled_table.hpp"
 #include "analysis/summary/live_summary.hpp"
 #include "analysis/summary/summary.hpp"
@@ -42,6 +43,8 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
   if (holes.exist() && tracker.coverage().has_clock)
     report.warnings.push_back(holes_warning(holes));
   blame_.disk().release(book_);
+  // A vCPU can be dead in a trace that shows none of its time.
+  for (const VcpuThread& vcpu : findings_.vcpus()) book_.of(vcpu).is_listed = true;
   const DiskTally disks = std::exchange(disks_, {});
   report.accounts = summarize_accounts(
       book_, helpers,
@@ -76,7 +79,8 @@ Interval IntervalCollector::cut(Span span) {
     report.activity = over_time(window_.start).summarize(pipeline_.start(), span.end, names);
   const bool is_live = pipeline_.info().is_live;
   for (const StillOpen& open : open_exits) {
-    if (pipeline_.filter().passes_exit(open.exit) && !(open.thread_has_ended && is_live))
+    if (open.exit.was_logged && pipeline_.filter().passes_exit(open.exit) &&
+        !(open.thread_has_ended && is_live))
       report.open_exits.push_back(summarize_open_exit(open, names, pipeline_.start()));
   }
   findings_.summarize(open_exits, report);
@@ -100,6 +104,7 @@ Interval IntervalCollector::cut(Span span) {
   if (!takes_all_ && !admit(exit)) return;
   findings_.see(exit);
   aggregate_.add(exit);
+  if (query_.shows_accounts && exit.was_logged) book_.of(exit.vcpu).profile.see(exit, code_);
 }
 
 // False if the exit is outside the window, or --where leaves it out.
@@ -129,6 +134,19 @@ Interval IntervalCollector::cut(Span span) {
 // A wait is judged whole, and then cut to the window. So two windows add up to the whole.
 [[gnu::flatten]] void IntervalCollector::on_time(const TimeSpent& spent) {
   if (takes_all_ || admit_time(spent.exit)) blame_.add(spent, window_, book_.of(spent.exit.vcpu));
+}
+
+void IntervalCollector::on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) {
+  Exit stand_in;
+  stand_in.vcpu = vcpu;
+  time = {std::max(time.start, window_.start), std::min(time.end, window_.end)};
+  if (time.start >= time.end || !admit_time(stand_in)) return;
+  book_.of(vcpu).add({time, sleep ? line_of_silence(*sleep) : Line{}, 0, {}});
+  if (sleep == Sleep::halted) findings_.see_halted(vcpu);
+}
+
+void IntervalCollector::on_signal(const Exit& exit, const Event& event) {
+  if (in_window_ && pipeline_.filter().passes_thread(exit)) findings_.see_signal(exit, event);
 }
 
 void IntervalCollector::on_request(const DiskRequest& request) {

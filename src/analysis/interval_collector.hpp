@@ -23,6 +23,8 @@ class IntervalCollector final : public ExitSink {
  private:
   void on_exit(const Exit& exit) override;
   void on_time(const TimeSpent& spent) override;
+  void on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) override;
+  void on_signal(const Exit& exit, const Event& event) override;
   void on_request(const DiskRequest& request) override;
   void on_failure(const Exit& exit, const EmulationFailure& failure) override;
   void on_other(const Event& event) override;
@@ -42,6 +44,7 @@ class IntervalCollector final : public ExitSink {
   AccountBook book_{query_.stall};
   DiskTally disks_;
   Blame blame_{pipeline_.tracker(), pipeline_.threads(), pipeline_.names(), pipeline_.info()};
+  CodeLookup code_{pipeline_.names()};
   MarkedParts marked_parts_{pipeline_};
   LeftOut left_out_;
   Findings findings_;

@@ -97,6 +97,10 @@ void Pipeline::consume(std::span<const Event* const> events, ExitSink& sink) {
     tracker_.consume(events.subspan(taken, i + 1 - taken), sink);
     taken = i + 1;
     devices_.see(event, tracker_.open_exit(event.thread));
+    if (devices_.latest().signal == Signal::none || event.detail.signal != Signal::none) continue;
+    Event mapped = event;
+    mapped.detail.signal = devices_.latest().signal;
+    tracker_.on_signal(mapped);
   }
   tracker_.consume(events.subspan(taken), sink);
 }

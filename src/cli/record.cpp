@@ -162,8 +162,8 @@ Command record_command() {
                    "CAUSE,...",
                    fmt::format("What ends a flight recording ({})", kDefaultFreezeTriggers),
                    [options](Text list) { options->triggers = FreezeTriggers::parse(list); },
-                   {"shutdown", "fail-entry", "internal-error", "run-error", "system-event", "exit",
-                    "stall=50ms", "none"}});
+                   {"shutdown", "fail-entry", "internal-error", "run-error", "panic",
+                    "system-event", "exit", "stall=50ms", "none"}});
   flags.push_back({"--recover", "INSTANCE", "Save a flight recording that could not be written",
                    [options](Text name) { options->kept_ring = name; }});
   return {"record",

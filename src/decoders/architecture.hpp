@@ -52,6 +52,11 @@ struct Architecture {
     std::string_view refused_register = "Give the guest the feature that this register belongs to";
   };
 
+  struct EventFilter {
+    std::string event;  // one of KVM's
+    std::string filter;
+  };
+
   std::string_view name;
   std::string_view other_names;  // for --arch and uname -m, separated by spaces
   // Several architectures have a kvm_exit, so one of the exit event's fields tells them apart.
@@ -83,6 +88,19 @@ struct Architecture {
   std::string_view vmms_with_other_devices{};
   // Its keys have no names of their own for the addresses in that table.
   bool labels_by_fixed_devices = false;
+
+  // For what a guest says of itself. Its own rules set the signals of any other kind of register.
+  Signal (*signal_in_memory)(u64 address) = nullptr;
+  // The records in which the kernel can see a guest report its crash.
+  std::vector<EventFilter> (*crash_filters)() = nullptr;
+  // Whether an exit that ends in a system event is for a crash. The event does not say.
+  bool (*is_crash_event)(const Details& details) = nullptr;
+  // Needed if a rule makes Signal::stop_code.
+  std::string (*stop_code_name)(u64 code) = nullptr;
+  // A kernel that has panicked still uses the ports below this one.
+  u64 legacy_ports_end = 0;
+  // Whether a signal ends a halt, so that the next KVM_RUN enters the guest at once.
+  bool signals_end_halts = false;
 
   // For findings.
   Advice advice{};

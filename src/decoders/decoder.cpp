@@ -57,7 +57,8 @@ Decoder::Decoder(const TraceInfo& info)
       reasons_(architecture_, info.formats),
       swap_(info.swap),
       long_size_(info.long_size),
-      context_{reasons_, assumed_table(architecture_, info.arch), false},
+      context_{reasons_, assumed_table(architecture_, info.arch), false,
+               architecture_.signal_in_memory},
       bindings_(1) {
   bindings_[0].least_size = ~u32{0};
   bindings_.reserve(info.formats.size() + 1);

@@ -22,6 +22,7 @@ struct DecodeContext {
   const Reasons& reasons;
   u8 assumed_table;  // of reasons, where a record does not name its vendor
   bool mmio_was_recorded;
+  Signal (*signal_in_memory)(u64 address);  // as in Architecture
 };
 
 struct EventRule {
@@ -40,7 +41,7 @@ struct EventRule {
 // The rest are building blocks for `decode`.
 
 inline bool set_detail(Event& event, Detail kind, u64 value, u64 data = 0, u8 signs = 0) {
-  event.detail = {value, data, kind, signs, 0, 0, 0};
+  event.detail = {value, data, kind, signs, 0, Signal::none, 0, 0};
   return true;
 }
 

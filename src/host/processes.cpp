@@ -48,6 +48,23 @@ size_t count_descriptors(u32 pid, const std::string& root, std::string_view pref
       [&](const std::string& name) { return read_link(directory + name).starts_with(prefix); }));
 }
 
+constexpr const char* kKvmDebugfs = "/sys/kernel/debug/kvm";
+
+// Each VM's pid, and its folder. That is called CREATOR-FD, where the creator is a thread.
+std::vector<std::pair<u32, std::string>> debugfs_folders() {
+  std::vector<std::pair<u32, std::string>> folders;
+  for (const std::string& vm : list_directory(kKvmDebugfs)) {
+    const auto creator = parse_number(split(vm, '-')[0]);
+    if (const u32 pid = creator ? process_of(static_cast<u32>(*creator)) : 0; pid != 0)
+      folders.emplace_back(pid, fmt::format("{}/{}", kKvmDebugfs, vm));
+  }
+  return folders;
+}
+
+u64 number_in_file(const std::string& path) {
+  return parse_number(trim(try_read_file(path).value_or(""))).value_or(0);
+}
+
 }  // namespace
 
 std::optional<u64> process_start_time(u32 pid, const std::string& root) {
@@ -71,7 +88,7 @@ std::optional<ThreadStatus> thread_status(u32 thread) {
   const u64 since_boot = boot_clock_now();
   const u64 age = since_boot - std::min(since_boot, *ticks * tick());
   return ThreadStatus{stat.substr(name, name_end - name), *ticks,
-                      monotonic - std::min(monotonic, age), words[kState] == "R",
+                      monotonic - std::min(monotonic, age), words[kState].front(),
                       static_cast<u16>(parse_number(words[kLastCpu]).value_or(0))};
 }
 
@@ -142,24 +159,25 @@ size_t vcpu_count(u32 pid, const std::string& root) {
 }
 
 std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
-  constexpr const char* kRoot = "/sys/kernel/debug/kvm";
-  if (access(kRoot, R_OK) != 0) return std::nullopt;
+  if (access(kKvmDebugfs, R_OK) != 0) return std::nullopt;
   std::map<u32, std::map<u32, u32>> vms;
-  // "CREATOR-FD/vcpuN/pid", where the creator is a thread.
-  for (const std::string& vm : list_directory(kRoot)) {
-    const auto creator = parse_number(split(vm, '-')[0]);
-    const u32 pid = creator ? process_of(static_cast<u32>(*creator)) : 0;
-    if (pid == 0) continue;
+  for (const auto& [pid, folder] : debugfs_folders()) {
     std::map<u32, u32>& vcpus = vms[pid];
-    for (const std::string& name : list_directory(fmt::format("{}/{}", kRoot, vm))) {
-      const auto vcpu = name.starts_with("vcpu") ? parse_number(name.substr(4)) : std::nullopt;
-      if (!vcpu) continue;
-      const auto text = try_read_file(fmt::format("{}/{}/{}/pid", kRoot, vm, name));
-      const u64 thread = parse_number(trim(text.value_or(""))).value_or(0);
-      if (thread != 0) vcpus[static_cast<u32>(thread)] = static_cast<u32>(*vcpu);
+    for (const std::string& name : list_directory(folder)) {
+      const auto vcpu = number_between(name, "vcpu", "");
+      const u64 thread = vcpu ? number_in_file(fmt::format("{}/{}/pid", folder, name)) : 0;
+      if (thread != 0) vcpus[static_cast<u32>(thread)] = *vcpu;
     }
   }
   return vms;
+}
+
+std::set<u32> vms_that_have_halted() {
+  std::set<u32> pids;
+  for (const auto& [pid, folder] : debugfs_folders()) {
+    if (number_in_file(folder + "/halt_exits") > 0) pids.insert(pid);
+  }
+  return pids;
 }
 
 std::vector<u32> search_for_vms(const std::string& root) {

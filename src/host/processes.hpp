@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/bytes.hpp"
@@ -18,8 +19,8 @@ struct ThreadStatus {
   std::string comm;
   u64 start_time = 0;  // as above
   u64 born_from = 0;   // on the monotonic clock, and up to a tick too early
-  bool is_runnable = false;
-  u16 cpu = 0;  // on which it last ran
+  char state = 0;      // such as R, S or D
+  u16 cpu = 0;         // on which it last ran
 };
 std::optional<ThreadStatus> thread_status(u32 thread);
 // 0 if there is no such thread.
@@ -43,6 +44,9 @@ size_t vcpu_count(u32 pid, const std::string& root = "");
 // Maps each VM's pid to a map from thread id to vCPU id, which is empty if the kernel does not
 // tell. Returns nothing without debugfs.
 std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs();
+// The pids of the VMs for which debugfs has counted an exit for a halt. Only x86 has that count,
+// and only there does it prove that halts go on causing exits.
+std::set<u32> vms_that_have_halted();
 // Reads every process's descriptors, which is slow on a large host.
 std::vector<u32> search_for_vms(const std::string& root = "");
 // From debugfs, which is quick but can miss an old VM, or else by that search.

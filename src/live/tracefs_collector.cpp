@@ -18,6 +18,7 @@ PipelineOptions on_one_thread(PipelineOptions options) {
 u64 started(Session& session) {
   session.targets().discover(session.instance());
   session.start();
+  session.targets().note_sleeps();
   return session.started_at();
 }
 

@@ -59,6 +59,7 @@ struct AccountRow {
   bool has_other_details = false;  // in a sum of rows, `detail` is only the main one
   bool is_own_vm = false;          // the VM that had the CPU is the one that waited
   bool is_paused = false;          // the VMM had stopped the vCPU with a signal
+  bool is_silent = false;          // the vCPU had logged nothing yet
   // What the waker, or a thread for which it waited, went through in this time.
   u64 waker_blocked = 0;
   u64 waker_runqueue = 0;
@@ -99,12 +100,26 @@ struct BadMoment {
   std::vector<ChainLink> chain{};  // only of a stall
 };
 
+// A part of the time in which a guest ran its own code, as estimated from samples.
+struct GuestCode {
+  enum class Mode : u8 { kernel, programs, nested, unknown };
+
+  Mode mode = Mode::unknown;
+  std::string function{};  // needs --symbols
+  u64 samples = 0;
+  u64 time = 0;
+};
+constexpr std::string_view name_of(GuestCode::Mode mode) {
+  return std::array{"kernel", "programs", "nested", "unknown"}[static_cast<u8>(mode)];
+}
+
 struct VcpuAccountRows {
   VcpuName who;
   u64 observed = 0;
   u64 lost = 0;
   u64 longest_runqueue = 0;  // in one exit
   std::vector<AccountRow> rows{};
+  std::vector<GuestCode> code{};  // divides the time of its plain guest rows, if it is known
 };
 
 // A thread of the VMM that runs no vCPU, or a vhost worker.
@@ -153,21 +168,22 @@ struct CpuUse {
 };
 
 // The gravest first.
-enum class Standing : u8 { dead, stuck, slow, unknown, healthy };
+enum class Standing : u8 { dead, stuck, paused, slow, unknown, healthy };
 constexpr std::string_view name_of(Standing standing) {
-  return std::array{"dead", "stuck", "slow", "unknown", "healthy"}[static_cast<u8>(standing)];
+  return std::array{
+      "dead", "stuck", "paused", "slow", "unknown", "healthy"}[static_cast<u8>(standing)];
 }
 
 struct Verdict {
   // What decided it. The first three make a VM slow.
-  enum class Basis : u8 { total, episode, stall, finding, holes, too_short, little_lost };
+  enum class Basis : u8 { total, episode, stall, finding, silence, holes, too_short, little_lost };
 
   Standing standing = Standing::unknown;
   Basis basis = Basis::too_short;
   size_t vcpu = 0;               // the worst, as an index into VmAccount::vcpus
   std::optional<double> lost{};  // the largest share that a vCPU lost
   size_t subject = 0;            // the episode, the stall or the report's finding that decided it
-  Loss cause{};                  // of a slow VM: the largest on the worst vCPU
+  Loss cause{};                  // of a slow or paused VM: the largest on the worst vCPU
 };
 
 // What a trace cannot show, so that a healthy VM may still suffer from it.
@@ -187,9 +203,10 @@ struct VmAccount {
   std::vector<DiskUse> disks;
   std::vector<std::string> hidden_mounts;  // as in VmSetup
   std::optional<CpuUse> cpu_use;
+  std::vector<GuestCode> code;  // of all vCPUs, the largest first
 
   Verdict verdict;
-  std::vector<Loss> problems;       // the largest first; none unless the VM is slow
+  std::vector<Loss> problems;       // the largest first; none unless it is slow or paused
   std::vector<BadMoment> stalls;    // the longest first
   std::vector<BadMoment> episodes;  // in time order
   std::vector<Unseen> unseen;
@@ -203,6 +220,20 @@ u64 time_where(const std::vector<AccountRow>& rows, Test test) {
 }
 inline u64 time_in(State state, const std::vector<AccountRow>& rows) {
   return time_where(rows, [state](const AccountRow& row) { return row.state == state; });
+}
+// Whether the vCPU ran the guest's code, and served no interrupt of the host's meanwhile.
+inline bool is_plain_guest(const AccountRow& row) {
+  return row.state == State::guest && row.cause == WaitCause::none;
+}
+inline u64 code_time(const std::vector<GuestCode>& code, std::optional<GuestCode::Mode> mode = {}) {
+  u64 time = 0;
+  for (const GuestCode& part : code) time += part.mode == mode.value_or(part.mode) ? part.time : 0;
+  return time;
+}
+inline u64 code_samples(const std::vector<GuestCode>& code) {
+  u64 samples = 0;
+  for (const GuestCode& part : code) samples += part.samples;
+  return samples;
 }
 // Time in an exit is not missing, even where the trace cannot split it.
 inline u64 time_missing(const std::vector<AccountRow>& rows) {

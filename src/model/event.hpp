@@ -16,6 +16,7 @@
 #include "model/detail.hpp"
 #include "model/phase.hpp"
 #include "model/record.hpp"
+#include "model/signal.hpp"
 #include "model/wait.hpp"
 
 namespace kvmscope {
@@ -131,6 +132,7 @@ struct Event {
     Detail kind;
     u8 signs;
     u8 fault;
+    Signal signal;
     // Only in an echo, which repeats these from its exit. The reason is otherwise 0.
     u32 reason;
     u64 rip;

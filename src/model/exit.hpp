@@ -42,6 +42,9 @@ struct VcpuThread {
   u32 serial = 0;  // counts the vCPU threads from 1; no other gets the same
 };
 
+// A 64-bit kernel runs there, and its programs and its firmware do not.
+constexpr bool is_in_upper_half(u64 rip) { return rip >> 63 != 0; }
+
 // L1 is the guest. L2 is a guest that L1 runs.
 enum class Level : u8 { unknown, l1, l2 };
 
@@ -68,6 +71,7 @@ struct Gathered {
   bool guest_ran_again = false;
   Level level = Level::unknown;
   bool was_reflected = false;         // an exit of L2 that KVM passed on to L1
+  bool is_console = false;            // it wrote to a serial or debug port
   u8 signs = 0;                       // of all its details
   Problem host_work = Problem::none;  // what the host made the thread do about memory meanwhile
 
@@ -110,7 +114,7 @@ struct Exit : Gathered {
 
 // An exit whose vCPU has not run since.
 struct StillOpen {
-  Exit exit;  // with `open_for`
+  Exit exit;  // with `open_for`; a stand-in if it began before the trace
   bool in_vmm;
   // What its thread is doing, or State::unknown without the scheduler's events.
   State state;

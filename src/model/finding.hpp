@@ -10,6 +10,7 @@ namespace kvmscope {
 
 // The gravest first.
 enum class FindingKind : u8 {
+  guest_crash,
   fatal_exit,
   double_fault,
   hung_exit,
@@ -19,14 +20,15 @@ enum class FindingKind : u8 {
   runqueue_wait,
   slow_vm,
   costly_pattern,
+  guest_reset,
   repeated_stalls,
   idle_or_spinning,
   nested_failed_entry,
 };
 inline constexpr auto kFindingNames = std::to_array<std::string_view>(
-    {"fatal_exit", "double_fault", "hung_exit", "stuck_loop", "emulation_failure", "refused_msr",
-     "runqueue_wait", "slow_vm", "costly_pattern", "repeated_stalls", "idle_or_spinning",
-     "nested_failed_entry"});
+    {"guest_crash", "fatal_exit", "double_fault", "hung_exit", "stuck_loop", "emulation_failure",
+     "refused_msr", "runqueue_wait", "slow_vm", "costly_pattern", "guest_reset", "repeated_stalls",
+     "idle_or_spinning", "nested_failed_entry"});
 constexpr std::string_view name_of(FindingKind kind) {
   return kFindingNames[static_cast<u8>(kind)];
 }
@@ -79,6 +81,7 @@ struct Incident {
   u64 count = 0;
   std::vector<std::string> exceptions{};
   std::vector<ExitSummary> exits{};  // oldest first
+  bool has_recovered = false;        // after the last of them
   // These four only for a death.
   Manner manner{};
   u32 error = 0;
@@ -86,11 +89,32 @@ struct Incident {
   std::string_view advice{};
 };
 
+// The guest's own word that it has crashed.
+struct Crash {
+  std::string line{};  // the first on its console
+  bool by_pvpanic = false;
+  bool by_hyper_v = false;
+  bool by_system_event = false;
+  bool by_stopping = false;  // it said nothing, but switched its interrupts off and spins
+  std::optional<u64> stop_code{};
+  std::string stop_name{};
+  std::optional<u64> time{};
+  u64 count = 0;  // with those before it, from which it had recovered
+  bool was_reset = false;
+  bool has_recovered = false;
+};
+
+struct Reset {
+  std::optional<u64> time{};  // these two of the first
+  bool was_asked_for = false;
+  u64 count = 0;
+};
+
 struct Hang {
   // Why it may be harmless.
   enum class Excuse : u8 { none, stopped, ended, may_have_ended, may_await_start };
 
-  ExitSummary exit;  // its duration is its age
+  ExitSummary exit;  // its duration is its age; it has no reason if it began before the trace
   bool in_vmm;
   bool thread_has_ended;
   State state;
@@ -99,23 +123,25 @@ struct Hang {
 
 struct Loop {
   // Why the trace cannot tell it from a guest that works or idles.
-  enum class Doubt : u8 { none, never_halts, may_compute, reads_input };
+  enum class Doubt : u8 { none, never_halts, may_compute, reads_input, boots, too_short };
   struct Place {
     Rip rip;
     u64 count;
     std::string reason;
-    std::string detail;
-    std::string fault;
-    bool is_page;
-    bool is_async;
+    std::string detail{};
+    std::string fault{};
+    bool is_page = false;
+    bool is_async = false;
+    u32 error = 0;  // with which KVM_RUN failed there
   };
 
   std::vector<Place> places;  // the most telling first
-  Label interrupt;
+  Label interrupt{};
   std::optional<u64> start;
   std::optional<u64> length;
   bool goes_on;
   Doubt doubt;
+  bool is_standstill = false;  // nothing else in the guest lives
 };
 
 struct Refusal {
@@ -156,8 +182,8 @@ struct Finding {
   FindingKind kind;
   Severity severity;
   VcpuName who;  // its VM is empty if it is about several
-  std::variant<facts::Incident, facts::Hang, facts::Loop, FailedInstruction, facts::Refusal,
-               facts::Pattern, facts::LostTime, facts::Stalls>
+  std::variant<facts::Incident, facts::Crash, facts::Reset, facts::Hang, facts::Loop,
+               FailedInstruction, facts::Refusal, facts::Pattern, facts::LostTime, facts::Stalls>
       facts;
   bool is_verdict = false;  // it decided its VM's standing
 };

@@ -1,4 +1,4 @@
-// What `events` prints: single events, and whole exits.
+// What `events` prints: single events, whole exits, and the lines of a console.
 #pragma once
 
 #include "model/report.hpp"
@@ -25,6 +25,15 @@ struct ListedEvent {
   std::string mark;         // its text, if it is one
   std::string time_of_day;  // on request
   DeviceSummary reached;
+};
+
+// One line that a guest wrote to its console.
+struct ListedLine {
+  std::optional<u64> time;  // of its first byte, from the start of the trace
+  std::string time_of_day;  // on request
+  std::string vm;
+  u64 port;
+  std::string text;
 };
 
 struct ListedExit {

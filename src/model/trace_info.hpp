@@ -15,6 +15,7 @@
 #include "model/host_evidence.hpp"
 #include "model/machine.hpp"
 #include "model/record.hpp"
+#include "model/wait.hpp"
 
 namespace kvmscope {
 
@@ -55,6 +56,9 @@ struct ThreadLife {
   VmFacts vm_facts{};
   std::optional<u64> ended_by{};  // only for a vCPU's thread
   bool is_neighbour = false;      // of a VM that was not traced
+  // These two are for a vCPU's thread too, as the trace began or a flight recording was saved.
+  std::optional<NotedSleep> sleep{};
+  bool has_halted = false;  // KVM had counted an exit of its VM for a halt
 };
 
 // By the thread id and the earliest time at which the life can have begun. /proc gives a birth only

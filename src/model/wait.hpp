@@ -52,6 +52,19 @@ inline constexpr std::array<std::string_view, 12> kCauseNames{
     "ipi", "interrupt", "withheld", "polling",   "disk",  "page"};
 constexpr std::string_view name_of(WaitCause cause) { return kCauseNames[static_cast<u8>(cause)]; }
 
+// Where /proc shows a vCPU's thread to sleep.
+enum class Sleep : u8 {
+  none,     // it runs or is ready to, or nothing is known
+  halted,   // in KVM_RUN
+  stopped,  // with all the others of its VM: the VMM has paused it, or is stopped or frozen itself
+  in_vmm,   // on a lock, or in some other call
+  blocked,  // in state D
+};
+struct NotedSleep {
+  Sleep kind = Sleep::none;
+  u64 at = 0;
+};
+
 // A thread's name, as the kernel keeps it.
 using Comm = std::array<char, 16>;
 

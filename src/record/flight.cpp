@@ -7,6 +7,7 @@
 #include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
+#include "decoders/architecture.hpp"
 #include "host/tracefs.hpp"
 #include "model/event.hpp"
 #include "record/evidence.hpp"
@@ -49,10 +50,20 @@ std::string run_error_filter() {
                      -EINTR, -EAGAIN, vmm_reason::kMemoryFault, -EFAULT);
 }
 
+void arm_for_panics(Instance& instance) {
+  const std::vector<std::string> available = available_events(find_usable_tracefs());
+  for (const Architecture* architecture : all_architectures()) {
+    if (architecture->crash_filters == nullptr) continue;
+    for (const auto& [name, filter] : architecture->crash_filters()) {
+      if (std::ranges::count(available, "kvm:" + name) > 0) instance.stop_on("kvm/" + name, filter);
+    }
+  }
+}
+
 // A trigger with a filter runs after the instance's pid filter, so no other VM can trip it.
 void arm(Session& session, const FreezeTriggers& triggers) {
-  if (!triggers_stay_in_instances() &&
-      (triggers.run_error || triggers.process_end || !triggers.vmm_reasons.empty())) {
+  if (!triggers_stay_in_instances() && (triggers.run_error || triggers.panic ||
+                                        triggers.process_end || !triggers.vmm_reasons.empty())) {
     print_message(
         "warning: before Linux 5.17, a freeze may stop the host's top-level tracer instead. To go "
         "without, give --freeze-on none");
@@ -63,6 +74,7 @@ void arm(Session& session, const FreezeTriggers& triggers) {
     returns.push_back("(errno >= 0 && " + any_equal("reason", triggers.vmm_reasons) + ")");
   if (triggers.run_error) returns.push_back(run_error_filter());
   if (!returns.empty()) session.instance().stop_on("kvm/kvm_userspace_exit", join(returns, " || "));
+  if (triggers.panic) arm_for_panics(session.instance());
   if (const std::vector<u32> pids = session.targets().chosen_pids();
       triggers.process_end && !pids.empty()) {
     session.instance().stop_on("sched/sched_process_exit", any_equal("pid", pids));
@@ -151,6 +163,7 @@ class Flight {
     const u64 emptied_at = monotonic_now();
     targets.discover_now(session_.instance());
     new_threads_.tell(targets);
+    targets.note_sleeps();
     targets.discover_neighbours();
 
     RecordingNotes notes = this->notes();
@@ -215,6 +228,8 @@ FreezeTriggers FreezeTriggers::parse(std::string_view list) {
       triggers.vmm_reasons.push_back(known->reason);
     } else if (word == "run-error") {
       triggers.run_error = true;
+    } else if (word == "panic") {
+      triggers.panic = true;
     } else if (word == "exit") {
       triggers.process_end = true;
     } else if (word.starts_with(kStall)) {

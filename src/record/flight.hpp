@@ -20,6 +20,7 @@ namespace kvmscope {
 struct FreezeTriggers {
   std::vector<u32> vmm_reasons;
   bool run_error = false;
+  bool panic = false;  // as far as the guest reports it in a way that a filter can match
   bool process_end = false;
   std::optional<u64> stall;  // which the observer watches for
 
@@ -28,7 +29,7 @@ struct FreezeTriggers {
 };
 
 constexpr std::string_view kDefaultFreezeTriggers =
-    "shutdown,fail-entry,internal-error,run-error,exit";
+    "shutdown,fail-entry,internal-error,run-error,panic,exit";
 
 struct FlightFile {
   enum class Cause : u8 { snapshot, frozen, stalled, stopped };

@@ -25,6 +25,7 @@ class Recording {
     spool_.begin(session_.metadata());
     session_.start();
     session_.discover();
+    session_.targets().note_sleeps();
     evidence_.update();
     session_.targets().discover_neighbours();
     RecordingNotes notes = session_.notes();

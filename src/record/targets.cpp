@@ -250,15 +250,32 @@ std::vector<u32> Targets::vm_threads() const {
   return {threads.begin(), threads.end()};
 }
 
-std::vector<u32> Targets::likely_vcpu_threads(u32 pid) const {
-  const std::vector<u32> threads = threads_of(pid);
-  std::vector<u32> vcpus;
-  std::ranges::copy_if(threads, std::back_inserter(vcpus), [&](u32 thread) {
+std::vector<u32> Targets::known_vcpu_threads(u32 pid) const {
+  std::vector<u32> threads = threads_of(pid);
+  std::erase_if(threads, [&](u32 thread) {
     const auto* life = life_at(lives_, thread, kNever);
-    return life != nullptr && life->second.pid == pid &&
-           (life->second.vcpu || vcpu_in_thread_name(life->second.comm));
+    return life == nullptr || life->second.pid != pid ||
+           !(life->second.vcpu || vcpu_in_thread_name(life->second.comm));
   });
-  return vcpus.empty() ? threads : vcpus;
+  return threads;
+}
+
+std::vector<u32> Targets::likely_vcpu_threads(u32 pid) const {
+  const std::vector<u32> vcpus = known_vcpu_threads(pid);
+  return vcpus.empty() ? threads_of(pid) : vcpus;
+}
+
+void Targets::note_sleeps() {
+  const std::set<u32> have_halted = vms_that_have_halted();
+  for (const u32 pid : traced_vms_) {
+    const std::vector<u32> threads = known_vcpu_threads(pid);
+    const auto sleeps = sleeps_of(threads);
+    for (size_t vcpu = 0; vcpu < threads.size(); ++vcpu) {
+      ThreadLife& life = lives_.at(life_at(lives_, threads[vcpu], kNever)->first);
+      life.sleep = sleeps[vcpu];
+      life.has_halted = have_halted.contains(pid);
+    }
+  }
 }
 
 // Over weeks, a VMM's worker threads come and go without end. The threads that ran vCPUs are few,

@@ -61,6 +61,9 @@ class Targets {
   ThreadLives discover_now(const ThreadFilter& filter);
   // Notes the VMs that are not traced, so that a report can name one that took a traced VM's CPU.
   void discover_neighbours();
+  // Notes where each of the traced vCPUs sleeps. The trace will not show that of one that sleeps
+  // on.
+  void note_sleeps();
   // For a thread whose task_newtask was read. It may have ended before any search could see it.
   void note_new_thread(u64 time, u32 parent, u32 thread);
   const ThreadLives& lives() const { return lives_; }
@@ -73,6 +76,7 @@ class Targets {
 
  private:
   void add(u32 pid);
+  std::vector<u32> known_vcpu_threads(u32 pid) const;
   // The latest life of an id that /proc has shown.
   struct Latest {
     u64 start_time = 0;

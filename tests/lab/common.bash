@@ -35,6 +35,7 @@ install_packages() {
 # Unpacks packages into a folder without installing them.
 # unpack_packages TREE PACKAGE...
 unpack_packages() {
+  mkdir -p "$1"
   local downloads file
   downloads=$(mktemp -d -p "$scratch")
   (cd "$downloads" && apt-get -qq -o APT::Sandbox::User=root download "${@:2}") ||

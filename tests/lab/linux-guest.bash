@@ -16,8 +16,8 @@ fetch_guest_kernel() {
 }
 
 # Leaves vmlinuz and initrd.cpio in a folder. TREE holds an unpacked kernel, its headers, and build
-# tools that run on this machine. The guest starts $guest_init, and has $guest_modules in /modules, the module
-# /hang.ko, and whatever is already in $scratch/guest-files.
+# tools that run on this machine. The guest starts $guest_init, and has $guest_modules in /modules, the modules
+# /hang.ko and /busy.ko, and whatever is already in $scratch/guest-files.
 # make_guest FOLDER TREE BUSYBOX [MAKE_VARIABLE...]
 make_guest() {
   local folder=$1 tree=$2 files=$scratch/guest-files module=$scratch/module kernels=("$2"/boot/vmlinuz-*)
@@ -25,12 +25,12 @@ make_guest() {
   mkdir -p "$folder" "$module" "$files"/{bin,dev,proc,tmp}
   copy_kernel "$files" "$tree" "$release" "${guest_modules[@]}"
   mv "$files/vmlinuz" "$folder/"
-  cp "$here/hang.c" "$module/"
-  echo 'obj-m := hang.o' >"$module/Kbuild"
+  cp "$here"/{hang,busy}.c "$module/"
+  echo 'obj-m := hang.o busy.o' >"$module/Kbuild"
   # The Makefile of the kernel's own flavour would look for the common one in /usr/src.
   make -s -C "$tree/usr/src/linux-headers-$release" -f "$tree"/usr/src/linux-headers-*-common/Makefile \
     M="$module" CONFIG_DEBUG_INFO_BTF_MODULES= "${@:4}" modules >&2
-  cp "$module/hang.ko" "$files/"
+  cp "$module"/*.ko "$files/"
   cp "$3" "$files/bin/busybox"
   install -m 755 "$guest_init" "$files/init"
   (cd "$files" && find . | cpio --quiet -o -H newc -R 0:0) >"$folder/initrd.cpio"

@@ -83,13 +83,55 @@ def quota_never_reached(host: Host) -> Truth:
     return truth
 
 
-def boot(host: Host) -> Truth:
-    vm = Vm(host, waits=False)
+def _boot(vm: Vm) -> Truth:
     return ask(vm, seconds=6, cues={0: lambda: require(vm.board.boots == 0, "the guest to be booting"),
                                     6: lambda: require(vm.board.boots == 1, "the boot to end")})
 
 
-def reboot(host: Host) -> Truth:
-    vm = Vm(host)
-    return ask(vm, seconds=8, cues={1: partial(vm.tell_guest, "sh reboot -f"),
+def _reboot(vm: Vm, command: str = "reboot -f") -> Truth:
+    return ask(vm, seconds=8, cues={1: partial(vm.tell_guest, f"sh {command}"),
                                     8: lambda: require(vm.board.boots == 2, "the guest to come back")})
+
+
+def boot(host: Host) -> Truth:
+    return _boot(Vm(host, waits=False))
+
+
+def boot_without_console(host: Host) -> Truth:
+    return _boot(Vm(host, waits=False, has_console=False))
+
+
+def reboot(host: Host) -> Truth:
+    return _reboot(Vm(host))
+
+
+def reboot_without_console(host: Host) -> Truth:
+    return _reboot(Vm(host, has_console=False))
+
+
+def panic_and_reboot(host: Host) -> Truth:
+    vm = Vm(host)
+    truth = _reboot(vm, "sysctl -qw kernel.panic=1; echo c >/proc/sysrq-trigger")
+    require(vm.said("Kernel panic"), "a panic")
+    return truth
+
+
+def false_last_words(host: Host) -> Truth:
+    vm = Vm(host)
+    control(vm, "compute")
+    words = "sh echo '<0>Kernel panic - not syncing: only a drill' >/dev/kmsg"
+    truth = ask(vm, cues={1: partial(vm.tell_guest, words)})
+    require(vm.said("only a drill"), "the guest's words")
+    return truth
+
+
+def known_shares(host: Host) -> Truth:
+    """The guest divides its time among two functions of its kernel and a program."""
+    vm = Vm(host)
+    first, second = host.random.randint(35, 55), host.random.randint(15, 25)
+    vm.command_guest("sh insmod /busy.ko; grep '\\[busy]' /proc/kallsyms >/dev/console")
+    control(vm, f"share {first} {second}")
+    truth = ask(vm, seconds=5)
+    truth.shares = {"busy_first [busy]": first / 100, "busy_second [busy]": second / 100}
+    truth.kallsyms = "".join(f"{line}\n" for line in vm.log().decode().splitlines() if line.endswith("[busy]"))
+    return truth

@@ -79,7 +79,10 @@ class RowNamer {
  private:
   AccountRow row_for(const Line& line, u64 time) const {
     if (line.is_silence && context_.has_holes) return {.state = State::unknown, .time = time};
-    AccountRow row{.state = line.state, .time = time, .is_paused = line.is_paused};
+    AccountRow row{.state = line.state,
+                   .time = time,
+                   .is_paused = line.is_paused,
+                   .is_silent = line.is_silent};
     if (line.reason != Line::kNoReason) add_exit(line, row);
     const Blamed own = culprits_.name(line.culprit);
     row.cause = own.cause;
@@ -166,6 +169,8 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
       account.disks = context.disks->disks_of(first.pid, context.info.setup);
     account.hidden_mounts = context.info.setup.of(first.pid).hidden_mounts;
     const RowNamer namer(context, vcpus, account);
+    const bool is_64_bit = std::ranges::any_of(
+        vcpus, [](const VcpuLosses& vcpu) { return vcpu.profile.has_64_bit_addresses(); });
     std::vector<NamedLosses> named;
     for (; losses != last; ++losses) {
       const std::vector<AccountRow>& rows = named.emplace_back(namer.name(*losses)).rows;
@@ -173,6 +178,8 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
                           .longest_runqueue = losses->longest_runqueue,
                           .rows = joined_rows({&rows})};
       for (const AccountRow& row : rows) own.observed += row.time;
+      own.code = losses->profile.divide(time_where(rows, is_plain_guest), is_64_bit,
+                                        context.names.symbols());
       account.observed += own.observed;
       account.vcpus.push_back(std::move(own));
     }
@@ -180,6 +187,7 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     lists.reserve(named.size());
     for (const NamedLosses& vcpu : named) lists.push_back(&vcpu.rows);
     account.rows = joined_rows(lists);
+    account.code = joined_code(account.vcpus);
     if (context.timelines != nullptr && context.coverage.has(EventKind::sched_switch))
       account.cpu_use = cpu_use_of(account, vcpus, context.coverage);
     judge(named,

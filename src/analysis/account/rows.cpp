@@ -80,6 +80,7 @@ AccountRow sum_of(AccountRows rows) {
   sum.blamed.disk = mostly([](Part row) { return std::tie(row.blamed.disk); }).blamed.disk;
   sum.where = mostly(std::mem_fn(&AccountRow::where)).where;
   sum.is_paused = mostly([](Part row) { return row.is_paused; }).is_paused;
+  sum.is_silent = mostly([](Part row) { return row.is_silent; }).is_silent;
   sum.thread = mostly([](Part row) { return row.thread; }, kNearlyAll).thread;
   sum.cpu = mostly([](Part row) { return row.cpu; }, kNearlyAll).cpu;
   std::map<State, u64> states;
@@ -101,7 +102,7 @@ AccountRow sum_of(AccountRows rows) {
 std::vector<AccountRow> joined_rows(const std::vector<const std::vector<AccountRow>*>& lists) {
   const auto key_of = [](const AccountRow* row) {
     return std::tie(row->state, row->cause, row->detail.value, row->name, row->reason, row->where,
-                    row->is_paused);
+                    row->is_paused, row->is_silent);
   };
   std::vector<const AccountRow*> rows;
   for (const std::vector<AccountRow>* list : lists) {

@@ -73,6 +73,7 @@ VcpuLosses VcpuAccount::take() {
   VcpuLosses losses{vcpu, {}, std::exchange(longest_runqueue_, 0), stalls_.take()};
   losses.wakeups = std::exchange(wakeups_, 0);
   losses.timer_wakeups = std::exchange(timer_wakeups_, 0);
+  losses.profile = std::exchange(profile, GuestProfile());
   if (episodes_) losses.episodes = std::exchange(episodes_, nullptr)->take();
   for (u32 number = 0; number < lines_.size(); ++number) {
     const auto* key = reinterpret_cast<const u8*>(lines_.key(number).data());
@@ -109,8 +110,9 @@ std::vector<VcpuLosses> AccountBook::take() {
   by_index_.clear();
   for (auto entry = accounts_.begin(); entry != accounts_.end();) {
     VcpuLosses losses = entry->second.take();
-    entry = losses.lines.empty() ? accounts_.erase(entry) : std::next(entry);
-    if (!losses.lines.empty()) all.push_back(std::move(losses));
+    const bool is_kept = std::exchange(entry->second.is_listed, false) || !losses.lines.empty();
+    entry = is_kept ? std::next(entry) : accounts_.erase(entry);
+    if (is_kept) all.push_back(std::move(losses));
   }
   return all;
 }

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "analysis/account/guest_profile.hpp"
 #include "analysis/blame/cpu.hpp"
 #include "analysis/verdict/moments.hpp"
 #include "base/flat_index.hpp"
@@ -19,6 +20,7 @@ struct VcpuLosses {
   std::vector<Episode> episodes{};
   u64 wakeups = 0;  // from a halt
   u64 timer_wakeups = 0;
+  GuestProfile profile{};
 };
 
 class VcpuAccount {
@@ -70,6 +72,8 @@ class VcpuAccount {
   VcpuThread vcpu;
   ThrottledTime throttled;
   Faults faults;
+  GuestProfile profile;
+  bool is_listed = false;        // even if it has no time
   std::vector<Entry> held_back;  // by DiskBlame
 
  private:
@@ -117,7 +121,7 @@ class AccountBook {
   void for_each(Visit visit) {
     for (auto& [key, account] : accounts_) visit(account);
   }
-  // Of the vCPUs that had any time since the last call, by VM and then by thread.
+  // Of the vCPUs that had any time since the last call or are listed, by VM and then by thread.
   std::vector<VcpuLosses> take();
   u64 stall() const { return stall_; }
 

@@ -123,6 +123,15 @@ Problem Blame::problem_of_pause(const Piece& piece) const {
              : Problem::paused;
 }
 
+// A VMM that does the halting itself is told of the halt, and gets no signal. The trace must also
+// be able to show that the vCPU has gone back to its halt.
+bool Blame::is_stopped_in_halt(const Piece& piece) const {
+  return piece.phase == Phase::user &&
+         exit_->details.get(Detail::vmm_reason) == vmm_reason::kSignal &&
+         (coverage_.has(EventKind::fpu) ||
+          (names_.architecture().signals_end_halts && !exit_->has_trait(trait::kSilentHalt)));
+}
+
 // A guest that is told of a missing page runs something else, and often has nothing else.
 void Blame::add_halt(const Piece& piece) {
   const Stretch& stretch = *piece.stretch;
@@ -157,7 +166,7 @@ void Blame::add_halt(const Piece& piece) {
 [[gnu::noinline]] void Blame::add_wait(const Piece& piece) {
   const Stretch& stretch = *piece.stretch;
   if (piece.state == State::unknown) return emit(piece.start, piece.end, {piece.state});
-  if (piece.state == State::halted) return add_halt(piece);
+  if (piece.state == State::halted && !is_stopped_in_halt(piece)) return add_halt(piece);
   if (piece.state == State::runqueue) {
     account_->see_runqueue(waited_ += time_in_window(piece.start, piece.end));
     Line line{State::runqueue};
@@ -170,11 +179,16 @@ void Blame::add_halt(const Piece& piece) {
     return;
   }
   const bool is_in_vmm = piece.phase == Phase::user;
-  Line line = line_in(*exit_, piece.state);
+  Line line = line_in(*exit_, stretch.state);
   line.stack = stretch.stack;
   line.is_paused = is_in_vmm && exit_->last_return.reason == vmm_reason::kSignal;
   line.problem =
       problem_of_sleep(line, exit_->traits, is_in_vmm, names_.wait_place(line.stack).problem);
+  // After a reset by the VMM, all vCPUs but the first sleep until they are started.
+  const u32 last_return = exit_->last_return.reason;
+  if (line.problem == Problem::exits && line.state == State::sleeping &&
+      (last_return == vmm_reason::kSignal || last_return == vmm_reason::kShutdown))
+    return add_halt(piece);
   if (line.problem == Problem::paused) line.problem = problem_of_pause(piece);
   if (line.problem == Problem::swap) line.problem = memory_.of_wait(*exit_, account_->faults);
   if (line.problem == Problem::exits && line.detail_kind == names_.architecture().exception_detail)

@@ -44,6 +44,7 @@ class Blame {
   void add_interrupted(const Piece& piece, std::span<const Interruption> interruptions);
   bool is_for_a_device() const;
   Problem problem_of_pause(const Piece& piece) const;
+  bool is_stopped_in_halt(const Piece& piece) const;
   void add_halt(const Piece& piece);
   void add_spin(const Piece& piece);
   void add_wait(const Piece& piece);

@@ -18,6 +18,19 @@ inline Line line_in(const Exit& exit, State state) {
           .detail = telling_detail(exit)};
 }
 
+// For a vCPU that has logged nothing yet.
+inline Line line_of_silence(Sleep sleep) {
+  Line line{.is_silent = true};
+  if (sleep == Sleep::halted) line.state = State::halted;
+  if (sleep == Sleep::none || sleep == Sleep::halted) return line;
+  line.state = sleep == Sleep::blocked ? State::blocked : State::sleeping;
+  line.is_paused = sleep == Sleep::stopped;
+  line.problem = line.is_paused           ? Problem::paused
+                 : sleep == Sleep::in_vmm ? Problem::vmm_wait
+                                          : Problem::unexplained;
+  return line;
+}
+
 // For time on a CPU. `is_long` says that it came in one long piece.
 inline Problem problem_of_work(const Exit& exit, State state, bool is_long,
                                const Coverage& coverage) {

@@ -27,8 +27,9 @@ struct Line {
   bool is_work = false;     // as in AccountRow
   bool is_paused = false;   // likewise
   bool is_silence = false;  // the thread ran for long with no event
+  bool is_silent = false;   // as in AccountRow
   Detail detail_kind = Detail::none;
-  u16 unused = 0;
+  u8 unused = 0;
   u64 reason = kNoReason;  // Reason::packed() of the exit in which the time passed
   u64 detail = 0;
   u64 stack = 0;

@@ -24,6 +24,9 @@ void DeviceFinder::turn_on(std::function<bool(u32 vm)> wanted) {
   if (is_on()) return;
   wanted_ = std::move(wanted);
   atlas_.prepare();
+  DeviceWords& words = atlas_.words();
+  words_ = {words.number_of("serial"), words.number_of("pl011"), words.number_of("isa-debugcon"),
+            words.number_of("pvpanic")};
 }
 
 DeviceFinder::Vm& DeviceFinder::vm_of(const Exit& exit) {
@@ -138,6 +141,7 @@ DevicePlace DeviceFinder::locate(Vm& vm, const Access& access, u64 time) {
   }
   if (const DeviceRegion* region = answer.region) {
     place.device = region->name;
+    place.signal = signal_of(*region, access);
     if (region->name != DeviceWords::kNone)
       place.at_address = {basis, region->name, region->origin};
     place.is_configuration =
@@ -157,6 +161,15 @@ DevicePlace DeviceFinder::locate(Vm& vm, const Access& access, u64 time) {
   if (place.function && place.function_name == DeviceWords::kNone)
     place.function_name = vm.pci.name_of(*place.function);
   return place;
+}
+
+Signal DeviceFinder::signal_of(const DeviceRegion& region, const Access& access) const {
+  if (!access.is_write || !access.value || region.name == DeviceWords::kNone) return Signal::none;
+  const u64 offset = access.address - region.origin;
+  if (region.name == words_.serial) return signal_of_uart(offset);
+  if (region.name == words_.pvpanic) return signal_of_pvpanic(*access.value);
+  const bool is_plain_port = region.name == words_.pl011 || region.name == words_.debug_port;
+  return is_plain_port && offset == 0 ? Signal::character : Signal::none;
 }
 
 void DeviceFinder::note(Vm& vm, Detail kind, u64 address, const DevicePlace& place) {

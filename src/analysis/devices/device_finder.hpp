@@ -25,6 +25,7 @@ struct DevicePlace {
   u32 function_name = DeviceWords::kNone;
   bool is_configuration = false;  // the function is behind the device, and does not own it
   Sighting at_address{};
+  Signal signal = Signal::none;  // of a write to a serial port or pvpanic that a map has there
 };
 
 class DeviceFinder {
@@ -84,6 +85,7 @@ class DeviceFinder {
   static Answer ask(const DeviceLayout* layout, const Vm& vm, const Access& access);
   static Answer settle(const Answer& before, const Answer& after);
   DevicePlace locate(Vm& vm, const Access& access, u64 time);
+  Signal signal_of(const DeviceRegion& region, const Access& access) const;
   void note(Vm& vm, Detail kind, u64 address, const DevicePlace& place);
 
   const Architecture& architecture_;
@@ -95,6 +97,9 @@ class DeviceFinder {
   size_t room_for_sightings_;
   u64 gap_end_ = 0;
   DevicePlace latest_;
+  struct {
+    u32 serial, pl011, debug_port, pvpanic;
+  } words_{};
 };
 
 }  // namespace kvmscope

@@ -49,7 +49,10 @@ void FatalWatch::note(std::optional<Incident>& incident, const Exit& exit, const
         incident->exceptions.push_back(injection.exception);
     }
   }
+  if (incident->count > 0) incident->life_before = exit.time - std::min(exit.time, incident->time);
   incident->count += times;
+  incident->time = exit.time;
+  incident->guest_ran_again = exit.guest_ran_again;
 }
 
 void FatalWatch::see(const Exit& exit, const History& history, const FindingContext& context,
@@ -69,7 +72,7 @@ void FatalWatch::see(const Exit& exit, const History& history, const FindingCont
   }
 }
 
-Finding FatalWatch::describe(FindingKind kind, const Incident& incident,
+Finding FatalWatch::describe(FindingKind kind, const Incident& incident, const Guest& guest,
                              const FindingContext& context) {
   const Names& names = context.names;
   const Exit& exit = incident.exit;
@@ -85,23 +88,27 @@ Finding FatalWatch::describe(FindingKind kind, const Incident& incident,
                            names.describe_reason(brief.reason).name, brief.rip,
                            names.describe_detail(brief.cause, brief.detail)});
   }
+  const bool is_nested = kind == FindingKind::nested_failed_entry;
+  facts.has_recovered = !is_nested && context.coverage.has_clock && incident.guest_ran_again &&
+                        guest.has_run_on(incident.time, incident.life_before);
   facts.manner = manner_of(exit);
   facts.error = exit.last_return.error;
   if (facts.error != 0) facts.address = accessed_address(exit);
   const Architecture::Advice& advice = names.architecture().advice;
   facts.advice =
       facts.manner == facts::Incident::Manner::triple_fault ? advice.shutdown : advice.failed_entry;
-  return {kind, kind == FindingKind::nested_failed_entry ? Severity::note : Severity::critical,
-          names.identify(exit.vcpu), std::move(facts)};
+  const Severity severity = is_nested || facts.has_recovered ? Severity::note : Severity::critical;
+  return {kind, severity, names.identify(exit.vcpu), std::move(facts)};
 }
 
-void FatalWatch::report(const FindingContext& context, std::vector<Finding>& findings) {
+void FatalWatch::report(const Guest& guest, const FindingContext& context,
+                        std::vector<Finding>& findings) {
   using enum FindingKind;
   for (const auto& [kind, incident] :
        {std::pair(fatal_exit, &death_), std::pair(double_fault, &double_fault_),
         std::pair(nested_failed_entry, &nested_failure_)}) {
     if (const auto one = std::exchange(*incident, std::nullopt))
-      findings.push_back(describe(kind, *one, context));
+      findings.push_back(describe(kind, *one, guest, context));
   }
 }
 

@@ -9,15 +9,35 @@ void Findings::admit(const VcpuThread& who) {
   while (who.index >= vcpus_.size()) vcpus_.push_back(std::make_unique<Vcpu>());
   Vcpu& vcpu = *vcpus_[who.index];
   if (vcpu.who.serial != who.serial) {
-    learn_habits(vcpu);
+    if (vcpu.active_serial != 0) ended_.push_back(vcpu.who);
     conclude(vcpu);
     vcpu = {};
   }
   vcpu.who = who;
   vcpu.active_serial = who.serial;
   active_.insert(who.index);
-  vcpu.vm =
-      &vms_.try_emplace(who.vm, Vm{PatternWatch(context_.names.architecture())}).first->second;
+  vcpu.vm = &vms_.try_emplace(who.vm, Vm{PatternWatch(architecture_)}).first->second;
+  vcpu.life = &lives_[who.vm];
+  const auto* noted = life_at(context_.info.lives, who.thread, context_.trace_start);
+  if (noted != nullptr && noted->second.has_halted && noted->second.pid == who.pid) see_halted(who);
+}
+
+std::vector<VcpuThread> Findings::vcpus() const {
+  std::vector<VcpuThread> all = ended_;
+  for (const u32 index : active_) all.push_back(vcpus_[index]->who);
+  return all;
+}
+
+void Findings::see_signal(const Exit& exit, const Event& event) {
+  Life& life = *watch_of(exit.vcpu).life;
+  if (is_of_console(event.detail.signal)) return consoles_.see(exit.vcpu, event);
+  life.crashes.see_signal(exit, event, life.guest);
+}
+
+void Findings::see_line(const ConsoleLine& line) {
+  if (!are_last_words(line.text)) return;
+  Life& life = lives_[line.vcpu.vm];
+  life.crashes.see_last_words(line, life.guest);
 }
 
 void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, u64 times) {
@@ -25,31 +45,37 @@ void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, u64 times) {
   if (exit.has_trait(trait::kFatal) || exit.has_sign(sign::kDoubleFault))
     vcpu.vm->refusals.see_death(exit);
   vcpu.fatal.see(exit, vcpu.history, context_, times);
-}
-
-void Findings::learn_habits(const Vcpu& vcpu) {
-  if (vcpu.active_serial == 0) return;
-  GuestHabits& habits = habits_[vcpu.who.vm];
-  habits.halts = habits.halts || (vcpu.traits & trait::kHalt) != 0;
-  habits.has_high_addresses = habits.has_high_addresses || vcpu.rips >> 63 != 0;
+  if (exit.last_return.reason == vmm_reason::kSystemEvent &&
+      architecture_.is_crash_event != nullptr && architecture_.is_crash_event(exit.details))
+    vcpu.life->crashes.see_crash_event(exit, vcpu.life->guest);
 }
 
 void Findings::conclude(Vcpu& vcpu) {
   if (std::exchange(vcpu.active_serial, 0) == 0) return;
-  vcpu.fatal.report(context_, found_);
+  auto& [guest, crashes] = *vcpu.life;
+  vcpu.fatal.report(guest, context_, found_);
   // Without kvm_exit, other exits may lie unseen between those that look like a loop.
   if (!context_.coverage.has(EventKind::exit)) return;
   const u64 exits = std::max(vcpu.history.count(), vcpu.summed_exits);
-  report_loop(vcpu.loop, exits, vcpu.who, habits_[vcpu.who.vm], context_, found_);
+  std::optional<Finding> loop =
+      judge_loops(vcpu.loop, vcpu.history, exits, vcpu.who, guest, context_);
+  if (auto standstill = vcpu.vitals.standstill(vcpu.who, guest, context_)) {
+    crashes.see_standstill(vcpu.who, guest);
+    loop = std::move(standstill);
+  }
+  if (loop) found_.push_back(std::move(*loop));
 }
 
 void Findings::keep_vms(const std::set<u32>& running) {
-  std::erase_if(habits_, [&running](const auto& entry) { return !running.contains(entry.first); });
+  std::erase_if(lives_, [&running](const auto& entry) { return !running.contains(entry.first); });
+  consoles_.keep_vms(running);
 }
 
 void Findings::summarize(const std::vector<StillOpen>& open_exits, Report& report) {
-  for (const u32 index : active_) learn_habits(*vcpus_[index]);
+  consoles_.show_unfinished();
+  ended_.clear();
   for (const u32 index : std::exchange(active_, {})) conclude(*vcpus_[index]);
+  for (auto& [number, life] : lives_) life.crashes.report(life.guest, context_, found_);
   for (const auto& [number, vm] : std::exchange(vms_, {})) {
     vm.patterns.report(number, context_, found_);
     vm.refusals.report(context_, found_);

@@ -10,6 +10,7 @@
 
 #include "analysis/findings/costly_pattern.hpp"
 #include "analysis/findings/fatal_exit.hpp"
+#include "analysis/findings/last_words.hpp"
 #include "analysis/findings/refused_msr.hpp"
 #include "analysis/findings/stuck_loop.hpp"
 
@@ -18,6 +19,8 @@ namespace kvmscope {
 class Findings {
  public:
   explicit Findings(const FindingContext& context) : context_(context) {}
+  Findings(const Findings&) = delete;
+  Findings& operator=(const Findings&) = delete;
 
   void see(const Exit& exit) {
     Vcpu& vcpu = watch_of(exit.vcpu);
@@ -25,11 +28,16 @@ class Findings {
       vcpu.history.add(exit);
       vcpu.loop.see(exit, vcpu.history, context_);
       vcpu.vm->patterns.see(exit);
-      vcpu.traits |= exit.traits;
-      vcpu.rips |= exit.rip;
+      vcpu.vitals.see(exit, vcpu.life->guest, architecture_);
     }
-    if (FatalWatch::concerns(exit) || exit.has_sign(sign::kRefused)) see_trouble(vcpu, exit, 1);
+    if (FatalWatch::concerns(exit) || exit.has_sign(sign::kRefused) ||
+        exit.last_return.reason == vmm_reason::kSystemEvent)
+      see_trouble(vcpu, exit, 1);
   }
+  // As in ExitSink.
+  void see_signal(const Exit& exit, const Event& event);
+  // For a vCPU that has been in a halt since before the trace.
+  void see_halted(const VcpuThread& vcpu) { lives_[vcpu.vm].guest.traits |= trait::kHalt; }
 
   // These three stand in for see(), where the exits were summed elsewhere.
   // The exit's times are those of all `count`, which came within `length`.
@@ -38,6 +46,8 @@ class Findings {
   void see_rare(const Exit& exit, u64 times, std::span<const Exit> history);
   void see_streaks(const VcpuThread& who, Streak current, std::optional<Streak> ended);
 
+  // Those that have had an exit or a signal since the last summary.
+  std::vector<VcpuThread> vcpus() const;
   // Sets the report's findings, for the exits since the last call. The gravest come first.
   void summarize(const std::vector<StillOpen>& open_exits, Report& report);
   // For a live trace: drops what is known of the VMs that have ended.
@@ -48,16 +58,20 @@ class Findings {
     PatternWatch patterns;
     RefusalWatch refusals{};
   };
+  struct Life {
+    Guest guest;
+    CrashWatch crashes;
+  };
   struct Vcpu {
     u32 active_serial = 0;  // 0: no exit since the last summary
-    u8 traits = 0;          // of all its exits, or-ed
-    u64 rips = 0;           // likewise
-    Vm* vm = nullptr;       // while active
+    Vm* vm = nullptr;       // these two while active
+    Life* life = nullptr;
     u64 summed_exits = 0;
     VcpuThread who;
     LoopWatch loop;
     History history;
     FatalWatch fatal;
+    Vitals vitals;
   };
 
   Vcpu& watch_of(const VcpuThread& who) {
@@ -66,14 +80,17 @@ class Findings {
   }
   [[gnu::cold, gnu::noinline]] void admit(const VcpuThread& who);
   [[gnu::cold, gnu::noinline]] void see_trouble(Vcpu& vcpu, const Exit& exit, u64 times);
-  void learn_habits(const Vcpu& vcpu);
+  void see_line(const ConsoleLine& line);
   void conclude(Vcpu& vcpu);
 
   FindingContext context_;
+  const Architecture& architecture_ = context_.names.architecture();
   std::vector<std::unique_ptr<Vcpu>> vcpus_;  // by VcpuThread::index
   std::set<u32> active_;                      // the indexes of those with an active_serial
   std::map<u32, Vm> vms_;                     // the active ones
-  std::map<u32, GuestHabits> habits_;         // by VM, over all intervals
+  std::map<u32, Life> lives_;                 // by VM, over all intervals
+  std::vector<VcpuThread> ended_;             // the active ones whose index has passed to another
+  Consoles consoles_{[this](const ConsoleLine& line) { see_line(line); }};
   std::vector<Finding> found_;
 };
 

@@ -18,8 +18,8 @@ void Findings::see_sum(const Exit& exit, u64 count, u64 length) {
   Vcpu& vcpu = watch_of(exit.vcpu);
   vcpu.summed_exits += count;
   vcpu.vm->patterns.see_sum(exit, count, length);
-  vcpu.traits |= exit.traits;
-  vcpu.rips |= exit.rip;
+  vcpu.life->guest.traits |= exit.traits;
+  vcpu.life->guest.rips |= exit.rip;
   if (exit.has_trait(trait::kEntersNested)) vcpu.fatal.see(exit, vcpu.history, context_);
 }
 

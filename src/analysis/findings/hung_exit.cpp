@@ -25,8 +25,8 @@ void report_hung_exits(const std::vector<StillOpen>& open_exits, const FindingCo
     if (exit.failed_in_vmm() || exit.has_trait(trait::kFatal) ||
         (open.thread_has_ended && exit.last_return.reason == vmm_reason::kSignal))
       continue;
-    facts::Hang hang{context.names.summarize(exit), open.in_vmm, open.thread_has_ended, open.state,
-                     excuse_for(open, context.coverage)};
+    facts::Hang hang{exit.was_logged ? context.names.summarize(exit) : ExitSummary{}, open.in_vmm,
+                     open.thread_has_ended, open.state, excuse_for(open, context.coverage)};
     hang.exit.time = context.since_start(exit.time);
     hang.exit.duration = exit.open_for;
     findings.push_back(

@@ -10,8 +10,8 @@ constexpr u64 kLeastExits = 1000;
 // run longer, so a loop that did end must have been long.
 constexpr u64 kLeastOngoing = 500 * kMillisecond;
 constexpr u64 kLeastEnded = 2 * kSecond;
-// A guest that only spins exits at the host's tick, which may come 100 times a second.
-constexpr u64 kLeastHostTicks = 200;
+// Fewer exits at one place are no repetition.
+constexpr u64 kLeastInExcerpt = 4;
 // A guest that computes may exit for nothing but its timer tick. Any faster is an interrupt storm.
 constexpr u64 kShortestTick = 500 * kMicrosecond;
 
@@ -86,7 +86,23 @@ class Loop {
     const u64 at_two = places_[0].count + (places_.size() > 1 ? places_[1].count : 0);
     return at_two * 4 >= (streak_.hits + streak_.strays) * 3;
   }
-  bool is_in_lower_half() const { return places_.front().first.rip >> 63 == 0; }
+  bool is_in_kernel() const { return is_in_upper_half(places_.front().first.rip); }
+
+  // Whether it is one exit, again and again, for a moment in which the vCPU did nothing else.
+  bool is_whole_excerpt(u64 all_exits) const {
+    return places_.size() == 1 && !is_only_interrupted() && places_[0].count == all_exits &&
+           all_exits >= kLeastInExcerpt &&
+           (!context_.coverage.has_clock || length() < threshold::kLeastLoss);
+  }
+
+  // A boot waits in loops, and a reset ends any. One that goes on must be the firmware's, and wait
+  // for time to pass or for a device.
+  bool is_of_a_boot(bool goes_on, const Guest& guest) const {
+    if (guest.booted_at == 0 || guest.booted_at + threshold::kBoot < start_) return false;
+    const DetailKey* key = context_.names.detail_key(places_.front().first.cause);
+    const bool waits = is_only_interrupted() || (key != nullptr && key->is_access);
+    return !goes_on || (waits && !is_in_kernel() && length() < threshold::kLongestBootLoop);
+  }
 
   Finding as_finding(facts::Loop::Doubt doubt, bool goes_on, const VcpuThread& vcpu) const {
     const Names& names = context_.names;
@@ -98,11 +114,9 @@ class Loop {
                              names.describe_reason(exit.reason).name,
                              names.describe_detail(exit.cause, exit.detail).value,
                              place.fault != 0 ? common::describe_fault(place.fault) : "",
-                             exit.cause == Detail::page, place.is_async});
+                             exit.cause == Detail::page, place.is_async, place.error});
     }
-    const bool is_stuck = doubt == facts::Loop::Doubt::none;
-    return {is_stuck ? FindingKind::stuck_loop : FindingKind::idle_or_spinning,
-            is_stuck ? Severity::warning : Severity::note, names.identify(vcpu), std::move(loop)};
+    return loop_finding(std::move(loop), names.identify(vcpu));
   }
 
  private:
@@ -130,20 +144,22 @@ class Loop {
 };
 
 std::optional<Finding> judge_loop(const Streak& streak, bool goes_on, u64 exits,
-                                  const VcpuThread& vcpu, const GuestHabits& habits,
+                                  const VcpuThread& vcpu, const Guest& guest,
                                   const FindingContext& context) {
   if (streak.hits < kLeastHostTicks) return std::nullopt;
   const Loop loop(streak, context);
   if (!loop.is_long(goes_on, exits)) return std::nullopt;
   using enum facts::Loop::Doubt;
-  if (!loop.is_only_interrupted()) {
-    if (loop.may_be_work()) return std::nullopt;
+  if (!loop.is_only_interrupted() && loop.may_be_work()) return std::nullopt;
+  if (loop.is_of_a_boot(goes_on, guest)) return loop.as_finding(boots, goes_on, vcpu);
+  if (!loop.is_only_interrupted())
     return loop.as_finding(loop.lacks_what_was_read() ? reads_input : none, goes_on, vcpu);
-  }
-  const bool may_work = !loop.is_narrow() || (habits.has_high_addresses && loop.is_in_lower_half());
-  return loop.as_finding(!habits.halts ? never_halts
-                         : may_work    ? may_compute
-                                       : none,
+  // Outside a kernel, a loop that came to its end was work.
+  const bool may_work =
+      !loop.is_narrow() || (!loop.is_in_kernel() && (is_in_upper_half(guest.rips) || !goes_on));
+  return loop.as_finding(!guest.halts() ? never_halts
+                         : may_work     ? may_compute
+                                        : none,
                          goes_on, vcpu);
 }
 
@@ -161,12 +177,24 @@ std::vector<LoopPlace> Streak::recurring() const {
   return list;
 }
 
-void report_loop(LoopWatch& watch, u64 exits, const VcpuThread& vcpu, const GuestHabits& habits,
-                 const FindingContext& context, std::vector<Finding>& findings) {
+Finding loop_finding(facts::Loop loop, VcpuName who) {
+  const bool is_stuck = loop.doubt == facts::Loop::Doubt::none;
+  return {is_stuck ? FindingKind::stuck_loop : FindingKind::idle_or_spinning,
+          is_stuck ? Severity::warning : Severity::note, std::move(who), std::move(loop)};
+}
+
+std::optional<Finding> judge_loops(LoopWatch& watch, const History& history, u64 exits,
+                                   const VcpuThread& vcpu, const Guest& guest,
+                                   const FindingContext& context) {
   const std::optional<Streak> ended = watch.take_ended();
-  auto finding = judge_loop(watch.current(), true, exits, vcpu, habits, context);
-  if (!finding && ended) finding = judge_loop(*ended, false, exits, vcpu, habits, context);
-  if (finding) findings.push_back(std::move(*finding));
+  auto finding = judge_loop(watch.current(), true, exits, vcpu, guest, context);
+  if (!finding && ended) finding = judge_loop(*ended, false, exits, vcpu, guest, context);
+  // Only a pasted trace is cut so short that this is all of it.
+  if (finding || context.info.format != "text") return finding;
+  const Streak streak = watch.caught_up(history, context);
+  const Loop loop(streak, context);
+  if (!loop.is_whole_excerpt(exits)) return std::nullopt;
+  return loop.as_finding(facts::Loop::Doubt::too_short, true, vcpu);
 }
 
 }  // namespace kvmscope

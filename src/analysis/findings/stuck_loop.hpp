@@ -10,10 +10,13 @@
 // is judged only when it is reported; docs/findings.md has the rules.
 #pragma once
 
-#include "analysis/findings/finding_context.hpp"
 #include "analysis/findings/history.hpp"
+#include "analysis/findings/vitals.hpp"
 
 namespace kvmscope {
+
+// A guest that only spins exits at the host's tick, which may come 100 times a second.
+constexpr u64 kLeastHostTicks = 200;
 
 struct LoopPlace {
   BriefExit first;
@@ -25,6 +28,7 @@ struct LoopPlace {
   bool goes_to_vmm = false;
   bool is_refused = false;
   std::optional<u64> interrupt{};
+  u32 error = 0;
 };
 
 struct Streak {
@@ -53,6 +57,8 @@ class LoopWatch {
     if (++run_ >= History::kLength) follow(exit, history, context);
   }
 
+  // Of a vCPU that has had too few exits to be followed, or else the current one.
+  Streak caught_up(const History& history, const FindingContext& context) const;
   // Of the streak that goes on, and of the longest that ended since the last call.
   const Streak& current() const { return now_; }
   std::optional<Streak> take_ended() { return std::exchange(ended_, std::nullopt); }
@@ -82,13 +88,11 @@ class LoopWatch {
   std::optional<Streak> ended_;
 };
 
-// What is known of the whole VM.
-struct GuestHabits {
-  bool halts = false;               // so its halts are intercepted, and idling would show
-  bool has_high_addresses = false;  // so a rip in the lower half is a user program's
-};
-
-void report_loop(LoopWatch& watch, u64 exits, const VcpuThread& vcpu, const GuestHabits& habits,
-                 const FindingContext& context, std::vector<Finding>& findings);
+// `exits` counts all of the vCPU's.
+std::optional<Finding> judge_loops(LoopWatch& watch, const History& history, u64 exits,
+                                   const VcpuThread& vcpu, const Guest& guest,
+                                   const FindingContext& context);
+// A loop that leaves any doubt is a note.
+Finding loop_finding(facts::Loop loop, VcpuName who);
 
 }  // namespace kvmscope

@@ -4,9 +4,6 @@
 namespace kvmscope {
 namespace {
 
-// No shorter streak is ever reported.
-constexpr u64 kShortestKept = 200;
-
 u64 length_of(const Streak& streak) {
   return streak.last_time - std::min(streak.last_time, streak.places.front().first.time);
 }
@@ -14,7 +11,7 @@ u64 length_of(const Streak& streak) {
 }  // namespace
 
 void LoopWatch::restart() {
-  if (now_.hits >= kShortestKept && (!ended_ || length_of(now_) > length_of(*ended_)))
+  if (now_.hits >= kLeastHostTicks && (!ended_ || length_of(now_) > length_of(*ended_)))
     ended_ = now_;
   now_.places.clear();
   now_.hits = now_.strays = now_.guest_time = 0;
@@ -57,6 +54,13 @@ LoopPlace* LoopWatch::add(const BriefExit& exit, const FindingContext& context) 
   return &now_.places.emplace_back(LoopPlace{exit, 1, ++now_.hits, is_async});
 }
 
+Streak LoopWatch::caught_up(const History& history, const FindingContext& context) const {
+  if (run_ >= History::kLength) return now_;
+  LoopWatch watch;
+  for (u64 steps = run_; steps-- > 0;) watch.add(history.back(steps), context);
+  return watch.now_;
+}
+
 void LoopWatch::follow(const Exit& exit, const History& history, const FindingContext& context) {
   if (run_ == History::kLength) {
     for (u64 steps = History::kLength - 1; steps > 0; --steps) add(history.back(steps), context);
@@ -64,6 +68,7 @@ void LoopWatch::follow(const Exit& exit, const History& history, const FindingCo
   LoopPlace* place = add(history.back(0), context);
   if (place == nullptr) return;
   place->fault = exit.fault;
+  place->error = exit.last_return.error;
   place->goes_to_vmm = exit.details.has(Detail::vmm_reason);
   place->is_refused = exit.has_sign(sign::kRefused | sign::kException);
   if (const auto vector = exit.details.get(context.names.architecture().interrupt_detail))

@@ -30,6 +30,11 @@ class ExitSink {
   virtual void on_exit(const Exit& exit) = 0;
   // Gets each nanosecond once. An exit's time comes before its on_exit().
   virtual void on_time(const TimeSpent& /*spent*/) {}
+  // For the time of a vCPU that has logged nothing yet. It has no `sleep` where events are missing.
+  virtual void on_silence(const VcpuThread& /*vcpu*/, Span /*time*/,
+                          std::optional<Sleep> /*sleep*/) {}
+  // For a detail with a signal, at once. `exit` is still open, or only says which vCPU it is.
+  virtual void on_signal(const Exit& /*exit*/, const Event& /*event*/) {}
   // For each request that a VM has sent to a disk, once it is over.
   virtual void on_request(const DiskRequest& /*request*/) {}
   // Comes before the on_exit of the exit that it belongs to.

@@ -16,6 +16,7 @@ Tracker::Tracker(const Decoder& decoder, const TraceInfo& info, ThreadDirectory&
                    vcpus_.wake(vcpu);
                    vcpu.clock.settle_until(until);
                  }),
+      vcpus_(info, directory, timelines_, context_),
       pairing_(decoder, directory, vcpus_, gaps, coverage_, context_.sink),
       requests_(info.setup, timelines_, vcpus_, context_.sink),
       memory_(info.setup, timelines_, vcpus_) {}
@@ -73,9 +74,12 @@ bool Tracker::is_ipi(const Event& wake) const {
       return pairing_.on_emulation(event);
     case to_vmm:
       if (event.to_vmm.reason == vmm_reason::kSignal) note_stop(event);
+      vcpus_.silent().on_call(event);
       return pairing_.on_return_to_vmm(event);
-    case refinement:
     case fpu:
+      vcpus_.silent().on_call(event);
+      [[fallthrough]];
+    case refinement:
     case halt_end:
     case nested_exit:
     case nested_reflect:
@@ -95,6 +99,7 @@ bool Tracker::is_ipi(const Event& wake) const {
     case stack:
       return timelines_.on_stack(event);
     case thread_start:  // an earlier thread with this id has ended unseen
+      vcpus_.silent().end(event.task.thread, std::nullopt);
       end_thread(event.task.thread, event.time, true);
       directory_.apply(event);
       return timelines_.on_birth(event);
@@ -110,6 +115,7 @@ bool Tracker::is_ipi(const Event& wake) const {
     case gap:
       if (GapLedger::breaks_pairs(event.gap) && event.gap.end == kNever && gaps_.end() != kNever)
         settle_before_last_gap(event.time);
+      vcpus_.silent().pass_on_until(event.time);
       gaps_.add(event.gap, event.cpu);
       if (!GapLedger::breaks_pairs(event.gap)) break;
       timelines_.on_gap(event.cpu);
@@ -136,10 +142,17 @@ bool Tracker::is_ipi(const Event& wake) const {
     } else if (event->kind == EventKind::detail) {
       pairing_.on_detail(*event);
       if ((event->detail.signs & sign::kProgress) != 0) on_host_event(*event);
+      if (event->detail.signal != Signal::none) on_signal(*event);
     } else {
       on_rarer_event(*event);
     }
   }
+}
+
+[[gnu::noinline]] void Tracker::on_signal(const Event& event) {
+  Exit& exit = vcpus_.see_or_add(event).exit;
+  exit.is_console = exit.was_logged && is_of_console(event.detail.signal);
+  context_.sink->on_signal(exit, event);
 }
 
 void Tracker::note_stop(const Event& event) {
@@ -166,6 +179,7 @@ void Tracker::end_thread(u32 id, u64 time, bool has_ended) {
     pairing_.close_without_entry(*vcpu, time, false);
     vcpus_.erase(*vcpu);
   }
+  vcpus_.silent().end(id, time);
   timelines_.end(id, time);
   requests_.end_vm(id);
   memory_.end_vm(id);
@@ -176,6 +190,7 @@ void Tracker::finish(u64 time, ExitSink& sink) {
   vcpus_.wake_all();
   // All time goes first, since one vCPU's may be put down to what its siblings were doing.
   pass_on_time(time, sink);
+  vcpus_.silent().finish(time);
   for (const Vcpu* vcpu : vcpus_.awake()) end_thread(vcpu->exit.vcpu.thread, time, false);
 }
 
@@ -196,6 +211,7 @@ void Tracker::close_fatal_exits(u64 time, ExitSink& sink) {
 void Tracker::pass_on_time(u64 time, ExitSink& sink) {
   context_.sink = &sink;
   requests_.close_completed();
+  vcpus_.silent().pass_on_until(time);
   for (Vcpu* vcpu : vcpus_.awake()) vcpu->clock.pass_on_until(time);
 }
 
@@ -234,6 +250,7 @@ std::vector<StillOpen> Tracker::take_open_exits(u64 time) {
   for (const Vcpu* vcpu : vcpus_.awake()) {
     if (const auto one = as_open(*vcpu, time)) open.push_back(*one);
   }
+  vcpus_.silent().add_hung(time, open);
   std::ranges::stable_sort(open, std::greater(),
                            [](const StillOpen& one) { return one.exit.open_for; });
   return open;

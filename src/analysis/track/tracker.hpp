@@ -22,6 +22,8 @@ class Tracker {
 
   // The events must come in time order.
   void consume(std::span<const Event* const> events, ExitSink& sink);
+  // For a detail that has been consumed, if only a map of devices tells its signal.
+  void on_signal(const Event& event);
   // Closes the exits that have no entry, in the order in which they began.
   void finish(u64 time, ExitSink& sink);
   // Closes the exits that killed their vCPU, so that they count in the interval where they
@@ -60,7 +62,7 @@ class Tracker {
   Coverage coverage_;
   Timelines timelines_;
   VcpuClock::Context context_{timelines_, gaps_, coverage_};
-  VcpuTable vcpus_{directory_, timelines_, context_};
+  VcpuTable vcpus_;
   Pairing pairing_;
   GuestRequests requests_;
   GuestMemory memory_;

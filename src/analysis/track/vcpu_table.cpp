@@ -4,20 +4,28 @@
 
 namespace kvmscope {
 
+VcpuThread VcpuTable::identify(u32 thread) {
+  if (free_indexes_.empty()) free_indexes_.push_back(indexes_++);
+  directory_.meet_vcpu_thread(thread);
+  VcpuThread who = directory_.identify(thread);
+  who.serial = ++latest_serial_;
+  who.index = free_indexes_.back();
+  free_indexes_.pop_back();
+  return who;
+}
+
 [[gnu::cold]] Vcpu& VcpuTable::add(const Event& event) {
   if (vcpus_.size() == limits::kVcpuThreads) {
     fail("the trace has more than {} live vCPU threads; it is probably damaged",
          limits::kVcpuThreads);
   }
-  if (free_indexes_.empty()) free_indexes_.push_back(static_cast<u32>(vcpus_.size()));
-  directory_.meet_vcpu_thread(event.thread);
+  const auto known = silent_.identity_of(event.thread);
+  const VcpuThread who = known ? *known : identify(event.thread);
   Vcpu& vcpu = vcpus_.add(event.thread);
-  VcpuThread& who = vcpu.exit.vcpu = directory_.identify(event.thread);
-  who.serial = ++latest_serial_;
-  who.index = free_indexes_.back();
-  free_indexes_.pop_back();
+  vcpu.exit.vcpu = who;
   Thread& thread = timelines_.follow_vcpu(event);
   vcpu.clock.start(context_, thread, vcpu.exit, event.time);
+  silent_.on_first_event(who, vcpu.clock.passed_until());
   awake_.insert(event.thread);
   by_vm_[who.vm].push_back(&thread);
   return vcpu;

@@ -2,6 +2,7 @@
 // numbers repeat across VMs, and most events carry none.
 #pragma once
 
+#include "analysis/track/silent_vcpus.hpp"
 #include "analysis/track/vcpu_clock.hpp"
 
 namespace kvmscope {
@@ -39,8 +40,13 @@ class VcpuTable {
   // that logs nothing in an interval is left out of the next ones, until it logs something again.
   static constexpr size_t kMostAwake = 4096;
 
-  VcpuTable(ThreadDirectory& directory, Timelines& timelines, VcpuClock::Context& context)
-      : directory_(directory), timelines_(timelines), context_(context) {}
+  VcpuTable(const TraceInfo& info, ThreadDirectory& directory, Timelines& timelines,
+            VcpuClock::Context& context)
+      : directory_(directory),
+        timelines_(timelines),
+        context_(context),
+        silent_(info, context.gaps, context.coverage, context.sink,
+                [this](u32 thread) { return identify(thread); }) {}
 
   Vcpu* find(u32 id) const { return vcpus_.find(id); }
   // These two are for an event that the thread has logged itself.
@@ -56,6 +62,8 @@ class VcpuTable {
     return vcpu != nullptr ? *vcpu : add(event);
   }
   void erase(const Vcpu& vcpu);
+  // Those that are not in this table yet.
+  SilentVcpus& silent() { return silent_; }
 
   // In the order in which their latest exits began.
   std::vector<Vcpu*> awake() const;
@@ -67,16 +75,19 @@ class VcpuTable {
   const std::map<u32, std::vector<const Thread*>>& threads_by_vm() const { return by_vm_; }
 
  private:
+  VcpuThread identify(u32 thread);
   [[gnu::noinline]] Vcpu& add(const Event& event);
 
   ThreadDirectory& directory_;
   Timelines& timelines_;
   VcpuClock::Context& context_;
+  SilentVcpus silent_;
   IdMap<Vcpu> vcpus_;
   std::set<u32> awake_;
   std::map<u32, std::vector<const Thread*>> by_vm_;
   u64 interval_start_ = 0;
   u32 latest_serial_ = 0;
+  u32 indexes_ = 0;
   std::vector<u32> free_indexes_;
 };
 

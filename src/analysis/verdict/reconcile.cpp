@@ -31,12 +31,22 @@ bool is_starved_during(const facts::Loop& loop, const VmAccount& account) {
   return threshold::is_at_least(threshold::kLostPercent, waited, length);
 }
 
+// Such a loop may be harmless, but it is all that the guest does.
+bool leaves_health_in_doubt(const Finding& finding) {
+  const auto* loop = std::get_if<facts::Loop>(&finding.facts);
+  return loop != nullptr && loop->goes_on &&
+         (loop->is_standstill || loop->doubt == facts::Loop::Doubt::boots);
+}
+
 // Whether the finding is now the VM's verdict. The gravest are tried first.
 bool overrules(Finding& finding, VmAccount& account) {
   using enum FindingKind;
   Verdict& verdict = account.verdict;
-  if (finding.severity == Severity::note || verdict.basis == Verdict::Basis::finding) return false;
-  if (finding.kind <= double_fault) {
+  if (verdict.basis == Verdict::Basis::finding) return false;
+  if (finding.severity == Severity::note) {
+    if (verdict.standing != Standing::healthy || !leaves_health_in_doubt(finding)) return false;
+    verdict.standing = Standing::unknown;
+  } else if (finding.kind <= double_fault) {
     verdict.standing = Standing::dead;
   } else if (finding.kind == hung_exit ||
              (finding.kind == stuck_loop &&
@@ -126,7 +136,8 @@ void reconcile_findings(Report& report) {
   for (size_t number = 0; number < report.accounts.size(); ++number) {
     const VmAccount& account = report.accounts[number];
     if (account.verdict.standing == Standing::dead) continue;
-    if (account.verdict.standing == Standing::slow) state_losses(account, number, report.findings);
+    if (account.verdict.standing == Standing::slow || account.verdict.standing == Standing::paused)
+      state_losses(account, number, report.findings);
     state_repeated_stalls(account, number, report.findings);
   }
   sort_by_gravity(report.findings);

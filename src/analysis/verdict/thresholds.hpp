@@ -38,9 +38,24 @@ constexpr u64 kBusyDiskBytes = 100 * kMiB;
 // A limit throttles a thread at most once in each period, while contention comes in short slices.
 // So a wait behind a task is put down to a limit only if it is this share of the period.
 constexpr u64 kThrottlePercent = kWaitPercent;
-// A thread that runs is interrupted by the host's tick at least every 10 ms. In a trace that is
-// proven to have holes, this long without an event may be another.
-constexpr u64 kSilence = 100 * kMillisecond;
+// A thread that runs is interrupted by the host's tick at least this often.
+constexpr u64 kLongestTick = 10 * kMillisecond;
+// So in a trace that is proven to have holes, this long without an event may be another.
+constexpr u64 kSilence = 10 * kLongestTick;
+// With fewer samples of a vCPU's rip, a share could be off by more than 20 points.
+constexpr u64 kLeastSamples = 25;
+
+// The other CPUs of a kernel that panics run on while it prints, and it takes a last interrupt or
+// two. A guest has recovered if it still lives this long after its last word.
+constexpr u64 kRecovery = kSecond;
+// No kernel that works spins at one place for this long while all its other CPUs sleep.
+constexpr u64 kStandstill = 2 * kSecond;
+// A boot is over this long after its firmware was last seen.
+constexpr u64 kBoot = 60 * kSecond;
+// Firmware and boot loaders wait and compute in tight loops, but seldom in one for longer.
+constexpr u64 kLongestBootLoop = 10 * kSecond;
+// A VM is paused, and not slow, if each vCPU was stopped for this share of its time, and none ran.
+constexpr u64 kPausedPercent = 99;
 
 // A culprit is named if it has this share of its problem. Smaller ones are named together.
 constexpr u64 kCulpritPercent = 30;

@@ -1,5 +1,7 @@
 #include "analysis/verdict/verdict.hpp"
 
+#include <functional>
+
 #include "analysis/verdict/moments.hpp"
 #include "analysis/verdict/problems.hpp"
 
@@ -37,11 +39,27 @@ class Judge {
     verdict.standing = worst->basis <= Basis::stall         ? Standing::slow
                        : worst->basis == Basis::little_lost ? Standing::healthy
                                                             : Standing::unknown;
-    if (verdict.standing == Standing::unknown) verdict.lost.reset();
     if (verdict.standing == Standing::slow) list_problems();
+    if (verdict.standing == Standing::slow && is_paused()) verdict.standing = Standing::paused;
+    // That no vCPU did anything is no evidence of health.
+    if (verdict.standing > Standing::slow && longest > 0 &&
+        std::ranges::all_of(account_.rows, &AccountRow::is_silent)) {
+      verdict.standing = Standing::unknown;
+      verdict.basis = Basis::silence;
+    }
+    if (verdict.standing == Standing::unknown) verdict.lost.reset();
   }
 
  private:
+  bool is_paused() const {
+    return time_in(State::guest, account_.rows) == 0 &&
+           std::ranges::all_of(account_.vcpus, [](const VcpuAccountRows& vcpu) {
+             return is_at_least(threshold::kPausedPercent,
+                                time_where(vcpu.rows, std::mem_fn(&AccountRow::is_paused)),
+                                vcpu.observed);
+           });
+  }
+
   // What speaks against one vCPU.
   struct Bad {
     Basis basis = Basis::little_lost;
@@ -113,6 +131,10 @@ class Judge {
     const u64 waited = lost_in(rows, false);
     // A vCPU that was seen only for a moment has no share worth stating.
     const u64 observed = std::max(own.observed, std::min(longest, threshold::kEpisode));
+    if (observed == 0) {
+      bad_[vcpu].basis = Basis::too_short;
+      return;
+    }
     const double share = static_cast<double>(own.lost) / static_cast<double>(observed);
     account_.verdict.lost = std::max(account_.verdict.lost.value_or(0), share);
     Bad& bad = bad_[vcpu];

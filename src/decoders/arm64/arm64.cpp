@@ -54,7 +54,10 @@ bool decode_call(Fields fields, const DecodeContext& context, Event& event) {
   constexpr auto kIdleCalls =
       std::to_array<u64>({0x84000001, 0xc4000001, 0x95c1ba5e,  // CPU_SUSPEND
                           0x84000002, 0x95c1ba5f});            // CPU_OFF
+  constexpr auto kResetCalls =
+      std::to_array<u64>({0x84000009, 0x84000012, 0xc4000012});  // SYSTEM_RESET and SYSTEM_RESET2
   decode_hypercall(fields, context, event);
+  if (std::ranges::count(kResetCalls, event.detail.value) > 0) event.detail.signal = Signal::reset;
   if (std::find(kIdleCalls.begin(), kIdleCalls.end(), event.detail.value) != kIdleCalls.end())
     event.detail.signs |= sign::kHalts;
   return true;
@@ -81,6 +84,18 @@ DetailSet possible_details(Reason reason) {
     return set_of(Detail::hypercall);
   const bool is_register_access = code == 0x18 || (code >= 0x03 && code <= 0x0c);
   return is_register_access ? set_of(kSysreg) : 0;
+}
+
+// Where the well-known VMMs have their serial ports. Firecracker's moves with the number of its
+// other devices, but none of those is ever written at the start of its page.
+Signal signal_in_memory(u64 address) {
+  constexpr u64 kPl011 = 0x9000000;  // of QEMU and Cloud Hypervisor
+  if (address == kPl011) return Signal::character;
+  const bool is_crosvms = address >> 3 == 0x3f8 >> 3;
+  const bool is_kvmtools = address >> 12 == 0x1000;
+  const bool is_firecrackers = address >= 0x40001000 && address < 0x40020000;
+  if (is_crosvms) return signal_of_uart(address % 8);
+  return is_kvmtools || is_firecrackers ? signal_of_uart(address % 0x1000) : Signal::none;
 }
 
 // A write to ICC_SGI1R_EL1, ICC_ASGI1R_EL1 or ICC_SGI0R_EL1.
@@ -156,6 +171,8 @@ constinit const Architecture kArchitecture{
     .fixed_devices = "arm64",
     .vmms_with_other_devices = "firecracker fc_vcpu cloud-hyper vcpu crosvm lkvm kvm-vcpu",
     .labels_by_fixed_devices = true,
+    .signal_in_memory = signal_in_memory,
+    .signals_end_halts = true,
     .sends_an_ipi = sends_an_ipi,
     .is_failed_emulation = is_failed_emulation,
     .number_named = number_named,

@@ -5,10 +5,13 @@ namespace {
 
 // A read that goes to the VMM is logged twice, as types 0 and 1. An exit keeps only its first
 // access, so it is not counted twice.
-bool decode_mmio(Fields fields, const DecodeContext& /*context*/, Event& event) {
+bool decode_mmio(Fields fields, const DecodeContext& context, Event& event) {
   enum { kType, kAddress, kValue };
   const bool write = fields[kType] == 2;
-  return set_detail(event, Detail::mmio, make_access(fields[kAddress], write), fields[kValue]);
+  set_detail(event, Detail::mmio, make_access(fields[kAddress], write), fields[kValue]);
+  if (context.signal_in_memory != nullptr && write && fields.has(kValue))
+    event.detail.signal = context.signal_in_memory(fields[kAddress]);
+  return true;
 }
 
 // When KVM_RUN fails, `reason` is left over from an earlier return. Three errors are routine: a

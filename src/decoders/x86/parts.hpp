@@ -26,6 +26,9 @@ constexpr u64 kPageFault = 14;
 // A hypercall's value has one of these above its 32-bit number.
 enum HypercallAbi : u8 { kKvmCall, kHyperVCall, kXenCall };
 
+// COM1 to COM4 have eight ports each, from 0x3f8, 0x2f8, 0x3e8 and 0x2e8.
+constexpr bool is_serial_port(u64 port) { return (port | 0x117) == 0x3ff; }
+
 // The values of Instruction::mode.
 enum CpuMode : u8 { kUnknownMode, kReal, kVm86, kProtected16, kProtected32, kLong };
 // From the flags of kvm_emulate_insn.
@@ -60,6 +63,12 @@ bool is_of_a_device(Detail kind, u64 value);
 EmulationFailure::Outcome outcome_of(Detail kind, u64 value);
 std::span<const CostlyPattern> costly_patterns();
 const CostlyPattern* costly_pattern_of(const Details& details);
+// signals.cpp
+// For a write.
+Signal signal_of(Detail kind, u64 address, u64 value);
+std::vector<Architecture::EventFilter> crash_filters();
+bool is_crash_event(const Details& details);
+std::string stop_code_name(u64 code);
 // disassembly.cpp
 Disassembly disassemble(const Instruction& instruction, u64 rip);
 std::string_view mnemonic_name(u32 mnemonic);

@@ -26,8 +26,7 @@ constexpr auto kPatterns = std::to_array<CostlyPattern>({
 
 const CostlyPattern* pattern_of_port(u64 port) {
   if (port == 0x608 || port == 0xb008) return &kPatterns[kPmTimer];
-  // COM1 to COM4 have eight ports each, from 0x3f8, 0x2f8, 0x3e8 and 0x2e8.
-  if ((port | 0x117) == 0x3ff) return &kPatterns[kSerial];
+  if (is_serial_port(port)) return &kPatterns[kSerial];
   if ((port >= 0x40 && port <= 0x43) || port == 0x61) return &kPatterns[kPit];
   if (port == 0x70 || port == 0x71) return &kPatterns[kRtc];
   return port == 0x80 ? &kPatterns[kPortDelay] : nullptr;

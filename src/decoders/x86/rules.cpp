@@ -11,7 +11,9 @@ namespace {
 template <Detail Kind>
 bool decode_access(Fields fields, const DecodeContext& /*context*/, Event& event) {
   const bool write = fields[0] != 0;
-  return set_detail(event, Kind, make_access(fields[1], write), fields[2]);
+  set_detail(event, Kind, make_access(fields[1], write), fields[2]);
+  if (write && fields.has(2)) event.detail.signal = signal_of(Kind, fields[1], fields[2]);
+  return true;
 }
 
 template <Detail Kind>

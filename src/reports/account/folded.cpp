@@ -1,4 +1,5 @@
-// Each line is "VM;thread;state;what;outer frame;...;inner frame NANOSECONDS".
+// Each line is "VM;thread;state;what;outer frame;...;inner frame NANOSECONDS". The guest's own time
+// is "VM;thread;guest;kernel;function", as far as its samples tell.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -34,15 +35,26 @@ void fold_rows(const std::string& thread, const std::vector<AccountRow>& rows,
   }
 }
 
+void fold_vcpu(const std::string& vm, VcpuAccountRows vcpu, std::map<std::string, u64>& lines) {
+  const std::string thread =
+      vcpu.who.vcpu ? fmt::format("{};vCPU {}", vm, *vcpu.who.vcpu) : vm + ";vCPU";
+  if (!vcpu.code.empty()) std::erase_if(vcpu.rows, is_plain_guest);
+  fold_rows(thread, vcpu.rows, lines);
+  for (const GuestCode& part : vcpu.code) {
+    std::string path = thread + ";guest";
+    if (part.mode != GuestCode::Mode::unknown) path += fmt::format(";{}", name_of(part.mode));
+    if (!part.function.empty()) path += ";" + as_frame(part.function);
+    if (part.time > 0) lines[path] += part.time;
+  }
+}
+
 }  // namespace
 
 void write_accounts_folded(const Report& report, bool /*is_first*/, Output& output) {
   std::map<std::string, u64> lines;
   for (const VmAccount& account : report.accounts) {
     const std::string vm = as_frame(account.vm);
-    for (const VcpuAccountRows& vcpu : account.vcpus)
-      fold_rows(vcpu.who.vcpu ? fmt::format("{};vCPU {}", vm, *vcpu.who.vcpu) : vm + ";vCPU",
-                vcpu.rows, lines);
+    for (const VcpuAccountRows& vcpu : account.vcpus) fold_vcpu(vm, vcpu, lines);
     for (HelperThread helper : account.helpers) {
       // These threads sleep whenever they have no work, which would dwarf the rest.
       std::erase_if(helper.rows,

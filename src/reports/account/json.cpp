@@ -42,7 +42,8 @@ Json verdict_json(const VmAccount& account, const Report& report) {
   Json cause{{"problem", or_null(name_of(verdict.cause.problem))},
              {"culprit", or_null(verdict.cause.culprit)}};
   cause.update(cause_json(verdict.cause.row));
-  for (const auto& [name, value] : cause.items()) json[name] = is_slow ? value : Json();
+  for (const auto& [name, value] : cause.items())
+    json[name] = is_slow || verdict.standing == Standing::paused ? value : Json();
   json["lost"] = or_null(verdict.lost);
   const VerdictWords words = verdict_in_words(account, report);
   json["message"] = words.message;
@@ -148,6 +149,18 @@ Json cpu_use_json(const CpuUse& use) {
           {"timer_wakeups", or_null(use.timer_wakeups)}};
 }
 
+Json code_json(const std::vector<GuestCode>& code) {
+  if (code.empty()) return {};
+  return {{"samples", code_samples(code)},
+          {"ns", code_time(code)},
+          {"parts", list(code, [](const GuestCode& part) {
+             return Json{{"mode", name_of(part.mode)},
+                         {"function", or_null(part.function)},
+                         {"samples", part.samples},
+                         {"ns", part.time}};
+           })}};
+}
+
 Json account_json(const VmAccount& account, const Report& report) {
   const auto moment = [&](const BadMoment& one) { return moment_json(one, account, report.trace); };
   return {
@@ -163,6 +176,7 @@ Json account_json(const VmAccount& account, const Report& report) {
       {"disks",
        report.coverage.shows_disks() && account.pid ? list(account.disks, disk_json) : Json()},
       {"host_cpu", maybe(account.cpu_use, cpu_use_json)},
+      {"guest_code", code_json(account.code)},
       {"rows", list(account.rows, account_row_json)},
       {"vcpus", list(account.vcpus,
                      [](const VcpuAccountRows& vcpu) {

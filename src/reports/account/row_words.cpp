@@ -131,7 +131,10 @@ std::string row_in_words(const AccountRow& row) {
   std::vector<std::string> parts{exit_in_words(row), row.is_paused ? "stopped by the VMM" : "",
                                  row.where.empty() ? "" : "in " + row.where, cause_in_words(row),
                                  row.cpu ? fmt::format("on CPU {}", *row.cpu) : ""};
-  if (row.state == State::unknown) {
+  if (row.is_silent) {
+    parts.emplace_back(row.state == State::unknown ? "it logged nothing"
+                                                   : "with no exit in the trace before");
+  } else if (row.state == State::unknown) {
     parts.emplace_back(row.reason.empty()
                            ? "events are missing here"
                            : "on a CPU or off it: record sched_switch and sched_wakeup");

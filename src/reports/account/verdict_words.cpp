@@ -1,6 +1,7 @@
 #include "reports/account/verdict_words.hpp"
 
 #include "base/text.hpp"
+#include "reports/account/code_words.hpp"
 #include "reports/account/disk_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"
@@ -42,6 +43,13 @@ std::string slow_in_words(const VmAccount& account, const TraceSummary& trace) {
 
 VerdictWords holes_in_words(const VmAccount& account, const Report& report) {
   const VcpuAccountRows& vcpu = account.vcpus[account.verdict.vcpu];
+  if (vcpu.rows.size() == 1 && vcpu.rows[0].is_silent) {
+    return {fmt::format("{} wanted to run, and logged nothing. It either ran without one exit, as "
+                        "it can on a nohz_full CPU, or never got a CPU.",
+                        subject_of(account, account.verdict.vcpu)),
+            fmt::format("see whether its time on a CPU grows, in /proc/{}/schedstat.",
+                        vcpu.who.thread.value_or(0))};
+  }
   const u64 unknown = time_missing(vcpu.rows);
   return {fmt::format("The trace cannot show {} of the time of {}, which is {}.",
                       format_duration(unknown), vcpu_in_words(vcpu.who),
@@ -49,6 +57,43 @@ VerdictWords holes_in_words(const VmAccount& account, const Report& report) {
           report.trace.losses.gaps > report.trace.losses.damaged
               ? "record it again with a larger buffer (-m), so that no event is lost."
               : "record it with kvmscope record, which takes all the events that are needed."};
+}
+
+VerdictWords silence_in_words(const VmAccount& account) {
+  const std::string length = format_duration(account.vcpus[account.verdict.vcpu].observed);
+  if (time_in(State::halted, account.rows) == account.observed) {
+    return {fmt::format("Its vCPUs were halted, and none woke in {}. A guest that idles wakes for "
+                        "its timers every few seconds, and one that has stopped itself never does.",
+                        length),
+            "watch it for ten seconds or more, and read its console or its screen."};
+  }
+  return {fmt::format("None of its vCPUs logged anything in {}, and the trace cannot tell a pause "
+                      "from a deep sleep.",
+                      length),
+          "ask its VMM, as with virsh domstate --reason."};
+}
+
+VerdictWords shortness_in_words(const VmAccount& account, const Report& report) {
+  if (!report.coverage.has_clock)
+    return {"The trace has no clock that tells time.", "record it with kvmscope record."};
+  const u64 observed = account.vcpus[account.verdict.vcpu].observed;
+  return {observed == 0
+              ? "The trace has none of its time."
+              : fmt::format("The trace has only {} of its time, which is too little to tell.",
+                            format_duration(observed)),
+          report.trace.is_part ? "give a longer --time." : "watch it for a second or more."};
+}
+
+// The verdict is about the rest, but must not pass over this.
+std::string survival_in_words(const VmAccount& account, const Report& report) {
+  const auto has = [&](FindingKind first, FindingKind last) {
+    return std::ranges::any_of(report.findings, [&](const Finding& finding) {
+      return finding.kind >= first && finding.kind <= last && finding.who.vm == account.vm;
+    });
+  };
+  if (has(FindingKind::guest_crash, FindingKind::double_fault))
+    return " It ran on after a sign of a crash; see the findings.";
+  return has(FindingKind::guest_reset, FindingKind::guest_reset) ? " It was reset meanwhile." : "";
 }
 
 std::string link_in_words(const ChainLink& link, bool is_last) {
@@ -163,7 +208,14 @@ std::string problem_in_words(const Loss& loss, const VmAccount& account) {
 VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
   const Verdict& verdict = account.verdict;
   if (verdict.standing == Standing::slow)
-    return {slow_in_words(account, report.trace), advice_for(verdict.cause, account, report)};
+    return {slow_in_words(account, report.trace) + survival_in_words(account, report),
+            advice_for(verdict.cause, account, report)};
+  if (verdict.standing == Standing::paused) {
+    return {fmt::format("For all of {} it was {}.",
+                        format_duration(account.vcpus[verdict.vcpu].observed),
+                        loss_in_words(verdict.cause, account)),
+            advice_for(verdict.cause, account, report)};
+  }
   if (verdict.basis == Basis::finding) {
     const FindingWords words = finding_in_words(report.findings[verdict.subject], report);
     return {(verdict.standing == Standing::unknown ? "It lost little time, but it is not healthy. "
@@ -172,16 +224,14 @@ VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
             words.next_step};
   }
   if (verdict.basis == Basis::holes) return holes_in_words(account, report);
-  if (verdict.basis == Basis::too_short) {
-    return {fmt::format("The trace has only {} of its time, which is too little to tell.",
-                        format_duration(account.vcpus[verdict.vcpu].observed)),
-            report.trace.is_part ? "give a longer --time." : "watch it for a second or more."};
-  }
+  if (verdict.basis == Basis::silence) return silence_in_words(account);
+  if (verdict.basis == Basis::too_short) return shortness_in_words(account, report);
   const u64 halted = time_in(State::halted, account.rows);
   const u64 guest = time_in(State::guest, account.rows);
   std::string message =
       fmt::format("It {} for {} of its time.", halted > guest ? "was idle" : "ran guest code",
                   rough_share(std::max(halted, guest), account.observed));
+  message += own_time_in_words(account) + survival_in_words(account, report);
   if (!account.stalls.empty())
     message +=
         fmt::format(" Its longest stall took {}.", format_duration(account.stalls[0].length));
@@ -215,7 +265,8 @@ std::vector<std::string> moments_in_words(const VmAccount& account, const Report
   if (count > kMostEpisodes)
     sentences.push_back(fmt::format("And {}, which --json lists.",
                                     count_of(count - kMostEpisodes, "milder episode")));
-  if (!account.stalls.empty() && account.verdict.standing != Standing::dead) {
+  if (!account.stalls.empty() && account.verdict.standing != Standing::dead &&
+      account.verdict.standing != Standing::paused) {
     const BadMoment& stall = account.stalls.front();
     sentences.push_back(fmt::format(
         "Worst stall: {} at {}, on {}, {}.", format_duration(stall.length),
@@ -223,6 +274,9 @@ std::vector<std::string> moments_in_words(const VmAccount& account, const Report
         loss_in_words(stall.cause, account)));
     if (report.trace.is_part) sentences.push_back("Chain: " + chain_in_words(stall, account) + ".");
   }
+  if (const std::string code = code_in_words(account);
+      !code.empty() && account.verdict.standing >= Standing::slow)
+    sentences.push_back(code);
   if (account.verdict.standing == Standing::healthy) {
     std::vector<std::string> unseen;
     for (const Unseen one : account.unseen) unseen.push_back(unseen_in_words(one, account));
@@ -265,7 +319,7 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
     lines.insert(lines.end(), disks.begin(), disks.end());
     lines.emplace_back();
   }
-  if (account.vcpus.size() > 1)
+  if (account.vcpus.size() > 1 && account.observed > 0)
     lines.push_back(fmt::format("  The time of its {} vCPUs together:", account.vcpus.size()));
   u64 rest = account.observed;
   for (const AccountRow& row :

@@ -1,6 +1,4 @@
 // The words for a guest that crashed, or that KVM failed.
-#include <cstring>
-
 #include "reports/findings/parts.hpp"
 
 namespace kvmscope::finding_words {
@@ -30,11 +28,6 @@ constexpr Deed kNestedFailure{"", "could not enter its nested guest",
                               "The processor refused the state that the guest's hypervisor gave "
                               "it. Read that hypervisor's log"};
 
-std::string errno_name(u32 error) {
-  const char* name = strerrorname_np(static_cast<int>(error));
-  return name != nullptr ? name : fmt::format("error {}", error);
-}
-
 std::string_view outcome_in_words(std::string_view outcome) {
   if (outcome == "guest_ud") return "The guest got #UD.";
   if (outcome == "guest_gp") return "The guest got #GP.";
@@ -58,22 +51,23 @@ FindingWords word(const facts::Incident& incident, const Finding& finding, const
   const bool has_exit = !incident.reason.empty();
   FindingWords words{
       .message = fmt::format(
-          "{} {}{}{}{}.{}", describe(finding.who), what,
-          incident.time ? " at " + format_duration(*incident.time) : "",
+          "{} {}{}{}{}.{}{}", describe(finding.who), what, at_time(incident.time),
           has_exit ? fmt::format(": {} at {}", incident.reason, describe(incident.rip)) : "",
           incident.count > 1 ? fmt::format(" (the first of {})", format_count(incident.count)) : "",
           incident.exceptions.empty()
               ? ""
-              : " KVM had injected " + join(incident.exceptions, ", then ") + "."),
+              : " KVM had injected " + join(incident.exceptions, ", then ") + ".",
+          incident.has_recovered ? " The guest ran on." : ""),
       .next_step = fmt::format("{}. For the events: {} --last 20",
                                deed.advice.empty() ? incident.advice : deed.advice,
                                events_command(finding.who, report)),
-      .evidence = evidence_about(finding.who,
-                                 {{"reason", text_or_null(incident.reason)},
-                                  {"rip", has_exit ? hex(incident.rip.address) : Value{}},
-                                  {"time_ns", number_or_null(incident.time)},
-                                  {"count", incident.count},
-                                  {"exceptions", text_or_null(join(incident.exceptions, " "))}}),
+      .evidence =
+          evidence_about(finding.who, {{"reason", text_or_null(incident.reason)},
+                                       {"rip", has_exit ? hex(incident.rip.address) : Value{}},
+                                       {"time_ns", number_or_null(incident.time)},
+                                       {"count", incident.count},
+                                       {"exceptions", text_or_null(join(incident.exceptions, " "))},
+                                       {"recovered", incident.has_recovered}}),
       .exits = incident.exits};
   if (!is_death) return words;
   words.evidence.insert(words.evidence.end(),

@@ -19,9 +19,10 @@ std::string when_and_where(const facts::Loop& loop) {
     std::vector<std::string> about{place.reason};
     if (!place.detail.empty() && !place.is_async) about.push_back(place.detail);
     if (!place.fault.empty() && place.is_page) about.push_back(place.fault);
-    parts.push_back(fmt::format("{} at {} ({})", count_of(place.count, "exit"),
-                                place.rip.address == 0 ? "a hidden rip" : describe(place.rip),
-                                join(about, ", ")));
+    if (place.error != 0) about.push_back("KVM_RUN fails with " + errno_name(place.error));
+    parts.push_back(fmt::format(
+        "{} {} {} ({})", count_of(place.count, "exit"), loop.is_standstill ? "near" : "at",
+        place.rip.address == 0 ? "a hidden rip" : describe(place.rip), join(about, ", ")));
   }
   if (loop.places.size() > kMostPlaces)
     parts.push_back("more at " + count_of(loop.places.size() - kMostPlaces, "other place"));
@@ -49,6 +50,7 @@ NamedValues evidence_of(const facts::Loop& loop, const VcpuName& who) {
                          {"reason", main.reason},
                          {"detail", text_or_null(main.detail)},
                          {"fault", text_or_null(main.fault)},
+                         {"errno", main.error != 0 ? errno_name(main.error) : Value{}},
                          {"vector", text_or_null(loop.interrupt.value)},
                          {"count", count},
                          {"start_ns", number_or_null(loop.start)},
@@ -65,20 +67,25 @@ FindingWords word(const facts::Hang& hang, const Finding& finding, const Report&
                                  : hang.state == State::runqueue ? ", waiting for a CPU"
                                  : hang.state == State::unknown  ? ""
                                                                  : ", on a CPU";
-  return {.message = fmt::format("{} {} in one {} exit{} for {}{}{}.{}", describe(who),
-                                 hang.thread_has_ended ? "was" : "has been", exit.reason,
-                                 exit.detail.value.empty() ? "" : " (" + exit.detail.value + ")",
-                                 format_duration(exit.duration.value_or(0)),
-                                 hang.in_vmm ? ", in the VMM" : "", doing,
-                                 kExcuses[static_cast<u8>(hang.excuse)]),
+  const bool is_logged = !exit.reason.empty();
+  return {.message = fmt::format(
+              "{} {} in one {} for {}{}{}.{}", describe(who),
+              hang.thread_has_ended ? "was" : "has been",
+              !is_logged
+                  ? "exit since before the trace, so"
+                  : exit.reason +
+                        (exit.detail.value.empty() ? " exit" : " exit (" + exit.detail.value + ")"),
+              format_duration(exit.duration.value_or(0)), hang.in_vmm ? ", in the VMM" : "", doing,
+              kExcuses[static_cast<u8>(hang.excuse)]),
           .next_step = fmt::format(
-              "See where it waits: cat /proc/{}/stack{}. For the events: {} --last 1",
+              "See where it waits: cat /proc/{}/stack{}.{}",
               who.thread ? std::to_string(*who.thread) : "THREAD",
-              hang.in_vmm ? ", and the VMM's own backtrace" : "", events_command(who, report)),
+              hang.in_vmm ? ", and the VMM's own backtrace" : "",
+              is_logged ? " For the events: " + events_command(who, report) + " --last 1" : ""),
           .evidence = evidence_about(
-              who, {{"reason", exit.reason},
+              who, {{"reason", text_or_null(exit.reason)},
                     {"detail", text_or_null(exit.detail.value)},
-                    {"rip", hex(exit.rip)},
+                    {"rip", is_logged ? hex(exit.rip) : Value{}},
                     {"time_ns", number_or_null(exit.time)},
                     {"age_ns", number_or_null(exit.duration)},
                     {"in_vmm", hang.in_vmm},
@@ -91,7 +98,17 @@ FindingWords word(const facts::Loop& loop, const Finding& finding, const Report&
   const std::string who = describe(finding.who);
   const std::string where = when_and_where(loop);
   FindingWords words{.evidence = evidence_of(loop, finding.who)};
-  if (loop.doubt == none) {
+  if (loop.doubt == none && loop.is_standstill) {
+    words.message = fmt::format(
+        "{} is stuck{}. It spins in its kernel while nothing else in the guest wakes or runs, as "
+        "after a panic.",
+        who, where);
+    words.next_step =
+        fmt::format("Read the guest's console or its screen.{}",
+                    loop.places.front().rip.symbol.empty()
+                        ? " Its System.map or kallsyms as --symbols names the function."
+                        : "");
+  } else if (loop.doubt == none) {
     const u64 rip = loop.places.front().rip.address;
     words.message =
         fmt::format("{} {} stuck{}, and {}.", who, loop.goes_on ? "is" : "was", where,
@@ -100,6 +117,17 @@ FindingWords word(const facts::Loop& loop, const Finding& finding, const Report&
     words.next_step =
         fmt::format("See what it does there: {}{} --last 3", events_command(finding.who, report),
                     rip == 0 ? "" : " --where rip=" + hex(rip));
+  } else if (loop.doubt == boots) {
+    words.message =
+        fmt::format("{} {} in a loop{}. That is near a boot or a reset, and a boot has such loops.",
+                    who, loop.goes_on ? "is" : "was", where);
+    words.next_step = loop.goes_on ? "Record for longer, to see whether it ends."
+                                   : "Nothing, unless the guest had hung and was reset for that.";
+  } else if (loop.doubt == too_short) {
+    words.message = fmt::format(
+        "{} only repeats one exit{}. The trace is too short to tell whether it is stuck there.",
+        who, where);
+    words.next_step = "Trace it for a second or more.";
   } else if (loop.doubt == reads_input) {
     words.message = fmt::format(
         "{} kept reading{}. What it read may be typed input and was not recorded, so the trace "

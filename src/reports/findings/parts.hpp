@@ -1,6 +1,8 @@
 // What the words of all kinds of finding share.
 #pragma once
 
+#include <cstring>
+
 #include "base/text.hpp"
 #include "reports/common/suggested_command.hpp"
 #include "reports/findings/words.hpp"
@@ -13,6 +15,15 @@ inline Value text_or_null(std::string_view text) {
 template <typename Number>
 Value number_or_null(std::optional<Number> number) {
   return number ? Value{u64{*number}} : Value{};
+}
+
+inline std::string errno_name(u32 error) {
+  const char* name = strerrorname_np(static_cast<int>(error));
+  return name != nullptr ? name : fmt::format("error {}", error);
+}
+// " at 1.20s", or nothing without a clock.
+inline std::string at_time(std::optional<u64> time) {
+  return time ? " at " + format_duration(*time) : "";
 }
 
 // "0x104f", or "0x104f (poll+0x3)".
@@ -44,6 +55,8 @@ inline std::string events_command(const VcpuName& who, const Report& report) {
 
 // One for each kind of facts. They leave the kind and the severity to the caller.
 FindingWords word(const facts::Incident& incident, const Finding& finding, const Report& report);
+FindingWords word(const facts::Crash& crash, const Finding& finding, const Report& report);
+FindingWords word(const facts::Reset& reset, const Finding& finding, const Report& report);
 FindingWords word(const facts::Hang& hang, const Finding& finding, const Report& report);
 FindingWords word(const facts::Loop& loop, const Finding& finding, const Report& report);
 FindingWords word(const FailedInstruction& failed, const Finding& finding, const Report& report);

@@ -38,6 +38,13 @@ void write_event_json(const ListedEvent& event, Output& output) {
   output.write(dump(event_json(event)) + "\n");
 }
 
+void write_line_json(const ListedLine& line, Output& output) {
+  Json json{{"schema", kJsonSchema}, {"type", "console"},      {"time_ns", or_null(line.time)},
+            {"vm", line.vm},         {"port", hex(line.port)}, {"text", line.text}};
+  if (!line.time_of_day.empty()) json["time_of_day"] = line.time_of_day;
+  output.write(dump(json) + "\n");
+}
+
 void write_exit_json(const ListedExit& exit, Output& output) {
   const ExitSummary& summary = exit.summary;
   Json json{{"schema", kJsonSchema},

@@ -45,6 +45,14 @@ void write_event_text(const ListedEvent& event, Output& output) {
   output.write("\n");
 }
 
+void write_line_text(const ListedLine& line, Output& output) {
+  const std::string time = !line.time_of_day.empty() ? line.time_of_day
+                           : line.time               ? format_timestamp(*line.time)
+                                                     : "-";
+  output.write(printable(fmt::format("{:>13} {} {:#x}  {}", time, line.vm, line.port, line.text)));
+  output.write("\n");
+}
+
 void write_exit_text(const ListedExit& exit, Output& output) {
   const ExitSummary& summary = exit.summary;
   Page page(output);

@@ -19,6 +19,10 @@ using Node = nlohmann::json;
 
 constexpr int kVersion = 1;
 
+// In the order of Sleep.
+constexpr auto kSleepNames =
+    std::to_array<std::string_view>({"none", "halted", "stopped", "in_vmm", "blocked"});
+
 constexpr auto kSampleTexts = std::to_array<std::pair<const char*, std::string HostSample::*>>({
     {"cgroup", &HostSample::cgroup},
     {"limited_cgroup", &HostSample::limited_cgroup},
@@ -115,6 +119,11 @@ void add_noted_thread(const Node& thread, TraceInfo& info) {
   }
   if (thread.contains("ended_ns")) life.ended_by = thread["ended_ns"].get<u64>();
   life.is_neighbour = thread.value("neighbour", false);
+  life.has_halted = thread.value("has_halted", false);
+  const auto* sleep = std::ranges::find(kSleepNames, thread.value("sleep", ""));
+  if (sleep != kSleepNames.end())
+    life.sleep = {static_cast<Sleep>(sleep - kSleepNames.begin()),
+                  thread.at("sleep_ns").get<u64>()};
   if (thread.contains("from_ns")) {
     life.born_by = thread.at("seen_ns").get<u64>();
     info.lives[{id, thread["from_ns"].get<u64>()}] = std::move(life);
@@ -261,6 +270,11 @@ std::string write_recording_notes(const RecordingNotes& notes) {
     if (life.vm_facts != VmFacts()) thread["vm"] = vm_facts_as_note(life.vm_facts);
     if (life.ended_by) thread["ended_ns"] = *life.ended_by;
     if (life.is_neighbour) thread["neighbour"] = true;
+    if (life.has_halted) thread["has_halted"] = true;
+    if (life.sleep) {
+      thread["sleep"] = kSleepNames[static_cast<u8>(life.sleep->kind)];
+      thread["sleep_ns"] = life.sleep->at;
+    }
     json["threads"].push_back(thread);
     if (!life.vm_name.empty())
       json["vms"].push_back({{"pid", id}, {"name", life.vm_name}, {"from_ns", from}});

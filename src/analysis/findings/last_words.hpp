@@ -1,0 +1,54 @@
+// What a guest says of its own death, and its resets. A crash is told by a line on the console, by
+// pvpanic, by Hyper-V's crash registers or by a system event, and often by several of them.
+#pragma once
+
+#include "analysis/findings/vitals.hpp"
+#include "analysis/track/consoles.hpp"
+
+namespace kvmscope {
+
+// Whether data/text/last_words.txt has a pattern for this line.
+bool are_last_words(const std::string& line);
+
+// One of these watches one VM, over all intervals.
+class CrashWatch {
+ public:
+  // `exit` is the vCPU's open one, or a stand-in.
+  void see_signal(const Exit& exit, const Event& event, Guest& guest);
+  void see_last_words(const ConsoleLine& line, Guest& guest);
+  void see_crash_event(const Exit& exit, Guest& guest);
+  // For a vCPU that spins while nothing in the guest lives. Without a console, that it has switched
+  // its interrupts off for good is all that shows of a panic.
+  void see_standstill(const VcpuThread& vcpu, Guest& guest);
+
+  // A crash is reported until the guest has recovered, and then once more.
+  void report(const Guest& guest, const FindingContext& context, std::vector<Finding>& findings);
+
+ private:
+  struct Crash {
+    VcpuThread vcpu;
+    u64 start;
+    u64 end;              // of its latest word
+    u64 life_before = 0;  // since an earlier crash, if that ended in a reset
+    facts::Crash facts{};
+  };
+  struct Moment {
+    VcpuThread vcpu;
+    u64 time;
+  };
+
+  facts::Crash& note(const VcpuThread& vcpu, u64 time, const Guest& guest);
+  bool has_recovered(const Guest& guest) const;
+  void note_reset(const Exit& exit, u64 time, bool was_asked_for, Guest& guest);
+
+  std::optional<Crash> crash_;
+  u64 crashed_at_ = 0;  // the latest word, also of a crash that is over
+  u64 count_ = 0;       // of the crashes that have not been reported as over
+  std::optional<u64> stop_code_;
+  std::optional<Moment> switched_off_;
+  u64 reset_at_ = 0;
+  std::optional<Moment> first_reset_;  // these two since the last report
+  facts::Reset resets_;
+};
+
+}  // namespace kvmscope
