@@ -1,5 +1,5 @@
-# No rule fires for a note. kvmscope_findings_total has no severity, so it serves only for the kinds
-# that are never notes.
+# kvmscope_findings_total has no severity, so the two rules that use it also fire for a guest that has
+# recovered. No other rule fires for a note.
 groups:
   - name: kvmscope
     rules:
@@ -15,6 +15,12 @@ groups:
         annotations:
           summary: A guest on {{ $labels.instance }} double-faulted.
           description: Read its console. Its kernel stack may have overflowed.
+      - alert: KvmGuestCrashed
+        expr: max_over_time(kvmscope_vm_finding{kind="guest_crash",severity!="note"}[5m]) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The guest of {{ $labels.vm }} has panicked.
+          description: Read its console, its screen or its crash dump.
       - alert: KvmVcpuStuck
         expr: kvmscope_vm_finding{kind="stuck_loop",severity!="note"} == 1
         for: 2m

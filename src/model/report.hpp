@@ -228,4 +228,13 @@ struct Report {
   std::vector<Warning> warnings;
 };
 
+// A VM of which the trace shows no time has an account only for its verdict.
+inline std::vector<const VmAccount*> accounts_with_time(const Report& report) {
+  std::vector<const VmAccount*> accounts;
+  for (const VmAccount& account : report.accounts) {
+    if (account.observed > 0) accounts.push_back(&account);
+  }
+  return accounts;
+}
+
 }  // namespace kvmscope

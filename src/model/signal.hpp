@@ -10,6 +10,7 @@ enum class Signal : u8 {
   none,
   character,       // for a serial or debug port
   line_control,    // of a 16550, which is three bytes above its data register
+  port_setting,    // any other register of a serial port
   pvpanic,         // QEMU's device for reporting a panic
   stop_code,       // the first of Hyper-V's crash registers, where Windows puts that code
   hyper_v_crash,   // the last of them, which sends the report
@@ -20,16 +21,20 @@ enum class Signal : u8 {
 };
 
 constexpr bool is_of_console(Signal signal) {
-  return signal == Signal::character || signal == Signal::line_control;
+  return signal >= Signal::character && signal <= Signal::port_setting;
 }
 
 constexpr u64 kLineControlOffset = 3;
 
 // For the register at this offset of a 16550.
-constexpr Signal signal_of_uart(u64 offset) {
+constexpr Signal signal_of_16550(u64 offset) {
   return offset == 0                    ? Signal::character
          : offset == kLineControlOffset ? Signal::line_control
+         : offset < 8                   ? Signal::port_setting
                                         : Signal::none;
+}
+constexpr Signal signal_of_pl011(u64 offset) {
+  return offset == 0 ? Signal::character : Signal::port_setting;
 }
 
 // The two lowest bits say that the guest has panicked, and that a crash kernel takes over. The next

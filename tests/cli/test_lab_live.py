@@ -218,6 +218,29 @@ def test_a_real_error_of_kvm_run_freezes_the_ring(scope, lab):
     assert "frozen" not in note(lab, "run-error-signal.err")
 
 
+def test_a_flight_recording_freezes_on_pvpanic_and_keeps_the_last_words(scope, lab):
+    path = recorded(lab, "panicked")
+    assert "frozen" in note(lab, "panicked.err")
+    assert [line["text"] for line in scope.lines("events", path, "--console")] == [
+        "Kernel panic - not syncing: as asked"]
+    answer = scope.why(path)
+    assert answer["vms"][0]["verdict"]["standing"] == "dead"
+    assert answer["findings"][0]["evidence"]["signs"] == "console pvpanic"
+
+
+@pytest.mark.parametrize("name, standing, vcpus", [
+    ("stopped", "paused", 1), ("frozen", "paused", 1), ("unstarted", "paused", 2), ("hung", "stuck", 1)])
+def test_a_vm_that_logs_nothing_has_a_verdict(scope, lab, name, standing, vcpus):
+    assert scope.report(recorded(lab, name))["total"]["count"] == 0
+    (vm,) = scope.why(lab / f"{name}.dat")["vms"]
+    assert (vm["verdict"]["standing"], len(vm["vcpus"])) == (standing, vcpus)
+
+
+def test_top_sees_a_paused_vm(lab):
+    (interval,) = printed(lab, "unstarted-top")
+    assert [finding["evidence"]["problem"] for finding in interval["findings"]] == ["paused"]
+
+
 def test_doctor_on_a_real_host(lab):
     (root,), (user,) = printed(lab, "doctor"), printed(lab, "doctor-user", status=3)
     checks = {check["name"]: check for check in root["checks"]}

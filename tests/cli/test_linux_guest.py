@@ -43,4 +43,22 @@ def test_a_panic_and_a_hang_are_told_from_idling(scope, recording, arch, scene, 
     path = recording(f"{arch}-linux-{scene}.dat")
     loops = [item for item in scope.report(path)["findings"] if item["kind"] == "stuck_loop"]
     assert [item["evidence"]["thread"] for item in loops] == [thread]
-    assert scope.why(path)["vms"][0]["verdict"]["standing"] == "stuck"
+    assert scope.why(path)["vms"][0]["verdict"]["standing"] == {"panic": "dead", "hang": "stuck"}[scene]
+
+
+@pytest.mark.parametrize("arch, pattern", [("x86", r"pio_write at 0x3f8 .* val (0x\w+)"),
+                                           ("arm64", r"mmio write len \d gpa 0x9000000 val (0x\w+)")])
+def test_the_console_has_the_bytes_that_trace_cmd_shows(scope, recording, arch, pattern):
+    path = recording(f"{arch}-linux-panic.dat")
+    written = "".join(chr(int(found[1], 16)) for *_, body in trace_cmd_events(path, "-N")
+                      if (found := re.match(pattern, body)))
+    assert "Kernel panic - not syncing: sysrq triggered crash" in written
+    assert [line["text"] for line in scope.lines("events", path, "--console")] == re.findall(r"[^\r\n]+", written)
+
+
+@pytest.mark.parametrize("arch", ["x86", "arm64"])
+def test_a_guest_that_panicked_before_the_window_is_stuck_and_stays_dead_in_later_intervals(scope, recording, arch):
+    path = recording(f"{arch}-linux-panic.dat")
+    assert scope.why(path, "--time", "4,")["vms"][0]["verdict"]["standing"] == "stuck"
+    crashes = ["guest_crash" in kinds(above_note(interval)) for interval in scope.lines("report", path, "-I", "1s")]
+    assert crashes == [False] + [True] * (len(crashes) - 1)

@@ -89,12 +89,13 @@ def check_firing(folder, series, alerts):
 @pytest.mark.parametrize("kind, severity, alert", [
     ("fatal_exit", "critical", "KvmGuestDied"), ("double_fault", "critical", "KvmGuestDoubleFaulted"),
     ("hung_exit", "critical", "KvmExitHangs"), ("stuck_loop", "warning", "KvmVcpuStuck"),
+    ("guest_crash", "critical", "KvmGuestCrashed"),
     ("refused_msr", "warning", "KvmMsrRefused"), ("slow_vm", "warning", "KvmVmSlow")])
 def test_a_finding_fires_its_alert(tmp_path, kind, severity, alert):
     check_firing(tmp_path, finding(kind, severity), [alert])
 
 
-@pytest.mark.parametrize("kind", ["hung_exit", "refused_msr", "slow_vm", "idle_or_spinning"])
+@pytest.mark.parametrize("kind", ["hung_exit", "refused_msr", "slow_vm", "idle_or_spinning", "guest_crash"])
 def test_a_note_fires_nothing(tmp_path, kind):
     check_firing(tmp_path, finding(kind, "note"), [])
 

@@ -188,6 +188,17 @@ def test_a_disk_has_as_many_requests_as_the_guest_counted(scope, scene):
     assert sum(disk["requests"] for disk in vm["disks"]) == pytest.approx(counted, rel=0.05, abs=4)
 
 
+def test_a_guests_known_shares_are_found_within_five_points(scope):
+    truth = saved_truth("known-shares")
+    arguments = SAVED / "known-shares.dat", "--symbols", truth.kallsyms.encode()
+    shares = {**truth.shares, None: 1 - sum(truth.shares.values())}
+    code = scope.why(*arguments)["vms"][0]["guest_code"]
+    assert {part["function"]: part["ns"] / code["ns"] for part in code["parts"]
+            if part["function"] or part["mode"] == "programs"} == pytest.approx(shares, abs=0.05)
+    text = " ".join(scope.text("why", *arguments).split())
+    assert f"by {code['samples']:,} samples. Hottest: busy_first [busy] " in text and "is the guest's own" in text
+
+
 def test_every_scene_has_its_recording_and_no_other_is_kept():
     assert {path.name for path in SAVED.iterdir()} == {f"{name}.{end}" for name in SCENES for end in ("dat", "json")}
 

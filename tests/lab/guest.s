@@ -158,3 +158,18 @@ poll:
 	mov $0x511, %dx
 1:	in %dx, %al
 	jmp 1b
+
+# Prints its last words on COM1, tells pvpanic, and spins.
+	.org 0x800
+panic:
+	mov $0x3f8, %dx
+	mov $last_words, %esi
+	mov $last_words_end - last_words, %ecx
+	rep outsb
+	mov $0x505, %dx
+	mov $1, %al
+	out %al, %dx
+1:	jmp 1b
+last_words:
+	.ascii "Kernel panic - not syncing: as asked\r\n"
+last_words_end:

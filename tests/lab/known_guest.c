@@ -21,9 +21,9 @@ __asm__(".pushsection .rodata\nguest_begin: .incbin \"guest.bin\"\nguest_end:\n.
 
 enum { kLoadAddress = 0x1000, kGuestSpacing = 0x100, kMemory = 1 << 20, kMostVcpus = 64 };
 enum { kSlowPort = 0x512, kRoundPort = 0x513, kPopcntLength = 5 };
-enum Guest { kKnown, kHalt, kTriple, kNested, kFlood = 6, kPoll, kGuestCount };
-static const char* const kGuestNames[kGuestCount] = {"known", "halt", "triple", "nested",
-                                                     "",      "",     "flood",  "poll"};
+enum Guest { kKnown, kHalt, kTriple, kNested, kFlood = 6, kPoll, kPanic, kGuestCount };
+static const char* const kGuestNames[kGuestCount] = {"known", "halt",  "triple", "nested", "",
+                                                     "",      "flood", "poll",   "panic"};
 
 static int kvm, vm, guest, restarts, has_bad_memory;
 static long rounds, slow_us;

@@ -283,6 +283,31 @@ scene_run_error() {
   record run-error-signal --flight --freeze-on run-error -- timeout 3 known_guest -g halt 1 100000
 }
 
+# Each VM has stopped logging before its recording begins.
+scene_states() {
+  record panicked --flight -- timeout 20 known_guest -g panic 1 1
+  local name
+  for name in stopped frozen hung; do
+    if [[ $name == hung ]]; then start_endless_guest -s 60000000; else start_endless_guest -g halt; fi
+    sleep 1
+    if [[ $name == stopped ]]; then kill -STOP "$endless"; fi
+    if [[ $name == frozen ]]; then
+      mkdir /run/freezer && mount -t cgroup2 none /run/freezer && mkdir /run/freezer/cold
+      echo "$endless" >/run/freezer/cold/cgroup.procs
+      echo 1 >/run/freezer/cold/cgroup.freeze
+    fi
+    record "$name" -p "$endless" --for 1200ms
+    kill -KILL "$endless"
+    wait "$endless" 2>/dev/null
+  done
+  rmdir /run/freezer/cold && umount /run/freezer
+  qemu-system-x86_64 -accel kvm -name guest=unstarted,debug-threads=on -smp 2 -m 64 -display none -nodefaults -S \
+    -pidfile /run/unstarted -daemonize
+  record unstarted --vm unstarted --for 300ms
+  run unstarted-top kvmscope top --vm unstarted --json -I 300ms -n 1 >unstarted-top.out
+  kill "$(</run/unstarted)"
+}
+
 scene_doctor() {
   start_named_guest patient -s 50000 2
   mkdir "$tracefs/instances/kvmscope-4000000-1"

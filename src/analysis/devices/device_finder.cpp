@@ -166,10 +166,10 @@ DevicePlace DeviceFinder::locate(Vm& vm, const Access& access, u64 time) {
 Signal DeviceFinder::signal_of(const DeviceRegion& region, const Access& access) const {
   if (!access.is_write || !access.value || region.name == DeviceWords::kNone) return Signal::none;
   const u64 offset = access.address - region.origin;
-  if (region.name == words_.serial) return signal_of_uart(offset);
+  if (region.name == words_.serial) return signal_of_16550(offset);
   if (region.name == words_.pvpanic) return signal_of_pvpanic(*access.value);
-  const bool is_plain_port = region.name == words_.pl011 || region.name == words_.debug_port;
-  return is_plain_port && offset == 0 ? Signal::character : Signal::none;
+  if (region.name == words_.pl011) return signal_of_pl011(offset);
+  return region.name == words_.debug_port ? Signal::character : Signal::none;
 }
 
 void DeviceFinder::note(Vm& vm, Detail kind, u64 address, const DevicePlace& place) {

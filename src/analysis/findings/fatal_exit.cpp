@@ -72,7 +72,7 @@ void FatalWatch::see(const Exit& exit, const History& history, const FindingCont
   }
 }
 
-Finding FatalWatch::describe(FindingKind kind, const Incident& incident, const Guest& guest,
+Finding FatalWatch::describe(FindingKind kind, const Incident& incident, bool has_recovered,
                              const FindingContext& context) {
   const Names& names = context.names;
   const Exit& exit = incident.exit;
@@ -88,27 +88,35 @@ Finding FatalWatch::describe(FindingKind kind, const Incident& incident, const G
                            names.describe_reason(brief.reason).name, brief.rip,
                            names.describe_detail(brief.cause, brief.detail)});
   }
-  const bool is_nested = kind == FindingKind::nested_failed_entry;
-  facts.has_recovered = !is_nested && context.coverage.has_clock && incident.guest_ran_again &&
-                        guest.has_run_on(incident.time, incident.life_before);
+  facts.has_recovered = has_recovered;
   facts.manner = manner_of(exit);
   facts.error = exit.last_return.error;
   if (facts.error != 0) facts.address = accessed_address(exit);
   const Architecture::Advice& advice = names.architecture().advice;
   facts.advice =
       facts.manner == facts::Incident::Manner::triple_fault ? advice.shutdown : advice.failed_entry;
-  const Severity severity = is_nested || facts.has_recovered ? Severity::note : Severity::critical;
+  const Severity severity = kind == FindingKind::nested_failed_entry || has_recovered
+                                ? Severity::note
+                                : Severity::critical;
   return {kind, severity, names.identify(exit.vcpu), std::move(facts)};
 }
 
-void FatalWatch::report(const Guest& guest, const FindingContext& context,
+void FatalWatch::report(const History& history, const Guest& guest, const FindingContext& context,
                         std::vector<Finding>& findings) {
   using enum FindingKind;
   for (const auto& [kind, incident] :
        {std::pair(fatal_exit, &death_), std::pair(double_fault, &double_fault_),
         std::pair(nested_failed_entry, &nested_failure_)}) {
-    if (const auto one = std::exchange(*incident, std::nullopt))
-      findings.push_back(describe(kind, *one, guest, context));
+    const auto one = std::exchange(*incident, std::nullopt);
+    if (!one) continue;
+    // A vCPU that runs after its death has been reset. After a double fault it runs to panic.
+    const u64 since = end_of_probation(one->time, one->life_before);
+    const bool has_run_on = kind == double_fault ? guest.has_run_on(since)
+                                                 : std::max(guest.lived_at, history.back(0).time) >=
+                                                       since + threshold::kLeastLoss;
+    const bool has_recovered = kind != nested_failed_entry && context.coverage.has_clock &&
+                               one->guest_ran_again && has_run_on;
+    findings.push_back(describe(kind, *one, has_recovered, context));
   }
 }
 

@@ -20,7 +20,8 @@ class FatalWatch {
   }
   // The exit is the latest in `history`, unless it is a stand-in.
   void see(const Exit& exit, const History& history, const FindingContext& context, u64 times = 1);
-  void report(const Guest& guest, const FindingContext& context, std::vector<Finding>& findings);
+  void report(const History& history, const Guest& guest, const FindingContext& context,
+              std::vector<Finding>& findings);
 
  private:
   struct Injection {
@@ -42,7 +43,7 @@ class FatalWatch {
   bool is_death(const Exit& exit, const FindingContext& context);
   void note(std::optional<Incident>& incident, const Exit& exit, const History& history,
             u64 times) const;
-  static Finding describe(FindingKind kind, const Incident& incident, const Guest& guest,
+  static Finding describe(FindingKind kind, const Incident& incident, bool has_recovered,
                           const FindingContext& context);
 
   bool vmm_repairs_errors_ = false;

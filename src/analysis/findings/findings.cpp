@@ -35,9 +35,8 @@ void Findings::see_signal(const Exit& exit, const Event& event) {
 }
 
 void Findings::see_line(const ConsoleLine& line) {
-  if (!are_last_words(line.text)) return;
   Life& life = lives_[line.vcpu.vm];
-  life.crashes.see_last_words(line, life.guest);
+  life.crashes.see_line(line, life.guest);
 }
 
 void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, u64 times) {
@@ -53,15 +52,16 @@ void Findings::see_trouble(Vcpu& vcpu, const Exit& exit, u64 times) {
 void Findings::conclude(Vcpu& vcpu) {
   if (std::exchange(vcpu.active_serial, 0) == 0) return;
   auto& [guest, crashes] = *vcpu.life;
-  vcpu.fatal.report(guest, context_, found_);
+  vcpu.fatal.report(vcpu.history, guest, context_, found_);
   // Without kvm_exit, other exits may lie unseen between those that look like a loop.
   if (!context_.coverage.has(EventKind::exit)) return;
   const u64 exits = std::max(vcpu.history.count(), vcpu.summed_exits);
   std::optional<Finding> loop =
       judge_loops(vcpu.loop, vcpu.history, exits, vcpu.who, guest, context_);
   if (auto standstill = vcpu.vitals.standstill(vcpu.who, guest, context_)) {
-    crashes.see_standstill(vcpu.who, guest);
-    loop = std::move(standstill);
+    if (*std::get<facts::Loop>(standstill->facts).length >= threshold::kStandstill)
+      crashes.see_standstill(vcpu.who, guest);
+    if (!loop || standstill->severity <= loop->severity) loop = std::move(standstill);
   }
   if (loop) found_.push_back(std::move(*loop));
 }

@@ -5,6 +5,7 @@
 #include "base/data_table.hpp"
 
 namespace kvmscope {
+namespace {
 
 bool are_last_words(const std::string& line) {
   static const std::vector<std::string> patterns = [] {
@@ -17,13 +18,15 @@ bool are_last_words(const std::string& line) {
   });
 }
 
+}  // namespace
+
 // Anyone in the guest can print such a line, but a vCPU that panics never idles or runs a program
 // again.
 bool CrashWatch::has_recovered(const Guest& guest) const {
   const facts::Crash& told = crash_->facts;
   const bool was_only_printed = !told.by_pvpanic && !told.by_hyper_v && !told.by_system_event &&
                                 !told.by_stopping && crash_->life_before == 0;
-  return guest.has_run_on(crash_->end, crash_->life_before) ||
+  return guest.has_run_on(end_of_probation(crash_->end, crash_->life_before)) ||
          (was_only_printed && guest.speaker_ran_at > crash_->end);
 }
 
@@ -37,9 +40,14 @@ facts::Crash& CrashWatch::note(const VcpuThread& vcpu, u64 time, const Guest& gu
   return crash_->facts;
 }
 
-void CrashWatch::see_last_words(const ConsoleLine& line, Guest& guest) {
+void CrashWatch::see_line(const ConsoleLine& line, Guest& guest) {
   // A line that has not ended is shown again in each interval.
   if (line.end <= crashed_at_ && crashed_at_ != 0) return;
+  // The other vCPUs are stopped only after the backtrace, which a slow console can drag out.
+  if (crash_ && line.vcpu.serial == guest.speaker && guest.speaker_lived_at <= crash_->end &&
+      reset_at_ < crash_->end)
+    crashed_at_ = crash_->end = line.end;
+  if (!are_last_words(line.text)) return;
   facts::Crash& crash = note(line.vcpu, line.end, guest);
   if (crash.line.empty() || line.text.starts_with(crash.line)) crash.line = line.text;
   guest.speaker = line.vcpu.serial;

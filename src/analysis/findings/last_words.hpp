@@ -7,15 +7,12 @@
 
 namespace kvmscope {
 
-// Whether data/text/last_words.txt has a pattern for this line.
-bool are_last_words(const std::string& line);
-
 // One of these watches one VM, over all intervals.
 class CrashWatch {
  public:
   // `exit` is the vCPU's open one, or a stand-in.
   void see_signal(const Exit& exit, const Event& event, Guest& guest);
-  void see_last_words(const ConsoleLine& line, Guest& guest);
+  void see_line(const ConsoleLine& line, Guest& guest);
   void see_crash_event(const Exit& exit, Guest& guest);
   // For a vCPU that spins while nothing in the guest lives. Without a console, that it has switched
   // its interrupts off for good is all that shows of a panic.
@@ -28,7 +25,7 @@ class CrashWatch {
   struct Crash {
     VcpuThread vcpu;
     u64 start;
-    u64 end;              // of its latest word
+    u64 end;              // of its latest word, or of what it went on to print
     u64 life_before = 0;  // since an earlier crash, if that ended in a reset
     facts::Crash facts{};
   };

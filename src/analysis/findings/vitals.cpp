@@ -3,6 +3,12 @@
 #include "analysis/findings/stuck_loop.hpp"
 
 namespace kvmscope {
+namespace {
+
+// To tell a guest that spins from one that works.
+constexpr u64 kEnoughSamples = 32;
+
+}  // namespace
 
 // An arm64 kernel parks a stopped CPU in a loop of WFI. An interrupt that it never takes ends each
 // at once, unless the host delays one. So after many short halts, it takes several long ones.
@@ -19,7 +25,6 @@ void Vitals::see_halt(const Exit& exit, Guest& guest) {
 // It spins if three quarters of the samples lie within the length of a delay loop.
 void Vitals::see_sample(const Exit& exit, Guest& guest) {
   constexpr u64 kNear = 256;
-  constexpr u64 kEnoughSamples = 32;
   if (exit.rip == 0) return;
   if (spin_.samples == 0) spin_ = {.start = exit.time};
   if (spin_.lead == 0) {
@@ -29,15 +34,19 @@ void Vitals::see_sample(const Exit& exit, Guest& guest) {
   spin_.end = exit.time;
   ++spin_.samples;
   exit.rip - spin_.rip + kNear < 2 * kNear ? ++spin_.lead : --spin_.lead;
-  if (spin_.samples >= kEnoughSamples && 2 * spin_.lead < spin_.samples) live(exit.time, guest);
+  if (spin_.samples >= kEnoughSamples && 2 * spin_.lead < spin_.samples)
+    live(exit, exit.time, guest);
 }
 
 std::optional<Finding> Vitals::standstill(const VcpuThread& vcpu, const Guest& guest,
                                           const FindingContext& context) const {
-  if (spin_.samples < std::max(kLeastHostTicks, spin_.own_exits) || !is_in_upper_half(spin_.rip) ||
-      !context.coverage.has_clock ||
-      spin_.end < std::max(spin_.start, guest.lived_at) + threshold::kStandstill)
+  if (spin_.samples < std::max(kEnoughSamples, spin_.own_exits) || !is_in_upper_half(spin_.rip) ||
+      !context.coverage.has_clock)
     return std::nullopt;
+  const bool is_long = spin_.samples >= kLeastHostTicks &&
+                       spin_.end >= std::max(spin_.start, guest.lived_at) + threshold::kStandstill;
+  // A shorter one matters only if it is all that the trace has of a guest that can idle.
+  if (!is_long && (guest.lived_at != 0 || !guest.halts())) return std::nullopt;
   const Names& names = context.names;
   const facts::Loop::Place place{.rip = names.locate(spin_.rip),
                                  .count = (spin_.samples + spin_.lead) / 2,
@@ -48,7 +57,9 @@ std::optional<Finding> Vitals::standstill(const VcpuThread& vcpu, const Guest& g
                        .start = context.since_start(spin_.start),
                        .length = spin_.end - spin_.start,
                        .goes_on = true,
-                       .doubt = guest.halts() ? none : never_halts,
+                       .doubt = !is_long        ? too_short
+                                : guest.halts() ? none
+                                                : never_halts,
                        .is_standstill = true},
                       names.identify(vcpu));
 }

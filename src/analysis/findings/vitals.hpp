@@ -18,22 +18,27 @@ struct Guest {
   u64 rips = 0;   // likewise, since it last booted
   u64 lived_at = 0;
   u64 booted_at = 0;  // when it was last reset, or ran its firmware; 0 if it never did
-  // The vCPU that printed its last words, and when that one last woke or ran a program.
+  // The vCPU that printed its last words.
   u32 speaker = 0;
-  u64 speaker_ran_at = 0;
+  u64 speaker_lived_at = 0;
+  u64 speaker_ran_at = 0;  // when it last woke or ran a program
 
   // So its halts are intercepted, and idling would show.
   bool halts() const { return (traits & trait::kHalt) != 0; }
   // A 32-bit guest has its kernel and its programs in the lower half.
   bool is_in_program(u64 rip) const {
-    return !is_in_upper_half(rip) && rip != 0 && rips >> 32 != 0;
+    return !is_in_upper_half(rip) && rip != 0 && is_in_upper_half(rips);
   }
-  // Whether it has recovered from what happened at that time. One that died `after` so long of its
-  // life before must last as long again, or it only reboots into the same fault.
-  bool has_run_on(u64 time, u64 after = 0) const {
-    return lived_at >= time + threshold::kRecovery + std::min(after, threshold::kBoot);
-  }
+  // Whether it has recovered from what happened at that time.
+  bool has_run_on(u64 time) const { return lived_at >= time + threshold::kRecovery; }
 };
+
+// A guest that had died before, and then lived for some time, must now last as long again.
+// Otherwise it may only reboot into the same fault. This is the time from which its recovery
+// counts.
+constexpr u64 end_of_probation(u64 death, u64 life_before) {
+  return death + std::min(life_before, threshold::kBoot);
+}
 
 // One of these watches one vCPU.
 class Vitals {
@@ -49,7 +54,7 @@ class Vitals {
     if (exit.is_console || is_routine(exit, architecture)) {
       ++spin_.own_exits;
     } else {
-      live(exit.time, guest);
+      live(exit, exit.time, guest);
     }
   }
 
@@ -77,12 +82,13 @@ class Vitals {
       return !access_is_write(access) || access_address(access) < architecture.legacy_ports_end;
     return cause == Detail::page || (cause == Detail::mmio && !access_is_write(access));
   }
-  void live(u64 time, Guest& guest) {
+  void live(const Exit& exit, u64 time, Guest& guest) {
     guest.lived_at = std::max(guest.lived_at, time);
+    if (exit.vcpu.serial == guest.speaker) guest.speaker_lived_at = time;
     spin_.samples = 0;
   }
   void run(const Exit& exit, u64 time, Guest& guest) {
-    live(time, guest);
+    live(exit, time, guest);
     if (exit.vcpu.serial == guest.speaker) guest.speaker_ran_at = time;
   }
   void see_halt(const Exit& exit, Guest& guest);

@@ -22,8 +22,8 @@ void Consoles::see(const VcpuThread& vcpu, const Event& event) {
   if (event.detail.signal == Signal::line_control) {
     ports_[{vcpu.vm, address - kLineControlOffset}].sets_speed =
         (event.detail.data & kDivisorLatch) != 0;
-    return;
   }
+  if (event.detail.signal != Signal::character) return;
   auto& [line, sets_speed] = ports_[{vcpu.vm, address}];
   const auto byte = static_cast<char>(event.detail.data);
   if (sets_speed || byte == '\0') return;

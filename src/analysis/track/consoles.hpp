@@ -26,7 +26,7 @@ class Consoles {
 
   explicit Consoles(Reader reader) : reader_(std::move(reader)) {}
 
-  // For Signal::character and Signal::line_control.
+  // For a signal that is_of_console().
   void see(const VcpuThread& vcpu, const Event& event);
   // Hands over the lines that have not ended. A guest's last words may be one.
   void show_unfinished();

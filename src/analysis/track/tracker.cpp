@@ -219,6 +219,7 @@ void Tracker::pass_on_time(u64 time, ExitSink& sink) {
 // to its start, the vCPUs' time and the age of a hung exit are still known.
 void Tracker::settle_before_last_gap(u64 time) {
   vcpus_.wake_all();
+  vcpus_.silent().finish(time);
   for (Vcpu* vcpu : vcpus_.awake()) {
     vcpu->clock.pass_on_until(time);
     if (const auto open = as_open(*vcpu, time)) {

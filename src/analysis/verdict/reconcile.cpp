@@ -42,6 +42,9 @@ bool leaves_health_in_doubt(const Finding& finding) {
 bool overrules(Finding& finding, VmAccount& account) {
   using enum FindingKind;
   Verdict& verdict = account.verdict;
+  // A guest prints much as it dies.
+  if (finding.kind == costly_pattern && verdict.standing == Standing::dead)
+    finding.severity = Severity::note;
   if (verdict.basis == Verdict::Basis::finding) return false;
   if (finding.severity == Severity::note) {
     if (verdict.standing != Standing::healthy || !leaves_health_in_doubt(finding)) return false;

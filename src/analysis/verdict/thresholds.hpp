@@ -45,8 +45,8 @@ constexpr u64 kSilence = 10 * kLongestTick;
 // With fewer samples of a vCPU's rip, a share could be off by more than 20 points.
 constexpr u64 kLeastSamples = 25;
 
-// The other CPUs of a kernel that panics run on while it prints, and it takes a last interrupt or
-// two. A guest has recovered if it still lives this long after its last word.
+// A kernel that panics still stops its other CPUs, and takes a last interrupt or two. A guest has
+// recovered if it lives this long after its last word.
 constexpr u64 kRecovery = kSecond;
 // No kernel that works spins at one place for this long while all its other CPUs sleep.
 constexpr u64 kStandstill = 2 * kSecond;

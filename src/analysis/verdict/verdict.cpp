@@ -42,7 +42,7 @@ class Judge {
     if (verdict.standing == Standing::slow) list_problems();
     if (verdict.standing == Standing::slow && is_paused()) verdict.standing = Standing::paused;
     // That no vCPU did anything is no evidence of health.
-    if (verdict.standing > Standing::slow && longest > 0 &&
+    if (verdict.standing > Standing::slow && longest >= threshold::kLeastLoss &&
         std::ranges::all_of(account_.rows, &AccountRow::is_silent)) {
       verdict.standing = Standing::unknown;
       verdict.basis = Basis::silence;

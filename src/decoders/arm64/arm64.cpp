@@ -90,12 +90,12 @@ DetailSet possible_details(Reason reason) {
 // other devices, but none of those is ever written at the start of its page.
 Signal signal_in_memory(u64 address) {
   constexpr u64 kPl011 = 0x9000000;  // of QEMU and Cloud Hypervisor
-  if (address == kPl011) return Signal::character;
+  if (address - kPl011 < 0x1000) return signal_of_pl011(address - kPl011);
   const bool is_crosvms = address >> 3 == 0x3f8 >> 3;
   const bool is_kvmtools = address >> 12 == 0x1000;
   const bool is_firecrackers = address >= 0x40001000 && address < 0x40020000;
-  if (is_crosvms) return signal_of_uart(address % 8);
-  return is_kvmtools || is_firecrackers ? signal_of_uart(address % 0x1000) : Signal::none;
+  if (is_crosvms) return signal_of_16550(address % 8);
+  return is_kvmtools || is_firecrackers ? signal_of_16550(address % 0x1000) : Signal::none;
 }
 
 // A write to ICC_SGI1R_EL1, ICC_ASGI1R_EL1 or ICC_SGI0R_EL1.

@@ -28,7 +28,7 @@ Signal signal_of_port(u64 port, u64 value) {
     case 0x518:
       return Signal::firmware;
     default:
-      return is_serial_port(port) ? signal_of_uart(port % 8) : Signal::none;
+      return is_serial_port(port) ? signal_of_16550(port % 8) : Signal::none;
   }
 }
 

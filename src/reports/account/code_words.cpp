@@ -32,7 +32,9 @@ std::string code_in_words(const VmAccount& account) {
   std::vector<std::string> modes;
   for (const auto& [mode, where] :
        {std::pair(Mode::kernel, "its kernel"), std::pair(Mode::programs, "its programs"),
-        std::pair(Mode::nested, "its nested guests"), std::pair(Mode::unknown, "32-bit code")}) {
+        std::pair(Mode::nested, "its nested guests"),
+        std::pair(Mode::unknown,
+                  "code below 4 GiB, which may be a kernel, a program or firmware")}) {
     if (const u64 time = code_time(account.code, mode); time > 0)
       modes.push_back(fmt::format("{} in {}", rough_share(time, all), where));
   }

@@ -133,7 +133,7 @@ std::string row_in_words(const AccountRow& row) {
                                  row.cpu ? fmt::format("on CPU {}", *row.cpu) : ""};
   if (row.is_silent) {
     parts.emplace_back(row.state == State::unknown ? "it logged nothing"
-                                                   : "with no exit in the trace before");
+                                                   : "with no exit logged yet");
   } else if (row.state == State::unknown) {
     parts.emplace_back(row.reason.empty()
                            ? "events are missing here"

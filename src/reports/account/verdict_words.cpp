@@ -67,10 +67,11 @@ VerdictWords silence_in_words(const VmAccount& account) {
                         length),
             "watch it for ten seconds or more, and read its console or its screen."};
   }
-  return {fmt::format("None of its vCPUs logged anything in {}, and the trace cannot tell a pause "
-                      "from a deep sleep.",
-                      length),
-          "ask its VMM, as with virsh domstate --reason."};
+  return {
+      fmt::format("None of its vCPUs logged anything in {}. The trace cannot tell whether it was "
+                  "paused, slept deeply or never got a CPU.",
+                  length),
+      "ask its VMM, as with virsh domstate --reason."};
 }
 
 VerdictWords shortness_in_words(const VmAccount& account, const Report& report) {

@@ -124,10 +124,10 @@ FindingWords word(const facts::Loop& loop, const Finding& finding, const Report&
     words.next_step = loop.goes_on ? "Record for longer, to see whether it ends."
                                    : "Nothing, unless the guest had hung and was reset for that.";
   } else if (loop.doubt == too_short) {
-    words.message = fmt::format(
-        "{} only repeats one exit{}. The trace is too short to tell whether it is stuck there.",
-        who, where);
-    words.next_step = "Trace it for a second or more.";
+    words.message =
+        fmt::format("{} only {}{}. The trace is too short to tell whether it is stuck there.", who,
+                    loop.is_standstill ? "spins in its kernel" : "repeats one exit", where);
+    words.next_step = "Trace it for three seconds or more.";
   } else if (loop.doubt == reads_input) {
     words.message = fmt::format(
         "{} kept reading{}. What it read may be typed input and was not recorded, so the trace "

@@ -112,7 +112,8 @@ Json after_rows(const Report& report) {
   if (const auto& stats = report.total_without_halts)
     add_stats(*stats, report, json["total_without_halts"]);
   for (const auto& [cause, count] : report.untimed) json["untimed"][cause] = count;
-  json["vm_time_ns"] = list(report.accounts, [&report](const VmAccount& account) {
+  json["vm_time_ns"] = list(accounts_with_time(report), [&report](const VmAccount* timed) {
+    const VmAccount& account = *timed;
     return Json{{"vm", account.vm},
                 {"observed", account.observed},
                 {"guest", time_in(State::guest, account.rows)},

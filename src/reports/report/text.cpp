@@ -74,11 +74,8 @@ std::span<const T> first_rows(const std::vector<T>& rows) {
 }
 
 void print_vm_time(const Report& report, Page& page) {
-  if (report.accounts.empty() || !report.vcpu_time || !report.coverage.shows(Phase::runqueue))
-    return;
-  std::vector<const VmAccount*> accounts;
-  accounts.reserve(report.accounts.size());
-  for (const VmAccount& account : report.accounts) accounts.push_back(&account);
+  std::vector<const VmAccount*> accounts = accounts_with_time(report);
+  if (accounts.empty() || !report.vcpu_time || !report.coverage.shows(Phase::runqueue)) return;
   std::ranges::stable_sort(accounts, std::greater(), [](const VmAccount* account) {
     return time_in(State::runqueue, account->rows);
   });
