@@ -94,7 +94,9 @@ Interval IntervalCollector::cut(Span span) {
     pipeline_.forget_ended(span.end, *this);
     findings_.keep_vms(pipeline_.running_vms());
   } else if (query_.interval > 0) {
-    pipeline_.tracker().vcpus().let_silent_ones_rest(span);
+    VcpuTable& vcpus = pipeline_.tracker().vcpus();
+    vcpus.let_silent_ones_rest(span);
+    findings_.keep_deaths([&vcpus](u32 vm) { return vcpus.threads_by_vm().contains(vm); });
   }
   return interval;
 }

@@ -95,7 +95,7 @@ struct Crash {
   bool by_pvpanic = false;
   bool by_hyper_v = false;
   bool by_system_event = false;
-  bool by_stopping = false;  // it said nothing, but switched its interrupts off and spins
+  bool by_stopping = false;  // it said nothing, but switched its interrupts off for good
   std::optional<u64> stop_code{};
   std::string stop_name{};
   std::optional<u64> time{};

@@ -214,6 +214,18 @@ def test_a_recovery_is_reported_once_in_intervals(scope):
     assert severities == [["critical"], ["critical"], ["note"], [], [], []]
 
 
+def test_a_stopped_guest_stays_dead_in_intervals_until_its_vm_ends(scope):
+    trace = out(guest(), 0x505, 1).exit(HLT, KERNEL).at(2500 * MS).event("sched_process_exit", pid=VCPU)
+    trace.at(4500 * MS).on(thread=1).mark("end")
+    assert ["guest_crash" in kinds(interval["findings"]) for interval in scope.lines("report", trace, "-I", "1s")] == [
+        True, True, True, False, False]
+
+
+def test_a_guest_that_prints_its_old_panic_after_the_reboot_is_not_dead(scope):
+    trace = compute(out(say(guest(), PANIC), 0x64, 0xfe), 3 * SECOND)
+    assert standing(scope, idle(say(trace, PANIC), 200 * MS)) == "healthy"
+
+
 @pytest.mark.parametrize("value, wanted", [(1, "dead"), (2, "dead"), (4, "healthy")])
 def test_pvpanic(scope, value, wanted):
     assert standing(scope, out(guest(), 0x505, value)) == wanted
@@ -277,13 +289,13 @@ def test_a_death_is_a_death_without_a_clock(scope):
 def test_a_reset_from_outside_is_seen_in_the_firmware_and_ends_a_hang(scope):
     trace = sampled(guest(), 3 * SECOND, lambda tick: KERNEL)
     assert standing(scope, trace) == "stuck"
-    verdict, reset = found(scope, idle(compute(out(trace, 0x510, 0, FIRMWARE), SECOND, FIRMWARE)), "guest_reset")
+    verdict, reset = found(scope, idle(compute(out(trace, 0x518, 0, FIRMWARE), SECOND, FIRMWARE)), "guest_reset")
     assert (verdict["standing"], reset["evidence"]["asked_for"], reset["evidence"]["count"]) == ("healthy", False, 1)
 
 
 @pytest.mark.parametrize("seconds, ends, wanted", [(3, True, "healthy"), (3, False, "unknown"), (11, False, "stuck")])
 def test_a_boots_delay_loop_is_no_hang_unless_it_goes_on_for_long(scope, seconds, ends, wanted):
-    trace = out(host().pair(HLT, rip=FIRMWARE), 0x510, 0, FIRMWARE)
+    trace = out(host().pair(HLT, rip=FIRMWARE), 0x518, 0, FIRMWARE)
     sampled(trace, seconds * SECOND, lambda tick: FIRMWARE + 0x40)
     assert standing(scope, idle(trace) if ends else trace) == wanted
 
@@ -313,6 +325,16 @@ def test_a_vm_that_logs_nothing_is_judged_by_where_it_sleeps(scope, sleeps, want
     vm = account(scope, recording(Host(), *sleeps, length=3 * SECOND), "--vm", "web")
     assert (vm["verdict"]["standing"], sorted(row["state"] for row in vm["rows"])) == (wanted, states)
     assert [(vcpu["vcpu"], vcpu["observed_ns"]) for vcpu in vm["vcpus"]] == [(0, 3 * SECOND), (1, 3 * SECOND)]
+
+
+@pytest.mark.parametrize("halting, wanted", [([VCPU, SIBLING], "dead"), ([SIBLING], "healthy")])
+def test_a_guest_whose_vcpus_all_switch_off_and_halt_is_dead(scope, halting, wanted):
+    trace = Host()
+    trace.comms[SIBLING] = b"vcpu"
+    for thread in (VCPU, SIBLING):
+        trace.at(0).on(thread=thread, cpu=thread).entry()
+        write_msr(trace, 0x80f, 0xff if thread in halting else 0x1ff).entry().exit(HLT, KERNEL).switch(thread, 0, SLEEPING)
+    assert standing(scope, recording(trace, "none", "none", length=3 * SECOND)) == wanted
 
 
 def test_a_vm_whose_vcpu_threads_are_not_known_has_a_verdict(scope):
@@ -403,6 +425,11 @@ def test_folded_divides_the_guests_time_and_keeps_its_sum(scope):
     assert sum(map(int, lines.values())) == guest_row
     assert {path.removeprefix("vmm:9;vCPU 0;guest;"): int(ns) / guest_row for path, ns in lines.items()} == (
         pytest.approx({"kernel;first": 0.375, "kernel;se:cond": 0.125, "programs": 0.5}))
+
+
+def test_a_guest_that_never_halts_is_told_that_it_may_only_idle(scope):
+    assert "cpu-pm=on" in account(scope, compute(host(), rip=KERNEL))["verdict"]["message"]
+    assert account(scope, compute(host()))["verdict"]["message"].endswith("the guest's own, and not the host's.")
 
 
 def test_what_the_samples_cannot_tell_is_not_claimed(scope):

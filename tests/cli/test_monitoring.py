@@ -63,7 +63,7 @@ def test_names_stay_text_and_series_are_bounded(scope):
 
 def test_promtool_accepts_the_rules():
     result = subprocess.run(["promtool", "check", "rules", MONITORING / "alerts.yml"], capture_output=True, text=True)
-    assert result.returncode == 0 and "10 rules found" in result.stdout
+    assert result.returncode == 0 and "11 rules found" in result.stdout
 
 
 def finding(kind, severity):

@@ -63,19 +63,33 @@ void Findings::conclude(Vcpu& vcpu) {
       crashes.see_standstill(vcpu.who, guest);
     if (!loop || standstill->severity <= loop->severity) loop = std::move(standstill);
   }
+  if (vcpu.vitals.sleeps_for_good())
+    crashes.see_last_halt(vcpu.who, context_.names.threads().vm_facts(vcpu.who.vm).vcpus, guest);
   if (loop) found_.push_back(std::move(*loop));
 }
 
 void Findings::keep_vms(const std::set<u32>& running) {
   std::erase_if(lives_, [&running](const auto& entry) { return !running.contains(entry.first); });
   consoles_.keep_vms(running);
+  keep_deaths([&running](u32 vm) { return running.contains(vm); });
+}
+
+void Findings::keep_deaths(const std::function<bool(u32 vm)>& is_running) {
+  std::erase_if(dead_, [&is_running](u32 vm) { return !is_running(vm); });
 }
 
 void Findings::summarize(const std::vector<StillOpen>& open_exits, Report& report) {
-  consoles_.show_unfinished();
   ended_.clear();
+  for (const auto& [number, vm] : vms_) {
+    consoles_.show_unfinished(number);
+    dead_.insert(number);
+  }
   for (const u32 index : std::exchange(active_, {})) conclude(*vcpus_[index]);
-  for (auto& [number, life] : lives_) life.crashes.report(life.guest, context_, found_);
+  std::erase_if(dead_, [this](u32 vm) {
+    auto& [guest, crashes] = lives_.at(vm);
+    crashes.report(guest, context_, found_);
+    return !crashes.is_dead();
+  });
   for (const auto& [number, vm] : std::exchange(vms_, {})) {
     vm.patterns.report(number, context_, found_);
     vm.refusals.report(context_, found_);

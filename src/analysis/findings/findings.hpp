@@ -52,6 +52,8 @@ class Findings {
   void summarize(const std::vector<StillOpen>& open_exits, Report& report);
   // For a live trace: drops what is known of the VMs that have ended.
   void keep_vms(const std::set<u32>& running);
+  // A crashed guest is reported in each interval, even with no exit, until this finds its VM gone.
+  void keep_deaths(const std::function<bool(u32 vm)>& is_running);
 
  private:
   struct Vm {
@@ -91,6 +93,7 @@ class Findings {
   std::map<u32, Life> lives_;                 // by VM, over all intervals
   std::vector<VcpuThread> ended_;             // the active ones whose index has passed to another
   Consoles consoles_{[this](const ConsoleLine& line) { see_line(line); }};
+  std::set<u32> dead_;  // the VMs whose guests have crashed
   std::vector<Finding> found_;
 };
 

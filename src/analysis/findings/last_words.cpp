@@ -24,10 +24,11 @@ bool are_last_words(const std::string& line) {
 // again.
 bool CrashWatch::has_recovered(const Guest& guest) const {
   const facts::Crash& told = crash_->facts;
-  const bool was_only_printed = !told.by_pvpanic && !told.by_hyper_v && !told.by_system_event &&
-                                !told.by_stopping && crash_->life_before == 0;
-  return guest.has_run_on(end_of_probation(crash_->end, crash_->life_before)) ||
-         (was_only_printed && guest.speaker_ran_at > crash_->end);
+  const u64 life_before = reset_at_ > crash_->end ? crash_->life_before : 0;
+  const bool was_only_printed =
+      !told.by_pvpanic && !told.by_hyper_v && !told.by_system_event && !told.by_stopping;
+  return guest.has_run_on(end_of_probation(crash_->end, life_before)) ||
+         (was_only_printed && life_before == 0 && guest.speaker_ran_at > crash_->end);
 }
 
 facts::Crash& CrashWatch::note(const VcpuThread& vcpu, u64 time, const Guest& guest) {
@@ -53,21 +54,26 @@ void CrashWatch::see_line(const ConsoleLine& line, Guest& guest) {
   guest.speaker = line.vcpu.serial;
 }
 
-void CrashWatch::see_crash_event(const Exit& exit, Guest& guest) {
+void CrashWatch::see_crash_event(const Exit& exit, const Guest& guest) {
   note(exit.vcpu, exit.time, guest).by_system_event = true;
 }
 
-void CrashWatch::see_standstill(const VcpuThread& vcpu, Guest& guest) {
+void CrashWatch::see_standstill(const VcpuThread& vcpu, const Guest& guest) {
   if (crash_ && !has_recovered(guest)) return;
-  if (switched_off_ && switched_off_->vcpu.serial == vcpu.serial &&
-      !guest.has_run_on(switched_off_->time))
-    note(vcpu, switched_off_->time, guest).by_stopping = true;
+  const auto off = switched_off_.find(vcpu.serial);
+  if (off != switched_off_.end() && !guest.has_run_on(off->second))
+    note(vcpu, off->second, guest).by_stopping = true;
+}
+
+void CrashWatch::see_last_halt(const VcpuThread& vcpu, u32 vcpus, const Guest& guest) {
+  if (vcpus > 0 && switched_off_.size() >= vcpus) see_standstill(vcpu, guest);
 }
 
 // A guest may try several ways to reset itself, and its firmware runs some time after that.
 void CrashWatch::note_reset(const Exit& exit, u64 time, bool was_asked_for, Guest& guest) {
   constexpr u64 kOneReset = 2 * kSecond;
   const bool is_new = reset_at_ == 0 || time >= reset_at_ + kOneReset;
+  switched_off_.clear();
   guest.rips = 0;
   guest.booted_at = reset_at_ = time;
   if (!is_new || resets_.count++ > 0) return;
@@ -96,10 +102,10 @@ void CrashWatch::see_signal(const Exit& exit, const Event& event, Guest& guest) 
       guest.booted_at = event.time;
       break;
     case Signal::interrupts_off:
-      switched_off_ = {exit.vcpu, event.time};
+      switched_off_[exit.vcpu.serial] = event.time;
       break;
     case Signal::interrupts_on:
-      switched_off_.reset();
+      switched_off_.erase(exit.vcpu.serial);
       break;
     default:
       break;

@@ -16,6 +16,7 @@ void Vitals::see_halt(const Exit& exit, Guest& guest) {
   constexpr u32 kFewShortHalts = 8;
   constexpr u32 kManyShortHalts = 256;
   spin_.samples = 0;
+  sleeps_for_good_ = !exit.guest_ran_again && exit.idle >= threshold::kStandstill;
   if (!exit.is_timed) return;
   const bool is_short = exit.idle < threshold::kLongStep;
   short_halts_ = is_short ? std::min(short_halts_ + 1, kManyShortHalts) : short_halts_ / 2;

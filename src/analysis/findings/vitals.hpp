@@ -61,6 +61,8 @@ class Vitals {
   // If the vCPU has spun in its kernel for long, and nothing in the guest has lived meanwhile.
   std::optional<Finding> standstill(const VcpuThread& vcpu, const Guest& guest,
                                     const FindingContext& context) const;
+  // Whether its trace has ended in a long halt.
+  bool sleeps_for_good() const { return sleeps_for_good_; }
 
  private:
   // Where the host's interrupts have found it since it last lived. A majority vote finds the place.
@@ -96,6 +98,7 @@ class Vitals {
 
   Spin spin_;
   u32 short_halts_ = 0;  // lately
+  bool sleeps_for_good_ = false;
 };
 
 }  // namespace kvmscope

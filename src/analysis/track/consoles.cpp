@@ -40,13 +40,14 @@ void Consoles::see(const VcpuThread& vcpu, const Event& event) {
   line.text.clear();
 }
 
-void Consoles::show_unfinished() {
-  for (auto& [key, port] : ports_) show(port.line);
+void Consoles::show_unfinished(u32 vm) {
+  for (auto port = ports_.lower_bound({vm, 0}); port != ports_.end() && port->first.first == vm;
+       ++port)
+    show(port->second.line);
 }
 
 void Consoles::end_lines() {
-  show_unfinished();
-  for (auto& [key, port] : ports_) port = {};
+  for (auto& [key, port] : std::exchange(ports_, {})) show(port.line);
 }
 
 void Consoles::keep_vms(const std::set<u32>& running) {

@@ -28,9 +28,9 @@ class Consoles {
 
   // For a signal that is_of_console().
   void see(const VcpuThread& vcpu, const Event& event);
-  // Hands over the lines that have not ended. A guest's last words may be one.
-  void show_unfinished();
-  // The same, and they are over, as where events are missing.
+  // Hands over a VM's lines that have not ended. Its last words may be one.
+  void show_unfinished(u32 vm);
+  // Hands over those of all VMs, and they are over, as where events are missing.
   void end_lines();
   void keep_vms(const std::set<u32>& running);
 

@@ -42,6 +42,14 @@ std::optional<VcpuThread> SilentVcpus::identity_of(u32 thread) const {
   return found != silent_.end() ? found->second.who : std::nullopt;
 }
 
+std::set<u32> SilentVcpus::vms() const {
+  std::set<u32> vms;
+  for (const auto& [thread, silent] : silent_) {
+    if (silent.who) vms.insert(silent.who->vm);
+  }
+  return vms;
+}
+
 // Its time is passed on before each gap, so one that reaches into the rest began with that.
 void SilentVcpus::pass_on(u32 thread, Silent& silent, u64 until) {
   until = std::min(until, silent.ended_by);

@@ -32,6 +32,8 @@ class SilentVcpus {
   void finish(u64 time);
   // Those that have been held up in the VMM or the host's kernel for kLongOpen.
   void add_hung(u64 time, std::vector<StillOpen>& open);
+  // Of those that have been given an identity.
+  std::set<u32> vms() const;
 
  private:
   struct Silent {

@@ -258,7 +258,7 @@ std::vector<StillOpen> Tracker::take_open_exits(u64 time) {
 }
 
 std::set<u32> Tracker::vms_with_a_vcpu_thread() const {
-  std::set<u32> vms;
+  std::set<u32> vms = vcpus_.silent().vms();
   for (const auto& [vm, threads] : vcpus_.threads_by_vm()) vms.insert(vm);
   return vms;
 }

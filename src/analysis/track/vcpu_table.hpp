@@ -64,6 +64,7 @@ class VcpuTable {
   void erase(const Vcpu& vcpu);
   // Those that are not in this table yet.
   SilentVcpus& silent() { return silent_; }
+  const SilentVcpus& silent() const { return silent_; }
 
   // In the order in which their latest exits began.
   std::vector<Vcpu*> awake() const;

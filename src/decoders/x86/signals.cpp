@@ -24,8 +24,7 @@ Signal signal_of_port(u64 port, u64 value) {
       return signal_if(value == 0xfe, Signal::reset);
     case 0xcf9:  // the chipset's reset control
       return signal_if((value & 4) != 0, Signal::reset);
-    case 0x510:  // fw_cfg's selector, and its DMA
-    case 0x518:
+    case 0x518:  // starts a transfer from fw_cfg
       return Signal::firmware;
     default:
       return is_serial_port(port) ? signal_of_16550(port % 8) : Signal::none;

@@ -18,6 +18,11 @@ const VcpuAccountRows& busiest_vcpu(const VmAccount& account) {
 std::string own_time_in_words(const VmAccount& account) {
   const VcpuAccountRows& vcpu = busiest_vcpu(account);
   if (4 * guest_time_of(vcpu) < 3 * vcpu.observed) return "";
+  if (time_in(State::halted, account.rows) == 0 &&
+      10 * code_time(account.code, GuestCode::Mode::kernel) > 9 * code_time(account.code)) {
+    return " That time is the guest's own. It never halted, so it may be idling without exits, as "
+           "with -overcommit cpu-pm=on.";
+  }
   if (account.vcpus.size() == 1) return " That time is the guest's own, and not the host's.";
   return fmt::format(" The time of {} is the guest's own: it ran guest code for {}.",
                      vcpu_in_words(vcpu.who), rough_share(guest_time_of(vcpu), vcpu.observed));
@@ -35,7 +40,7 @@ std::string code_in_words(const VmAccount& account) {
         std::pair(Mode::nested, "its nested guests"),
         std::pair(Mode::unknown,
                   "code below 4 GiB, which may be a kernel, a program or firmware")}) {
-    if (const u64 time = code_time(account.code, mode); time > 0)
+    if (const u64 time = code_time(account.code, mode); time >= all / 200 && time > 0)
       modes.push_back(fmt::format("{} in {}", rough_share(time, all), where));
   }
   std::vector<std::string> functions;

@@ -26,8 +26,8 @@ FindingWords word(const facts::Crash& crash, const Finding& finding, const Repor
   add(crash.by_system_event && !crash.by_hyper_v, "system_event",
       "KVM passed that on to the VMM as a system event");
   add(crash.by_stopping, "stopped",
-      "It switched its interrupt controller off and has only spun since, as a kernel does after a "
-      "panic");
+      "It switched its interrupt controller off and nothing in the guest has run since, as when a "
+      "kernel panics or halts");
   const std::string_view outcome = !crash.has_recovered ? ""
                                    : crash.was_reset    ? ", and the guest was reset and ran on"
                                                         : ", but the guest carried on";
