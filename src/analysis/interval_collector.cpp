@@ -90,6 +90,7 @@ Interval IntervalCollector::cut(Span span) {
     totals_->add_and_show(aggregate_, pipeline_.running_vms(), query_.order, stats, report);
   interval.breakdown = breakdown_of(aggregate_.more_tables, names, stats);
   aggregate_ = Aggregate(query_.shape, names);
+  interval_start_ = span.end;
   if (is_live) {
     pipeline_.forget_ended(span.end, *this);
     findings_.keep_vms(pipeline_.running_vms());
@@ -141,7 +142,7 @@ Interval IntervalCollector::cut(Span span) {
 void IntervalCollector::on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) {
   Exit stand_in;
   stand_in.vcpu = vcpu;
-  time = {std::max(time.start, window_.start), std::min(time.end, window_.end)};
+  time = {std::max(time.start, interval_start_), std::min(time.end, window_.end)};
   if (time.start >= time.end || !admit_time(stand_in)) return;
   book_.of(vcpu).add({time, sleep ? line_of_silence(*sleep) : Line{}, 0, {}});
   if (sleep == Sleep::halted) findings_.see_halted(vcpu);

@@ -40,6 +40,7 @@ class IntervalCollector final : public ExitSink {
   bool is_past_window_ = false;
   bool takes_all_ = false;  // spares admit(), which is 4% of the plain report's instructions
   Span window_{pipeline_.window_start(), pipeline_.window_end()};
+  u64 interval_start_ = window_.start;
   Aggregate aggregate_{query_.shape, pipeline_.names()};
   AccountBook book_{query_.stall};
   DiskTally disks_;

@@ -84,7 +84,7 @@ def test_the_console_has_lines_with_their_times_and_ports(scope):
         (5 * MS, "0x3f8", "one"), (9 * MS, "0x402", "two"), (12 * MS, "0x2f8", "login: ")]
     assert scope.text("events", trace, "--console").splitlines()[0] == "  0.005000000 vmm:9 0x3f8  one"
     assert console(scope, trace, "--last", "2") == ["two", "login: "]
-    assert console(scope, trace, "--time", "0.008,0.01") == ["two"]
+    assert console(scope, trace, "--time", "0.008,0.009003") == ["two"]
 
 
 def test_the_console_has_neither_input_nor_the_ports_settings(scope):
@@ -349,6 +349,12 @@ def test_a_silent_vcpu_beside_one_that_works(scope, sleep, wanted):
     assert (vm["verdict"]["standing"], len(vm["vcpus"])) == (wanted, 2)
 
 
+@pytest.mark.parametrize("sleep", ["halted", None])
+def test_an_interval_has_no_more_of_a_silent_vcpus_time_than_it_lasts(scope, sleep):
+    intervals = scope.lines("report", recording(compute(Host().entry(), 2500 * MS), "none", sleep), "-I", "1s")
+    assert intervals[-1]["vm_time_ns"][0]["halted"] == 500 * MS
+
+
 def test_a_pause_that_ends_or_begins_in_the_trace_is_lost_time(scope):
     resumed = recording(compute(Host().at(3 * SECOND).back().entry(), SECOND), "stopped")
     stopped = recording(Host().at(SECOND).to_vmm(0, -4), "halted", length=4 * SECOND)
@@ -394,6 +400,15 @@ def test_a_livelock_is_stuck_and_names_its_errno(scope):
     verdict, loop = found(scope, trace, "stuck_loop")
     assert (verdict["standing"], loop["evidence"]["errno"]) == ("stuck", "EFAULT")
     assert "EFAULT" in verdict["message"] and "0x61004000" in verdict["message"]
+
+
+@pytest.mark.parametrize("errno, retries", [(-14, 100), (0, 300)])
+def test_a_livelock_whose_vmm_sleeps_before_each_retry_is_stuck_and_not_slow(scope, errno, retries):
+    trace = guest()
+    for _ in range(retries):
+        trace.wait(30 * US).exit(VIOLATION, KERNEL, info1=0x181).event("kvm_page_fault", fault_address=0x61004000)
+        trace.to_vmm(0, errno).switch(VCPU, 0, SLEEPING).wait(10 * MS).wake(VCPU).switch(0, VCPU).back().entry()
+    assert standing(scope, trace) == "stuck"
 
 
 @pytest.mark.parametrize("rips, notes", [([0x1230] * 8, 1), ([0x1230] * 100, 1), ([0x1230] * 3, 0),

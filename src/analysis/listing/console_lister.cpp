@@ -17,7 +17,8 @@ class ConsoleLister final : public ExitSink {
 
   // Returns whether there was any line.
   bool run() {
-    pipeline_.run_until(pipeline_.window_end(), *this);
+    // A line that begins in the window is shown whole.
+    pipeline_.run_until(saturating_add(pipeline_.window_end(), kSecond), *this);
     consoles_.end_lines();
     for (const ListedLine& line : last_) writer_(line);
     return has_listed_;
@@ -35,7 +36,7 @@ class ConsoleLister final : public ExitSink {
   }
 
   void list(const ConsoleLine& line) {
-    if (line.end < pipeline_.window_start()) return;
+    if (line.end < pipeline_.window_start() || line.start >= pipeline_.window_end()) return;
     has_listed_ = true;
     ListedLine listed{
         {}, "", pipeline_.names().threads().vm_label(line.vcpu.vm), line.port, line.text};

@@ -15,13 +15,13 @@ SilentVcpus::SilentVcpus(const TraceInfo& info, const GapLedger& gaps, const Cov
   for (const auto& entry : info.lives) {
     const auto& [key, life] = entry;
     if (life.is_neighbour || life_at(info.lives, key.first, start_) != &entry) continue;
-    if (life.vm_facts.vcpus > 0 && info.has_chosen_threads && !is_flight_)
-      without_vcpus.insert(life.pid);
+    const bool was_asked_about = info.has_chosen_threads && !life.vm_facts.vmm.empty();
+    if ((life.vm_facts.vcpus > 0 || was_asked_about) && !is_flight_) without_vcpus.insert(life.pid);
     if ((life.vcpu || life.sleep) && life.ended_by.value_or(kNever) > start_)
       silent_[key.first] = {life.pid, life.sleep, start_, life.ended_by.value_or(kNever)};
   }
   // A thread that has never run its vCPU and has no telling name is not known for one. The main
-  // thread then stands in, so that a VM that was asked about gets a verdict.
+  // thread then stands in, so that the VM gets a verdict.
   for (const auto& [thread, silent] : silent_) without_vcpus.erase(silent.pid);
   for (const u32 pid : without_vcpus) silent_[pid] = {pid, std::nullopt, start_};
 }

@@ -14,9 +14,11 @@ void sort_by_gravity(std::vector<Finding>& findings) {
 }
 
 // A guest can look as if it looped while one of its vCPUs is starved, and then that is the news.
+// But a fault that repeats is a livelock, whatever it waits for.
 bool is_starved_during(const facts::Loop& loop, const VmAccount& account) {
   const Verdict& verdict = account.verdict;
   if (verdict.standing != Standing::slow || !loop.start || !loop.length) return false;
+  if (loop.places.front().is_page || loop.places.front().error != 0) return false;
   if (account.episodes.empty())
     return verdict.basis == Verdict::Basis::total && !verdict.cause.row.is_work;
   u64 waited = 0;
