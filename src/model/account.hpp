@@ -184,6 +184,9 @@ struct Verdict {
   std::optional<double> lost{};  // the largest share that a vCPU lost
   size_t subject = 0;            // the episode, the stall or the report's finding that decided it
   Loss cause{};                  // of a slow or paused VM: the largest on the worst vCPU
+  // Unless the guest is dead it ran on after these, and the verdict is about the rest.
+  bool has_crashed = false;
+  bool was_reset = false;
 };
 
 // What a trace cannot show, so that a healthy VM may still suffer from it.

@@ -356,7 +356,7 @@ def test_an_interval_has_no_more_of_a_silent_vcpus_time_than_it_lasts(scope, sle
 
 
 def test_a_pause_that_ends_or_begins_in_the_trace_is_lost_time(scope):
-    resumed = recording(compute(Host().at(3 * SECOND).back().entry(), SECOND), "stopped")
+    resumed = recording(compute(Host().at(3 * SECOND).back().entry(), SECOND), "stopped", "stopped")
     stopped = recording(Host().at(SECOND).to_vmm(0, -4), "halted", length=4 * SECOND)
     halt = host().wait(US).exit(HLT).switch(VCPU, 0, SLEEPING).wait(SECOND).wake(VCPU).switch(0, VCPU)
     in_a_halt = noted(halt.to_vmm(0, -4).switch(VCPU, 0, SLEEPING).at(4 * SECOND))

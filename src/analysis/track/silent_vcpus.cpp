@@ -66,12 +66,19 @@ void SilentVcpus::on_first_event(const VcpuThread& vcpu, u64 time) {
   running_vms_.insert(vcpu.pid);
   if (const auto main = silent_.find(vcpu.pid); main != silent_.end() && !main->second.sleep)
     silent_.erase(main);
-  const auto found = silent_.find(vcpu.thread);
-  if (found == silent_.end()) return;
-  Silent& silent = found->second;
-  silent.who = vcpu;
-  if (is_followed(silent) && silent.sleep->at <= time) pass_on(vcpu.thread, silent, time);
-  silent_.erase(found);
+  if (auto own = silent_.extract(vcpu.thread)) {
+    Silent& silent = own.mapped();
+    silent.who = vcpu;
+    if (is_followed(silent) && silent.sleep->at <= time) pass_on(vcpu.thread, silent, time);
+  }
+  // Its VM has been resumed. A sibling that is offline may log nothing as it goes back to sleep.
+  for (auto& [thread, silent] : silent_) {
+    if (silent.pid != vcpu.pid || !is_followed(silent) || silent.sleep->kind != Sleep::stopped ||
+        time < silent.sleep->at)
+      continue;
+    pass_on(thread, silent, time);
+    silent.sleep->kind = Sleep::halted;
+  }
 }
 
 // Only the loading of its FPU shows that a thread has gone back to a halt.

@@ -44,6 +44,8 @@ bool leaves_health_in_doubt(const Finding& finding) {
 bool overrules(Finding& finding, VmAccount& account) {
   using enum FindingKind;
   Verdict& verdict = account.verdict;
+  verdict.has_crashed = verdict.has_crashed || finding.kind <= double_fault;
+  verdict.was_reset = verdict.was_reset || finding.kind == guest_reset;
   // A guest prints much as it dies.
   if (finding.kind == costly_pattern && verdict.standing == Standing::dead)
     finding.severity = Severity::note;

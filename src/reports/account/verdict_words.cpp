@@ -86,15 +86,9 @@ VerdictWords shortness_in_words(const VmAccount& account, const Report& report) 
 }
 
 // The verdict is about the rest, but must not pass over this.
-std::string survival_in_words(const VmAccount& account, const Report& report) {
-  const auto has = [&](FindingKind first, FindingKind last) {
-    return std::ranges::any_of(report.findings, [&](const Finding& finding) {
-      return finding.kind >= first && finding.kind <= last && finding.who.vm == account.vm;
-    });
-  };
-  if (has(FindingKind::guest_crash, FindingKind::double_fault))
-    return " It ran on after a sign of a crash; see the findings.";
-  return has(FindingKind::guest_reset, FindingKind::guest_reset) ? " It was reset meanwhile." : "";
+std::string survival_in_words(const Verdict& verdict) {
+  if (verdict.has_crashed) return " It ran on after a sign of a crash; see the findings.";
+  return verdict.was_reset ? " It was reset meanwhile." : "";
 }
 
 std::string link_in_words(const ChainLink& link, bool is_last) {
@@ -209,7 +203,7 @@ std::string problem_in_words(const Loss& loss, const VmAccount& account) {
 VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
   const Verdict& verdict = account.verdict;
   if (verdict.standing == Standing::slow)
-    return {slow_in_words(account, report.trace) + survival_in_words(account, report),
+    return {slow_in_words(account, report.trace) + survival_in_words(verdict),
             advice_for(verdict.cause, account, report)};
   if (verdict.standing == Standing::paused) {
     return {fmt::format("For all of {} it was {}.",
@@ -232,7 +226,7 @@ VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
   std::string message =
       fmt::format("It {} for {} of its time.", halted > guest ? "was idle" : "ran guest code",
                   rough_share(std::max(halted, guest), account.observed));
-  message += own_time_in_words(account) + survival_in_words(account, report);
+  message += own_time_in_words(account) + survival_in_words(verdict);
   if (!account.stalls.empty())
     message +=
         fmt::format(" Its longest stall took {}.", format_duration(account.stalls[0].length));

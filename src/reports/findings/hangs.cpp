@@ -68,13 +68,11 @@ FindingWords word(const facts::Hang& hang, const Finding& finding, const Report&
                                  : hang.state == State::unknown  ? ""
                                                                  : ", on a CPU";
   const bool is_logged = !exit.reason.empty();
+  const std::string detail = exit.detail.value.empty() ? "" : " (" + exit.detail.value + ")";
   return {.message = fmt::format(
               "{} {} in one {} for {}{}{}.{}", describe(who),
               hang.thread_has_ended ? "was" : "has been",
-              !is_logged
-                  ? "exit since before the trace, so"
-                  : exit.reason +
-                        (exit.detail.value.empty() ? " exit" : " exit (" + exit.detail.value + ")"),
+              is_logged ? exit.reason + " exit" + detail : "exit since before the trace, so",
               format_duration(exit.duration.value_or(0)), hang.in_vmm ? ", in the VMM" : "", doing,
               kExcuses[static_cast<u8>(hang.excuse)]),
           .next_step = fmt::format(
