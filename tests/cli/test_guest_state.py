@@ -139,7 +139,8 @@ def test_what_does_not_go_with_the_console_is_refused(scope, flags):
 def arm64_writes(address, text):
     trace = Trace(layouts=ARM64)
     for byte in text:
-        trace.event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=KERNEL).event("kvm_mmio", type=2, len=1, gpa=address, val=byte)
+        trace.event("kvm_exit", ret=2, esr_ec=0x24, vcpu_pc=KERNEL)
+        trace.event("kvm_mmio", type=2, len=1, gpa=address, val=byte)
         trace.wait(US).event("kvm_entry").wait(US)
     return trace
 
@@ -313,8 +314,8 @@ def recording(trace, *sleeps, length=None, **notes):
         threads.append({"thread": VCPU + number, "pid": PID, "comm": "vcpu", "vcpu": number, "from_ns": 0,
                         "seen_ns": START, **({"sleep": sleep, "sleep_ns": START + MS} if sleep else {})})
     trace.used |= {"kvm_exit", "kvm_entry", "kvm_fpu"}
-    return noted(trace.at(length) if length else trace, threads=threads, vms=[{"pid": PID, "name": "web", "from_ns": 0}],
-                 chosen_threads=True, **notes)
+    return noted(trace.at(length) if length else trace, threads=threads,
+                 vms=[{"pid": PID, "name": "web", "from_ns": 0}], chosen_threads=True, **notes)
 
 
 @pytest.mark.parametrize("sleeps, wanted, states", [
@@ -333,7 +334,8 @@ def test_a_guest_whose_vcpus_all_switch_off_and_halt_is_dead(scope, halting, wan
     trace.comms[SIBLING] = b"vcpu"
     for thread in (VCPU, SIBLING):
         trace.at(0).on(thread=thread, cpu=thread).entry()
-        write_msr(trace, 0x80f, 0xff if thread in halting else 0x1ff).entry().exit(HLT, KERNEL).switch(thread, 0, SLEEPING)
+        write_msr(trace, 0x80f, 0xff if thread in halting else 0x1ff).entry()
+        trace.exit(HLT, KERNEL).switch(thread, 0, SLEEPING)
     assert standing(scope, recording(trace, "none", "none", length=3 * SECOND)) == wanted
 
 
@@ -370,7 +372,8 @@ def test_a_pause_that_ends_or_begins_in_the_trace_is_lost_time(scope):
 def test_a_silent_vcpus_time_is_unknown_while_events_are_lost(scope):
     trace = compute(compute(Host().entry(), SECOND).lose(5).wait(SECOND), SECOND)
     rows = account(scope, recording(trace, "none", "halted"))["vcpus"][1]["rows"]
-    assert {row["state"]: row["ns"] for row in rows} == pytest.approx({"halted": 2 * SECOND, "unknown": SECOND}, rel=0.01)
+    assert {row["state"]: row["ns"] for row in rows} == pytest.approx(
+        {"halted": 2 * SECOND, "unknown": SECOND}, rel=0.01)
 
 
 def test_a_flight_recordings_note_holds_only_for_a_vcpu_that_logged_nothing(scope):
