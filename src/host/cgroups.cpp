@@ -92,6 +92,16 @@ std::vector<std::string> Cgroups::cpu_cgroups_of(u32 thread) const {
   return own.empty() ? std::vector<std::string>() : cgroup_and_ancestors(*own.begin());
 }
 
+// Version 1 keeps the thread in a function of its own. Version 2's is often inlined.
+bool Cgroups::is_frozen(u32 thread) const {
+  CgroupSet v2;
+  CgroupSet v1_cpu;
+  add_cgroups_of(thread, v2, v1_cpu);
+  if (!v2.empty() && number_after(file(*v2.begin(), false, "cgroup.events"), "frozen") == 1)
+    return true;
+  return try_read_file(fmt::format("/proc/{}/wchan", thread)) == "__refrigerator";
+}
+
 std::optional<CpuLimit::Reading> Cgroups::throttling_of(const std::string& cgroup) const {
   const std::string stat = file(cgroup, has_v1_cpu(), "cpu.stat");
   const auto periods = number_after(stat, "nr_throttled");

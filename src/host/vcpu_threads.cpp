@@ -36,18 +36,14 @@ bool is_parked(const std::vector<u64>& call) {
   return call[0] == SYS_futex && ((call[2] & FUTEX_CLOCK_REALTIME) != 0 || call[3] != 2);
 }
 
-// A frozen thread looks like one that sleeps in its call, or with cgroup v1 like a blocked one.
-bool is_frozen(u32 thread) {
-  const std::string place = try_read_file(fmt::format("/proc/{}/wchan", thread)).value_or("");
-  return contains(place, "freezer") || contains(place, "refrigerator");
-}
-
-std::optional<Sleep> sleep_of(u32 thread) {
+std::optional<Sleep> sleep_of(u32 thread, const Cgroups& cgroups) {
   const std::vector<u64> call = call_of(thread);
   const auto status = thread_status(thread);
   if (!status) return std::nullopt;
   if (status->state == 'R') return Sleep::none;
-  if (status->state == 'T' || status->state == 't' || is_frozen(thread)) return Sleep::stopped;
+  // A frozen thread looks like one that sleeps in its call, or with cgroup v1 like a blocked one.
+  if (status->state == 'T' || status->state == 't' || cgroups.is_frozen(thread))
+    return Sleep::stopped;
   if (status->state == 'D') return Sleep::blocked;
   if (call.empty()) return std::nullopt;
   return is_kvm_run(call) ? Sleep::halted : is_parked(call) ? Sleep::stopped : Sleep::in_vmm;
@@ -63,10 +59,11 @@ std::optional<u32> vcpu_run_by(u32 thread) {
 }
 
 // A VMM also parks the vCPUs that are offline, and the idle ones if it does their halting itself.
-std::vector<std::optional<NotedSleep>> sleeps_of(const std::vector<u32>& threads) {
+std::vector<std::optional<NotedSleep>> sleeps_of(const std::vector<u32>& threads,
+                                                 const Cgroups& cgroups) {
   std::vector<std::optional<NotedSleep>> sleeps;
   for (const u32 thread : threads) {
-    const auto kind = sleep_of(thread);
+    const auto kind = sleep_of(thread, cgroups);
     sleeps.push_back(kind ? std::optional(NotedSleep{*kind, monotonic_now()}) : std::nullopt);
   }
   const auto is_stopped = [](const auto& sleep) { return sleep && sleep->kind == Sleep::stopped; };

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "host/cgroups.hpp"
 #include "model/wait.hpp"
 
 namespace kvmscope {
@@ -14,6 +15,7 @@ namespace kvmscope {
 std::optional<u32> vcpu_run_by(u32 thread);
 
 // Where each of one VM's vCPU threads sleeps now. Nothing for one that /proc does not tell about.
-std::vector<std::optional<NotedSleep>> sleeps_of(const std::vector<u32>& threads);
+std::vector<std::optional<NotedSleep>> sleeps_of(const std::vector<u32>& threads,
+                                                 const Cgroups& cgroups);
 
 }  // namespace kvmscope

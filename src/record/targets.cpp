@@ -267,9 +267,10 @@ std::vector<u32> Targets::likely_vcpu_threads(u32 pid) const {
 
 void Targets::note_sleeps() {
   const std::set<u32> have_halted = vms_that_have_halted();
+  const Cgroups cgroups;
   for (const u32 pid : traced_vms_) {
     const std::vector<u32> threads = known_vcpu_threads(pid);
-    const auto sleeps = sleeps_of(threads);
+    const auto sleeps = sleeps_of(threads, cgroups);
     for (size_t vcpu = 0; vcpu < threads.size(); ++vcpu) {
       ThreadLife& life = lives_.at(life_at(lives_, threads[vcpu], kNever)->first);
       life.sleep = sleeps[vcpu];

@@ -101,6 +101,7 @@ def test_the_screen_shows_vms_that_come_and_go(lab):
     assert labels(lab, "vms")[:2] == ["api", "  io"] and r"db\x1b[2J" in labels(lab, "vms")
     assert "late" in labels(lab, "open") and "late" not in labels(lab, "gone")
     assert re.search(r"vCPU 0 of late \(thread \d+\) has been in one io exit \(0x512:W\)", note(lab, "screen-open"))
+    assert re.search(r"vCPU 0 of db.* has been in one exit since before", note(lab, "screen-open"))
     assert "popcnt" in note(lab, "screen-vms") and "none lost" in note(lab, "screen-vms")
     assert re.search(r"(?m)^  io +[\d.k]+ +[\d.]+% +[\d.]+.s +[\d.]+.s( +\d+%){4} +[▁-█]+$", note(lab, "screen-gone"))
 
@@ -229,7 +230,8 @@ def test_a_flight_recording_freezes_on_pvpanic_and_keeps_the_last_words(scope, l
 
 
 @pytest.mark.parametrize("name, standing, vcpus", [
-    ("stopped", "paused", 1), ("frozen", "paused", 1), ("unstarted", "paused", 2), ("hung", "stuck", 1)])
+    ("stopped", "paused", 1), ("frozen", "paused", 1), ("frozen-v1", "paused", 1), ("unstarted", "paused", 2),
+    ("hung", "stuck", 1)])
 def test_a_vm_that_logs_nothing_has_a_verdict(scope, lab, name, standing, vcpus):
     assert scope.report(recorded(lab, name))["total"]["count"] == 0
     (vm,) = scope.why(lab / f"{name}.dat")["vms"]

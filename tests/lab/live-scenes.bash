@@ -82,9 +82,9 @@ scene_screen() {
     echo status \$?; stty -g >screen.after; read -r
     kvmscope top -I 500ms -p $hung; stty -g >screen.killed; read -r; kvmscope top -I 500ms -n 2; sleep 600"
   shoot vms ' io  '
-  # The hung VM's exit began before tracing did, so a fresh one is needed.
+  # The hung VM's exit began before tracing did, so only a fresh one's has a reason.
   start_named_guest late -s 100000000 1
-  shoot open 'has been in one'
+  shoot open 'has been in one io'
   end "$endless"
   # The interval in which it ends still has its last exit.
   await on_screen '2 VMs'
@@ -287,7 +287,7 @@ scene_run_error() {
 scene_states() {
   record panicked --flight -- timeout 20 known_guest -g panic 1 1
   local name
-  for name in stopped frozen hung; do
+  for name in stopped frozen frozen-v1 hung; do
     if [[ $name == hung ]]; then start_endless_guest -s 60000000; else start_endless_guest -g halt; fi
     sleep 1
     if [[ $name == stopped ]]; then kill -STOP "$endless"; fi
@@ -296,11 +296,17 @@ scene_states() {
       echo "$endless" >/run/freezer/cold/cgroup.procs
       echo 1 >/run/freezer/cold/cgroup.freeze
     fi
+    if [[ $name == frozen-v1 ]]; then
+      mkdir /run/freezer-v1 && mount -t cgroup -o freezer cgroup /run/freezer-v1 && mkdir /run/freezer-v1/cold
+      echo "$endless" >/run/freezer-v1/cold/cgroup.procs
+      echo FROZEN >/run/freezer-v1/cold/freezer.state
+    fi
     record "$name" -p "$endless" --for 1200ms
+    if [[ $name == frozen-v1 ]]; then echo THAWED >/run/freezer-v1/cold/freezer.state; fi
     kill -KILL "$endless"
     wait "$endless" 2>/dev/null
   done
-  rmdir /run/freezer/cold && umount /run/freezer
+  rmdir /run/freezer{,-v1}/cold && umount /run/freezer{,-v1}
   qemu-system-x86_64 -accel kvm -name guest=unstarted,debug-threads=on -smp 2 -m 64 -display none -nodefaults -S \
     -pidfile /run/unstarted -daemonize
   record unstarted --vm unstarted --for 300ms

@@ -46,7 +46,6 @@ class Reporter {
   Filter filter_;
   Vcpus vcpus_{program_, threads_};
   Ledger::Context ledger_context_;
-  Aggregate aggregate_{query_.shape, names_};
   AccountBook book_{query_.stall};
   Findings findings_{{names_, info_, *info_.start, coverage_}};
   std::optional<RunningTotals> totals_;
@@ -59,6 +58,7 @@ class Reporter {
   u64 exits_without_slot_ = 0;
   u64 lost_incidents_ = 0;
   u64 skipped_runs_ = 0;
+  Aggregate aggregate_{query_.shape, names_};  // last, since it is aligned to 64 bytes
 };
 
 }  // namespace kvmscope::bpf

@@ -115,7 +115,8 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
           "see what {} does meanwhile: it holds a lock or does work that the guest needs{}",
           row.blamed.name, stacks);
     case Problem::paused:
-      return "see who paused it, or whether it met an I/O error; virsh resume lets it go on";
+      return "see who paused it, or whether it met an I/O error; virsh resume lets it go on, "
+             "unless a signal or a frozen cgroup has stopped its whole process";
     case Problem::snapshot:
       return "take its snapshots without its memory, or with virsh snapshot-create --live";
     case Problem::migration:
