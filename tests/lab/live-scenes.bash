@@ -211,8 +211,9 @@ scene_churn() {
   for ((round = 4; round <= 200; round += 4)); do
     # Four at a time, since most of a VM's end is waiting.
     (for _ in 1 2 3 4; do known_guest 1 1 & done && wait)
-    ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
-    ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
+    # Top grows once by some 250 KiB, mostly when a CPU is first offline. So one is before the first reading too.
+    ((round != 8 && round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
+    ((round != 36 && round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
     ((round == 40 || round == 200)) || continue
     sleep 0.5
     echo "$(awk '/RssAnon/ {print $2}' "/proc/$top/status") $(find "/proc/$top/fd/" | wc -l)" >>churn.use
