@@ -12,6 +12,7 @@
 #include <limits>
 
 #include "base/progress.hpp"
+#include "base/text.hpp"
 
 namespace kvmscope {
 namespace {
@@ -127,6 +128,10 @@ std::optional<std::string> try_read_file(const std::string& path) {
     if (got < 0 && errno != EINTR) return std::nullopt;
     if (got > 0) text.append(block.data(), static_cast<size_t>(got));
   }
+}
+
+std::optional<u64> number_in_file(const std::string& path) {
+  return parse_number(trim(try_read_file(path).value_or("")));
 }
 
 std::vector<std::string> list_directory(const std::string& path) {

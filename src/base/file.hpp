@@ -47,9 +47,10 @@ class File {
   const char* temporary_folder_ = nullptr;
 };
 
-// These three are for /proc, /sys and tracefs, where a missing file is normal, so they do not
+// These four are for /proc, /sys and tracefs, where a missing file is normal, so they do not
 // throw. On failure they return nothing or an empty value, and leave errno set.
 std::optional<std::string> try_read_file(const std::string& path);
+std::optional<u64> number_in_file(const std::string& path);
 std::vector<std::string> list_directory(const std::string& path);
 std::string read_link(const std::string& path);
 

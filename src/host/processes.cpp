@@ -61,10 +61,6 @@ std::vector<std::pair<u32, std::string>> debugfs_folders() {
   return folders;
 }
 
-u64 number_in_file(const std::string& path) {
-  return parse_number(trim(try_read_file(path).value_or(""))).value_or(0);
-}
-
 }  // namespace
 
 std::optional<u64> process_start_time(u32 pid, const std::string& root) {
@@ -165,7 +161,8 @@ std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
     std::map<u32, u32>& vcpus = vms[pid];
     for (const std::string& name : list_directory(folder)) {
       const auto vcpu = number_between(name, "vcpu", "");
-      const u64 thread = vcpu ? number_in_file(fmt::format("{}/{}/pid", folder, name)) : 0;
+      const u64 thread =
+          vcpu ? number_in_file(fmt::format("{}/{}/pid", folder, name)).value_or(0) : 0;
       if (thread != 0) vcpus[static_cast<u32>(thread)] = *vcpu;
     }
   }
@@ -175,7 +172,7 @@ std::optional<std::map<u32, std::map<u32, u32>>> vms_in_debugfs() {
 std::set<u32> vms_that_have_halted() {
   std::set<u32> pids;
   for (const auto& [pid, folder] : debugfs_folders()) {
-    if (number_in_file(folder + "/halt_exits") > 0) pids.insert(pid);
+    if (number_in_file(folder + "/halt_exits").value_or(0) > 0) pids.insert(pid);
   }
   return pids;
 }

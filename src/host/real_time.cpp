@@ -88,11 +88,9 @@ bool can_poll_rings() {
 }
 
 bool are_real_time_tasks_throttled() {
-  const auto setting = [](const char* name) {
-    return parse_number(trim(try_read_file(fmt::format("/proc/sys/kernel/{}", name)).value_or("")));
-  };
   // A runtime of -1 switches the throttling off.
-  return setting("sched_rt_runtime_us").value_or(kNever) < setting("sched_rt_period_us");
+  return number_in_file("/proc/sys/kernel/sched_rt_runtime_us").value_or(kNever) <
+         number_in_file("/proc/sys/kernel/sched_rt_period_us");
 }
 
 }  // namespace kvmscope

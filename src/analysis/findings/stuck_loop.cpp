@@ -31,12 +31,12 @@ class Loop {
     const auto lasted = [this](u64 least) {
       return context_.coverage.has_clock && length() >= least;
     };
-    // A VMM may wait before each retry, so a livelock can have few exits.
-    if (streak_.hits < kLeastExits && (places_.front().error == 0 || !goes_on)) {
+    if (streak_.hits < kLeastExits) {
+      // A VMM may wait before each retry, so a livelock can have few exits.
+      if (places_.front().error != 0 && goes_on) return lasted(kLeastOngoing);
       return (is_only_interrupted() || places_.front().first.cause == Detail::page) &&
              streak_.hits >= kLeastHostTicks && lasted(kLeastEnded);
     }
-    if (streak_.hits < kLeastExits) return lasted(kLeastOngoing);
     if (!goes_on) return lasted(kLeastEnded);
     // In a short excerpt, a few rounds over several places may well be a driver at work.
     const bool fills_the_trace = (streak_.hits + streak_.strays) * 10 >= all_exits * 9;

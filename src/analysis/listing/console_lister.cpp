@@ -10,10 +10,7 @@ namespace {
 class ConsoleLister final : public ExitSink {
  public:
   ConsoleLister(Pipeline& pipeline, const ListQuery& query, const LineWriter& writer)
-      : pipeline_(pipeline), query_(query), writer_(writer) {
-    if (query.shows_time_of_day)
-      calendar_ = needed_calendar(pipeline.info(), pipeline.start(), "times of day were asked for");
-  }
+      : pipeline_(pipeline), query_(query), writer_(writer) {}
 
   // Returns whether there was any line.
   bool run() {
@@ -38,12 +35,12 @@ class ConsoleLister final : public ExitSink {
   void list(const ConsoleLine& line) {
     if (line.end < pipeline_.window_start() || line.start >= pipeline_.window_end()) return;
     has_listed_ = true;
-    ListedLine listed{
-        {}, "", pipeline_.names().threads().vm_label(line.vcpu.vm), line.port, line.text};
+    ListedLine listed{{},
+                      times_of_day_.at(line.start),
+                      pipeline_.names().threads().vm_label(line.vcpu.vm),
+                      line.port,
+                      line.text};
     if (pipeline_.info().clock_is_time) listed.time = pipeline_.since_start(line.start);
-    if (calendar_)
-      listed.time_of_day =
-          format_time_of_day(calendar_->at(std::max(line.start, pipeline_.start())), 9);
     if (query_.pick == ListQuery::Pick::stream) return writer_(listed);
     last_.push_back(std::move(listed));
     if (last_.size() > query_.count) last_.pop_front();
@@ -52,7 +49,7 @@ class ConsoleLister final : public ExitSink {
   Pipeline& pipeline_;
   const ListQuery& query_;
   const LineWriter& writer_;
-  std::optional<Calendar> calendar_;
+  TimesOfDay times_of_day_{pipeline_, query_.shows_time_of_day};
   Consoles consoles_{[this](const ConsoleLine& line) { list(line); }};
   std::deque<ListedLine> last_;
   bool has_listed_ = false;

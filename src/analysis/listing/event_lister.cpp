@@ -60,13 +60,6 @@ EventLister::EventLister(Source source, PipelineOptions options, ListQuery query
       printer_(pipeline_.info()),
       by_exit_(query_.pick != ListQuery::Pick::stream || pipeline_.filter().selects_exits()) {
   pipeline_.prepare_for(key_named("device"));
-  if (query_.shows_time_of_day)
-    calendar_ = needed_calendar(pipeline_.info(), pipeline_.start(), "times of day were asked for");
-}
-
-std::string EventLister::time_of_day(u64 time) const {
-  if (!calendar_) return "";
-  return format_time_of_day(calendar_->at(std::max(time, pipeline_.start())), 9);
 }
 
 bool EventLister::is_wanted(const EventFormat& format) {
@@ -90,7 +83,7 @@ ListedEvent EventLister::place(const Event& event) {
   listed.time = pipeline_.since_start(event.time);
   listed.timestamp = std::max(event.time, pipeline_.start());
   listed.clock_is_time = pipeline_.info().clock_is_time;
-  listed.time_of_day = time_of_day(event.time);
+  listed.time_of_day = times_of_day_.at(event.time);
   if (event.cpu != kNoCpu) listed.cpu = event.cpu;
   return listed;
 }
@@ -130,7 +123,7 @@ ListedExit EventLister::describe(const Picked& picked) {
   if (!exit.is_timed) listed.untimed = kUntimedNames[static_cast<size_t>(exit.untimed)];
   listed.code = exit.code;
   listed.mark = names.mark_text(names.marks().last_before(exit.time));
-  listed.time_of_day = time_of_day(exit.time);
+  listed.time_of_day = times_of_day_.at(exit.time);
   listed.vm = names.threads().vm_label(exit.vcpu.vm);
   listed.vcpu = known_number(exit.vcpu);
   listed.kvm_id = known_kvm_id(exit.vcpu);

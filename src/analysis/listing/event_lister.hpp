@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "analysis/pipeline.hpp"
+#include "analysis/listing/times_of_day.hpp"
 #include "decoders/printing/event_text.hpp"
 #include "model/listing.hpp"
 
@@ -63,7 +63,6 @@ class EventLister final : private ExitSink {
   void attach_pending(u32 thread);
   void pick(const Exit& exit, Excerpt& excerpt);
   bool is_wanted(const EventFormat& format);
-  std::string time_of_day(u64 time) const;
   ListedEvent place(const Event& event);
   ListedEvent describe(const Event& raw, Bytes record);
   ListedExit describe(const Picked& picked);
@@ -72,8 +71,8 @@ class EventLister final : private ExitSink {
   ListWriter writer_;
   Pipeline pipeline_;
   KernelPrinter printer_;
-  bool by_exit_;                      // events wait until their exit has closed
-  std::optional<Calendar> calendar_;  // only if times of day are shown
+  bool by_exit_;  // events wait until their exit has closed
+  TimesOfDay times_of_day_{pipeline_, query_.shows_time_of_day};
   bool in_window_ = false;
   bool has_listed_ = false;
   Excerpt pending_;                        // the latest record, whose interpretation may follow

@@ -1,9 +1,9 @@
 // The vCPUs that the recorder knew of, for as long as they have logged no exit and no entry. No
 // event says what such a one does, so the recorder notes where it sleeps:
 //
-//   noted as halted   | halted ............... | entry, exit, ... from here on it has a clock
-//   noted as halted   | halted ....... | stopped ......................... |   it was paused
-//   meanwhile noted as stopped  | stopped .......................................... |
+//   noted as halted   | halted ........ | entry, exit, ...     from here on it has a clock
+//   noted as halted   | halted ........ | stopped ........ |   it was paused meanwhile
+//   noted as stopped  | stopped .......................... |
 #pragma once
 
 #include "analysis/track/exit_sink.hpp"
