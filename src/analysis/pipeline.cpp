@@ -212,9 +212,10 @@ TraceSummary Pipeline::take_summary(Span span, std::vector<Warning>& warnings) {
   }
   std::ranges::move(devices_.warnings(), std::back_inserter(warnings));
   if (threads_.has_stray_vcpus() && !is_from_a_pid_namespace(info())) {
-    warnings.push_back({"unknown_process",
-                        "the recorder could not find the process of every vCPU, as inside a PID "
-                        "namespace. Each such vCPU counts as a VM, though several may be of one"});
+    warnings.push_back(
+        {"unknown_process",
+         "the recorder could not find the process of every vCPU, as when a VM ends moments after "
+         "its start. Each such vCPU counts as a VM, though several may be of one"});
   }
   if (tracker_.vcpus().has_dormant_ones()) {
     warnings.push_back(

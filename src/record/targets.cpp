@@ -145,12 +145,32 @@ ThreadLives Targets::note_births() {
       continue;
     // The next search tells whether it is traced.
     traced_vms_.erase(birth.pid);
+    starting_vms_.insert(birth.pid);
     ThreadLife& life = lives_.at({birth.pid, latest->second.from});
     life.vm_name = birth.name;
     life.vm_facts = birth.facts;
     found[{birth.pid, latest->second.from}] = life;
   }
   return found;
+}
+
+// A VM that dies as it boots can get its vCPUs and end between two searches of a large host. If a
+// ring has lost their task_newtask by then, only this look can tell whose threads they were.
+void Targets::note_starting_vms(ThreadLives& found) {
+  std::erase_if(starting_vms_, [&](u32 pid) {
+    const auto latest = latest_.find(pid);
+    return latest == latest_.end() || !latest->second.is_vm || !note_threads(pid, found);
+  });
+}
+
+// Returns false if the VM has ended.
+bool Targets::note_threads(u32 pid, ThreadLives& found) {
+  const size_t found_before = found.size();
+  const std::vector<u32> threads = threads_of(pid);
+  for (const u32 thread : threads) note_thread(thread, pid, found);
+  Latest& latest = latest_.at(pid);
+  if (found.size() > found_before || latest.changed_at == 0) latest.changed_at = monotonic_now();
+  return !threads.empty();
 }
 
 // Returns false for a process that has no VM. One that has only just got the pid of a VM may not
@@ -173,15 +193,12 @@ bool Targets::note_vm(u32 pid, ThreadLives& found) {
     life.born_by = monotonic_now();
     found[{pid, latest->from}] = life;
   }
-  const size_t found_before = found.size();
-  for (const u32 thread : threads_of(pid)) note_thread(thread, pid, found);
+  note_threads(pid, found);
   // A new vCPU has a new thread, and its descriptor follows soon after.
   Latest& latest = latest_.at(pid);
-  const u64 now = monotonic_now();
-  if (found.size() > found_before || latest.changed_at == 0) latest.changed_at = now;
+  ThreadLife& life = lives_.at({pid, latest.from});
   if (latest.asked_at < latest.changed_at + kSecond) {
-    latest.asked_at = now;
-    ThreadLife& life = lives_.at({pid, latest.from});
+    latest.asked_at = monotonic_now();
     VmFacts facts = vm_facts_of(pid);
     // A VM that is ending closes its descriptors.
     if (facts.vcpus >= life.vm_facts.vcpus && !facts.vmm.empty() && facts != life.vm_facts) {
@@ -306,7 +323,10 @@ void Targets::forget_ended_threads() {
 ThreadLives Targets::discover(const ThreadFilter& filter) {
   std::optional<ThreadLives> found;
   search_pace_.run_if_due([&] { found = discover_now(filter); });
-  return found ? std::move(*found) : note_births();
+  if (found) return std::move(*found);
+  found = note_births();
+  starting_pace_.run_if_due([&] { note_starting_vms(*found); });
+  return std::move(*found);
 }
 
 ThreadLives Targets::discover_now(const ThreadFilter& filter) {
@@ -327,8 +347,10 @@ ThreadLives Targets::discover_now(const ThreadFilter& filter) {
   if (whole_host_ && (!listed || !has_searched_)) {
     for (const u32 pid : search_for_vms()) pids.insert(pid);
   }
+  starting_vms_.clear();
   for (const u32 pid : pids) {
     if (!note_vm(pid, found)) continue;
+    if (lives_.at({pid, latest_.at(pid).from}).vm_facts.vcpus == 0) starting_vms_.insert(pid);
     if (traced_vms_.insert(pid).second) set_neighbour(pid, false);
     if (listed && listed->contains(pid) && !listed->at(pid).empty()) {
       note_vcpus(pid, listed->at(pid), found);

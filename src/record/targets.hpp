@@ -55,7 +55,7 @@ class Targets {
   bool have_live_vms(const ThreadFilter& filter) const;
 
   // Looks for new threads and VMs, and returns only what is new. If it is called too soon
-  // after the last search, it returns only the VMs that were created meanwhile.
+  // after the last search, it looks only at the VMs that are starting.
   ThreadLives discover(const ThreadFilter& filter);
   // The same without that pause, for when a file is about to be written.
   ThreadLives discover_now(const ThreadFilter& filter);
@@ -90,7 +90,9 @@ class Targets {
   Latest& note_thread(u32 thread, u32 pid, const ThreadStatus& status, u64 seen_at,
                       ThreadLives& found);
   ThreadLives note_births();
+  void note_starting_vms(ThreadLives& found);
   bool note_vm(u32 pid, ThreadLives& found);
+  bool note_threads(u32 pid, ThreadLives& found);
   void note_vcpus(u32 pid, const std::map<u32, u32>& vcpus, ThreadLives& found);
   void ask_for_vcpus(u32 pid, ThreadLives& found);
   void note_ended_vcpus();
@@ -106,9 +108,11 @@ class Targets {
   ThreadLives lives_;
   std::map<u32, Latest> latest_;
   std::set<u32> traced_vms_;
+  std::set<u32> starting_vms_;                   // no search has seen a vCPU of these yet
   std::set<std::pair<u32, u64>> running_vcpus_;  // keys of `lives_`
   bool has_searched_ = false;
   Pace search_pace_{0};
+  Pace starting_pace_{0};
   Pace vhost_pace_{kSecond};
 };
 

@@ -3,6 +3,7 @@ import collections
 import csv
 import datetime
 import errno
+import json
 import re
 import subprocess
 
@@ -85,8 +86,11 @@ def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
     assert list(by_vm.values()) == [sum(ROUND.values())] * 201
     assert all(re.fullmatch(r"known_guest:\d+", name) for name in by_vm)
     assert intervals[-1]["running_vms"] == []
-    (memory, descriptors), later = (list(map(int, line.split())) for line in note(lab, "churn.use").splitlines())
-    assert later[0] - memory < 256 and later[1] == descriptors
+    readings = (map(int, line.split()) for line in note(lab, "churn.use").splitlines())
+    (first, second, third), descriptors = zip(*readings)
+    # A leak grows over both spans of 80 VMs. Top also takes one step of some 250 KiB, in either.
+    assert min(second - first, third - second) < 128 and third - first < 512
+    assert len(set(descriptors)) == 1
     assert note(lab, "churn.instances") == ""
 
 
@@ -165,6 +169,17 @@ def test_a_triple_fault_is_the_last_exit_in_the_flight_ring(scope, lab):
     assert "gap" not in {event["name"] for event in scope.lines("events", path)}
     # Without the trigger, the restarted guest overwrites the evidence.
     assert "shutdown" not in scope.counts(recorded(lab, "unfrozen"), "reason")
+
+
+@only_on("6.1")
+def test_vcpus_that_live_between_two_searches_are_in_the_notes(lab):
+    """A flight ring may have overwritten their task_newtask, and then only the notes know their VM."""
+    data = recorded(lab, "late-vcpus").read_bytes()
+    frame = data.index(b"\x28\xb5\x2f\xfd")  # The first of zstd's frames holds the notes, after their two sizes.
+    size = int.from_bytes(data[frame - 8:frame - 4], "little")
+    notes = json.loads(subprocess.check_output(["zstd", "-dc"], input=data[frame:frame + size]))
+    with_a_second_thread = {life["pid"] for life in notes["threads"] if life["thread"] != life["pid"]}
+    assert [int(pid) in with_a_second_thread for pid in note(lab, "late-vcpus.pids").split()] == [True] * 4
 
 
 def test_another_vms_death_freezes_nothing_and_nothing_is_written_early(lab):

@@ -211,10 +211,9 @@ scene_churn() {
   for ((round = 4; round <= 200; round += 4)); do
     # Four at a time, since most of a VM's end is waiting.
     (for _ in 1 2 3 4; do known_guest 1 1 & done && wait)
-    # Top grows once by some 250 KiB, mostly when a CPU is first offline. So one is before the first reading too.
-    ((round != 8 && round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
-    ((round != 36 && round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
-    ((round == 40 || round == 200)) || continue
+    ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
+    ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
+    ((round % 80 == 40)) || continue
     sleep 0.5
     echo "$(awk '/RssAnon/ {print $2}' "/proc/$top/status") $(find "/proc/$top/fd/" | wc -l)" >>churn.use
   done
@@ -227,8 +226,9 @@ scene_churn() {
 # start_flight NAME ARGUMENT...
 start_flight() { start_recorder "$1" --flight "${@:2}"; }
 
+# The small rings overwrite the vCPU's task_newtask, so the slow port lets it live until a recorder has seen it.
 scene_flight() {
-  start_guest -r 1 100
+  start_guest -r -s 10000 1 100
   start_flight unfrozen -p "$guest" -m 32K --freeze-on none
   local unfrozen=$recorder
   start_flight flight -p "$guest" -m 32K --freeze-on shutdown
@@ -248,6 +248,29 @@ scene_flight() {
   release_guest
   finish_recorder flight-exit "$recorder"
   end "$endless"
+}
+
+# Many threads stretch the pause between searches to its longest, 2 s. Each of the four later vCPUs lives for
+# less, and they start in turn, so one of them at least falls wholly between two searches.
+scene_late_vcpus() {
+  local number guests=()
+  known_guest -s 60000000 64 1 &
+  local crowd=$!
+  await has_vm "$crowd"
+  start_recorder late-vcpus -a --capture minimal
+  for number in 1 2 3 4; do
+    known_guest -w "/run/late$number" -s 1200000 1 1 &
+    guests+=($!)
+    await has_vm $!
+  done
+  for number in 1 2 3 4; do
+    : >"/run/late$number"
+    read -rt 0.5 <>/run/silent
+  done
+  wait "${guests[@]}"
+  echo "${guests[*]}" >late-vcpus.pids
+  stop_with INT late-vcpus "$recorder"
+  end "$crowd"
 }
 
 scene_snapshot() {
