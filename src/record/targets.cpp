@@ -157,20 +157,18 @@ ThreadLives Targets::note_births() {
 // A VM that dies as it boots can get its vCPUs and end between two searches of a large host. If a
 // ring has lost their task_newtask by then, only this look can tell whose threads they were.
 void Targets::note_starting_vms(ThreadLives& found) {
-  std::erase_if(starting_vms_, [&](u32 pid) {
+  std::erase_if(starting_vms_, [this](u32 pid) {
     const auto latest = latest_.find(pid);
-    return latest == latest_.end() || !latest->second.is_vm || !note_threads(pid, found);
+    return latest == latest_.end() || process_start_time(pid) != latest->second.start_time;
   });
+  for (const u32 pid : starting_vms_) note_threads(pid, found);
 }
 
-// Returns false if the VM has ended.
-bool Targets::note_threads(u32 pid, ThreadLives& found) {
+void Targets::note_threads(u32 pid, ThreadLives& found) {
   const size_t found_before = found.size();
-  const std::vector<u32> threads = threads_of(pid);
-  for (const u32 thread : threads) note_thread(thread, pid, found);
+  for (const u32 thread : threads_of(pid)) note_thread(thread, pid, found);
   Latest& latest = latest_.at(pid);
   if (found.size() > found_before || latest.changed_at == 0) latest.changed_at = monotonic_now();
-  return !threads.empty();
 }
 
 // Returns false for a process that has no VM. One that has only just got the pid of a VM may not

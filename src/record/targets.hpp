@@ -92,7 +92,7 @@ class Targets {
   ThreadLives note_births();
   void note_starting_vms(ThreadLives& found);
   bool note_vm(u32 pid, ThreadLives& found);
-  bool note_threads(u32 pid, ThreadLives& found);
+  void note_threads(u32 pid, ThreadLives& found);
   void note_vcpus(u32 pid, const std::map<u32, u32>& vcpus, ThreadLives& found);
   void ask_for_vcpus(u32 pid, ThreadLives& found);
   void note_ended_vcpus();
