@@ -86,11 +86,8 @@ def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
     assert list(by_vm.values()) == [sum(ROUND.values())] * 201
     assert all(re.fullmatch(r"known_guest:\d+", name) for name in by_vm)
     assert intervals[-1]["running_vms"] == []
-    readings = (map(int, line.split()) for line in note(lab, "churn.use").splitlines())
-    (first, second, third), descriptors = zip(*readings)
-    # A leak grows over both spans of 80 VMs. Top also takes one step of some 250 KiB, in either.
-    assert min(second - first, third - second) < 128 and third - first < 512
-    assert len(set(descriptors)) == 1
+    (memory, descriptors), later = (list(map(int, line.split())) for line in note(lab, "churn.use").splitlines())
+    assert later[0] - memory < 256 and later[1] == descriptors
     assert note(lab, "churn.instances") == ""
 
 

@@ -11,6 +11,8 @@ start_top() {
   top=$!
   await is_tracing "$top"
 }
+# RssAnon in /proc/PID/status will not do: on Linux 6.1 it lags, and then jumps by some 250 KiB.
+memory_of_top() { grep ^Anonymous: "/proc/$top/smaps_rollup"; }
 # stop_with SIGNAL NAME PID
 stop_with() {
   kill "-$1" "$3"
@@ -53,9 +55,9 @@ scene_slow_reader() {
   exec 5</run/stalled
   await is_tracing "$top"
   sleep 2
-  grep RssAnon "/proc/$top/status" >slow.memory
+  memory_of_top >slow.memory
   sleep 2
-  grep RssAnon "/proc/$top/status" >>slow.memory
+  memory_of_top >>slow.memory
   head -n 60 <&5 >slow.out
   sleep 2
   stop_with TERM slow "$top"
@@ -213,9 +215,9 @@ scene_churn() {
     (for _ in 1 2 3 4; do known_guest 1 1 & done && wait)
     ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
     ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
-    ((round % 80 == 40)) || continue
+    ((round == 40 || round == 200)) || continue
     sleep 0.5
-    echo "$(awk '/RssAnon/ {print $2}' "/proc/$top/status") $(find "/proc/$top/fd/" | wc -l)" >>churn.use
+    echo "$(memory_of_top | awk '{print $2}') $(find "/proc/$top/fd/" | wc -l)" >>churn.use
   done
   taskset -c 1 known_guest 1 1
   sleep 0.5
