@@ -49,7 +49,7 @@ bool IntervalCollector::close_accounts(Span span, Report& report) {
   report.accounts = summarize_accounts(
       book_, helpers,
       {pipeline_.names(), pipeline_.info(), tracker.coverage(), span, pipeline_.start(),
-       &tracker.timelines(), &disks, holes.suggest_more,
+       tracker.timelines().cgroups(), &tracker.timelines(), &disks, holes.suggest_more,
        report.trace.losses.gaps > 0 || pipeline_.gaps().lost_until() > span.start});
   return holes.suggest_more;
 }

@@ -91,6 +91,8 @@ struct Architecture {
 
   // For what a guest says of itself. Its own rules set the signals of any other kind of register.
   Signal (*signal_in_memory)(u64 address) = nullptr;
+  // What those rules make of a write to a register, for a collector that has no events.
+  Signal (*signal_of_write)(Detail kind, u64 address, u64 value) = nullptr;
   // The records in which the kernel can see a guest report its crash.
   std::vector<EventFilter> (*crash_filters)() = nullptr;
   // Whether an exit that ends in a system event is for a crash. The event does not say.

@@ -169,6 +169,20 @@ void Cgroups::read_memory_and_disk_limits(u32 pid, VmSetup& setup) const {
   }
 }
 
+std::optional<u64> Cgroups::memory_limit_hits(const std::string& cgroup) const {
+  const std::string events = cgroup.empty() ? "" : file(cgroup, false, "memory.events.local");
+  const auto high = number_after(events, "high");
+  return high ? std::optional(*high + number_after(events, "max").value_or(0)) : std::nullopt;
+}
+
+std::string Cgroups::cgroup_of(u32 thread) const {
+  CgroupSet v2;
+  CgroupSet v1_cpu;
+  add_cgroups_of(thread, v2, v1_cpu);
+  const CgroupSet& own = v2_mount_.empty() ? v1_cpu : v2;
+  return own.empty() ? "" : *own.begin();
+}
+
 // On a host with both versions, systemd names its units in the second.
 std::map<std::string, std::vector<u32>> Cgroups::members() const {
   std::map<std::string, std::vector<u32>> members;

@@ -30,6 +30,9 @@ class Cgroups {
   std::optional<CpuLimit::Reading> throttling_of(const std::string& cgroup) const;
   // Only of version 2. If the process has ended, it leaves the setup as it is.
   void read_memory_and_disk_limits(u32 pid, VmSetup& setup) const;
+  std::optional<u64> memory_limit_hits(const std::string& cgroup) const;
+  // As members() names it. Empty if the thread has ended.
+  std::string cgroup_of(u32 thread) const;
   bool is_frozen(u32 thread) const;
   // The threads of each of the host's cgroups that has any.
   std::map<std::string, std::vector<u32>> members() const;

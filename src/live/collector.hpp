@@ -1,7 +1,7 @@
 // What `top` gets its reports from. There are two:
 //
 //   tracefs   every event goes through a ring, and then through the same pipeline as a file's
-//   eBPF      the kernel pairs and sums the exits, and only the sums are read, once in an interval
+//   eBPF      the kernel pairs and sums the exits, and sends only the sums and the waits
 //
 // The second costs the guest far less, but cannot answer every query.
 #pragma once
@@ -13,6 +13,11 @@
 
 namespace kvmscope {
 
+struct Suspect {
+  std::string vm;
+  u32 pid;
+};
+
 class Collector {
  public:
   struct Listener {
@@ -20,6 +25,9 @@ class Collector {
     // Called at every wake-up, which `input` can cause. False ends the run.
     std::function<bool(bool was_resized)> attend = [](bool /*was_resized*/) { return true; };
     int input = -1;
+    // Called between two reports with the VMs that are losing much time. That is no verdict, but
+    // a reason to look closer. Only eBPF needs it, since it sees less.
+    std::function<void(const std::vector<Suspect>& suspects)> suspect{};
   };
 
   virtual ~Collector() = default;

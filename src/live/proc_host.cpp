@@ -4,7 +4,9 @@
 
 #include "host/machine.hpp"
 #include "host/processes.hpp"
+#include "host/storage.hpp"
 #include "host/vcpu_threads.hpp"
+#include "record/evidence.hpp"
 
 namespace kvmscope {
 
@@ -25,6 +27,9 @@ TraceInfo describe_this_host() {
 ProcHost::ProcHost(const Targets& targets, const TraceInfo& info)
     : targets_(targets),
       started_at_(info.start.value_or(0)),
+      follows_disks_(std::ranges::count(info.formats, "block_bio_queue", &EventFormat::name) > 0),
+      follows_unmaps_(std::ranges::count(info.formats, "kvm_unmap_hva_range", &EventFormat::name) >
+                      0),
       events_name_vcpus_(std::ranges::any_of(info.formats, [](const EventFormat& format) {
         return format.field("vcpu_id") != nullptr;
       })) {
@@ -36,6 +41,46 @@ void ProcHost::attend() {
   limits_.update();
   limits_.read_now(LimitWatch::Which::running_out);
   forgetting_pace_.run_if_due([this] { limits_.forget_ended(); });
+  looking_pace_.run_if_due([this] {
+    for (auto vm = vcpu_threads_.begin(); vm != vcpu_threads_.end();) {
+      const bool lives = look_at(vm->first, vm->second);
+      if (!lives) {
+        evidence_.erase(vm->first);
+        setup_.vms.erase(vm->first);
+      }
+      vm = lives ? std::next(vm) : vcpu_threads_.erase(vm);
+    }
+  });
+  if (!follows_disks_) return;
+  naming_pace_.run_if_due([this] {
+    setup_.disk_names = disk_names();
+    setup_.swap_areas = swap_areas_in_use();
+  });
+}
+
+// Returns false if the VM has ended.
+bool ProcHost::look_at(u32 pid, std::vector<u32>& vcpu_threads) {
+  std::erase_if(vcpu_threads, [](u32 thread) { return !thread_exists(thread); });
+  auto sample = sample_of_vm(vcpu_threads, cgroups_);
+  if (!sample) return !vcpu_threads.empty();
+  if (follows_disks_) {
+    const auto [entry, is_new] = setup_.vms.try_emplace(pid);
+    VmSetup& setup = entry->second;
+    if (is_new) {
+      if (follows_unmaps_) setup.memory = large_mappings_of(pid);
+      setup.hidden_mounts = hidden_mounts_of(pid);
+      naming_pace_ = Pace(kNamingPause);
+    }
+    cgroups_.read_memory_and_disk_limits(pid, setup);
+    sample->memory_limit_hits = cgroups_.memory_limit_hits(setup.memory_cgroup);
+  }
+  const auto earlier = evidence_.find(pid);
+  evidence_[pid] = continued(earlier != evidence_.end() ? &earlier->second : nullptr, *sample);
+  return true;
+}
+
+void ProcHost::begin_interval() {
+  for (auto& [pid, evidence] : evidence_) evidence.start = evidence.end;
 }
 
 // The analysis can be so far behind that the VM has ended.
@@ -79,6 +124,11 @@ void ProcHost::identify(u32 thread, Identities& known) const {
   if (!own || process_of(thread) != pid) return;
   known.threads[thread].pid = pid;
   known.threads[thread].comm = own->comm;
+  std::vector<u32>& vcpu_threads = vcpu_threads_[pid];
+  // The main thread stands in until a vCPU's is known.
+  if (thread != pid) std::erase(vcpu_threads, pid);
+  if (thread != pid ? std::ranges::count(vcpu_threads, thread) == 0 : vcpu_threads.empty())
+    vcpu_threads.push_back(thread);
   if (events_name_vcpus_) return;
   if (const auto vcpu = vcpu_run_by(thread)) known.vcpus[thread] = *vcpu;
 }

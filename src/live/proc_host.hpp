@@ -19,16 +19,32 @@ class ProcHost final : public LiveHost {
   bool has_thread(u32 thread) const override;
   std::vector<u32> vms_at_start() const override { return targets_.vms(); }
   const CpuLimits& cpu_limits() const override { return limits_.limits(); }
+  const HostSetup& setup() const override { return setup_; }
+  const std::map<u32, HostEvidence>& evidence() const override { return evidence_; }
+  const Cgroups& cgroups() const { return cgroups_; }
   // Keeps those up to date. Call it before each step of the analysis.
   void attend();
+  void begin_interval();
 
  private:
+  // The disks are also named again for each new VM.
+  static constexpr u64 kNamingPause = 10 * kSecond;
+
   void recall_birth(u32 thread, Identities& known) const;
+  bool look_at(u32 pid, std::vector<u32>& vcpu_threads);
 
   const Targets& targets_;
   mutable LimitWatch limits_;
+  Cgroups cgroups_;
+  mutable std::map<u32, std::vector<u32>> vcpu_threads_;  // by pid
+  std::map<u32, HostEvidence> evidence_;
+  HostSetup setup_;
+  Pace looking_pace_{kSecond};
+  Pace naming_pace_{kNamingPause};
   Pace forgetting_pace_{60 * kSecond};
   u64 started_at_;
+  bool follows_disks_;
+  bool follows_unmaps_;
   bool events_name_vcpus_;  // not on arm64 and RISC-V
 };
 

@@ -46,6 +46,7 @@ bool TracefsCollector::run(u64 count, const Listener& listener) {
   listener_ = &listener;
   drive_reports(pipeline_, query_, *this, [&](Interval interval) {
     std::ranges::move(std::exchange(news_, {}), std::back_inserter(interval.report.warnings));
+    source_.begin_interval();
     // The last report may take long to write.
     if (--count == 0) session_.stop();
     listener.deliver(std::move(interval));

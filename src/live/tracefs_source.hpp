@@ -19,6 +19,9 @@ class TracefsSource {
   void attend() {
     if (host_) host_->attend();
   }
+  void begin_interval() {
+    if (host_) host_->begin_interval();
+  }
   // Returns early when a buffer is filling up, or `input` is readable. -1 is no input.
   Signals::Requests wait(u64 nanoseconds, int input);
   // Stops tracing, so that the streams end. Returns the time.

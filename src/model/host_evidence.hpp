@@ -31,11 +31,19 @@ struct HostSample {
   std::string allowed_cpus;  // of the vCPU threads together, such as "0-3,8"
   bool is_pinned = false;    // those are fewer than the host has online
   std::optional<u64> swap_bytes;
+  // How often its tightest limit on memory was reached. Only `top` reads it, since a recording has
+  // the events of the reclaim.
+  std::optional<u64> memory_limit_hits;
 };
 
 struct HostEvidence {
   HostSample start;
   HostSample end;
+
+  bool has_swapped() const { return start.swap_bytes.value_or(0) + end.swap_bytes.value_or(0) > 0; }
+  bool has_hit_memory_limit() const {
+    return end.memory_limit_hits > start.memory_limit_hits.value_or(0);
+  }
 };
 
 // A cgroup's cpu.max, and how its cpu.stat grew. No tracepoint reports throttling, so this is the

@@ -91,6 +91,9 @@ class LiveHost {
   virtual bool has_thread(u32 thread) const = 0;
   virtual std::vector<u32> vms_at_start() const = 0;
   virtual const CpuLimits& cpu_limits() const = 0;
+  virtual const HostSetup& setup() const = 0;
+  // Of the current interval, by pid.
+  virtual const std::map<u32, HostEvidence>& evidence() const = 0;
 };
 
 // In a flight recording each CPU's ring overwrites itself at its own pace, so the CPUs reach back
@@ -166,6 +169,12 @@ struct TraceInfo {
   std::vector<Warning> warnings;
 
   const CpuLimits& limits() const { return host != nullptr ? host->cpu_limits() : cpu_limits; }
+  const HostSetup& host_setup() const { return host != nullptr ? host->setup() : setup; }
+  const HostEvidence* evidence_of(u32 pid) const {
+    const auto& all = host != nullptr ? host->evidence() : host_evidence;
+    const auto found = all.find(pid);
+    return found != all.end() ? &found->second : nullptr;
+  }
 };
 
 inline bool is_from_a_pid_namespace(const TraceInfo& info) {

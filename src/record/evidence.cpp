@@ -6,6 +6,25 @@
 
 namespace kvmscope {
 
+std::optional<HostSample> sample_of_vm(const std::vector<u32>& vcpu_threads,
+                                       const Cgroups& cgroups) {
+  if (vcpu_threads.empty()) return std::nullopt;
+  HostSample sample;
+  cgroups.read(vcpu_threads, sample);
+  Affinity affinity = affinity_of(vcpu_threads);
+  sample.allowed_cpus = std::move(affinity.cpus);
+  sample.is_pinned = affinity.is_pinned;
+  // This is read last, because it also shows that the VM lived through the other reads.
+  sample.swap_bytes = swapped_bytes(vcpu_threads.back());
+  return sample.swap_bytes ? std::optional(sample) : std::nullopt;
+}
+
+HostEvidence continued(const HostEvidence* earlier, const HostSample& sample) {
+  const bool continues = earlier != nullptr && earlier->start.cgroup == sample.cgroup &&
+                         earlier->start.limited_cgroup == sample.limited_cgroup;
+  return {continues ? earlier->start : sample, sample};
+}
+
 void Evidence::update() {
   pace_.run_if_due([this] { look_at_all(); });
   for (const u32 pid : targets_.vms()) {
@@ -28,20 +47,9 @@ void Evidence::look_at(u32 pid) {
     vm.evidence.reset();
     return;
   }
-  const std::vector<u32> threads = targets_.likely_vcpu_threads(pid);
-  if (threads.empty()) return;
-  HostSample sample;
-  cgroups_.read(threads, sample);
-  Affinity affinity = affinity_of(threads);
-  sample.allowed_cpus = std::move(affinity.cpus);
-  sample.is_pinned = affinity.is_pinned;
-  // This is read last, because it also shows that the VM lived through the other reads.
-  sample.swap_bytes = swapped_bytes(threads.back());
-  if (!sample.swap_bytes) return;
-  // The counters of two cgroups cannot be compared, so a VM that was moved begins anew.
-  const bool continues = vm.evidence && vm.evidence->start.cgroup == sample.cgroup &&
-                         vm.evidence->start.limited_cgroup == sample.limited_cgroup;
-  vm.evidence = HostEvidence{continues ? vm.evidence->start : sample, sample};
+  const auto sample = sample_of_vm(targets_.likely_vcpu_threads(pid), cgroups_);
+  if (!sample) return;
+  vm.evidence = continued(vm.evidence ? &*vm.evidence : nullptr, *sample);
   if (is_of_whole_host_) note_setup(pid);
 }
 

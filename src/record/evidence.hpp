@@ -10,6 +10,12 @@
 
 namespace kvmscope {
 
+// Nothing if the VM has ended.
+std::optional<HostSample> sample_of_vm(const std::vector<u32>& vcpu_threads,
+                                       const Cgroups& cgroups);
+// Begins anew for a VM that was moved, since the counters of two cgroups cannot be compared.
+HostEvidence continued(const HostEvidence* earlier, const HostSample& sample);
+
 class Evidence {
  public:
   // Only a trace that `is_of_whole_host` has a use for the cgroups of other tasks, and for the

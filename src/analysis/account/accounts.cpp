@@ -161,13 +161,11 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     VmAccount& account = accounts.emplace_back();
     account.vm = context.names.threads().vm_label(first.vm);
     account.pid = unless_zero(first.pid);
-    const auto& evidence = context.info.host_evidence;
-    if (const auto found = evidence.find(first.pid); found != evidence.end())
-      account.host = found->second;
+    if (const HostEvidence* host = context.info.evidence_of(first.pid)) account.host = *host;
     account.helpers = std::exchange(helpers_by_pid[first.pid], {});
     if (context.disks != nullptr)
-      account.disks = context.disks->disks_of(first.pid, context.info.setup);
-    account.hidden_mounts = context.info.setup.of(first.pid).hidden_mounts;
+      account.disks = context.disks->disks_of(first.pid, context.info.host_setup());
+    account.hidden_mounts = context.info.host_setup().of(first.pid).hidden_mounts;
     const RowNamer namer(context, vcpus, account);
     const bool is_64_bit = std::ranges::any_of(
         vcpus, [](const VcpuLosses& vcpu) { return vcpu.profile.has_64_bit_addresses(); });

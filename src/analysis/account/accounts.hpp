@@ -14,6 +14,7 @@ struct AccountContext {
   Coverage coverage;
   Span span;  // on the trace's clock
   u64 trace_start;
+  std::span<const std::string> cgroups;  // that a Culprit can point into
   const Timelines* timelines = nullptr;  // these two are null with eBPF
   const DiskTally* disks = nullptr;
   bool has_holes = false;  // that nothing marks, so that a silence may be one too

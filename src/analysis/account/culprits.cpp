@@ -59,6 +59,8 @@ Problem Culprits::problem_of(const Line& line) const {
         trap_of(Reason::unpack(line.reason), line.detail_kind, line.detail, line.is_work);
     if (trap != none) problem = trap;
   }
+  if (problem == swap && account_.host && account_.host->has_hit_memory_limit())
+    return memory_limit;
   const bool may_be_migration = problem == paused || problem == snapshot ||
                                 problem == dirty_logging || (problem == remapped && line.is_work);
   return may_be_migration && !migration_thread_.empty() ? migration : problem;
@@ -66,7 +68,7 @@ Problem Culprits::problem_of(const Line& line) const {
 
 Blamed Culprits::blamed_for(const Line& line, const AccountRow& row) const {
   using enum Problem;
-  const HostSetup& setup = context_.info.setup;
+  const HostSetup& setup = context_.info.host_setup();
   if (const std::string_view fixed = culprit_of(row.problem); !fixed.empty())
     return {.name = std::string(fixed)};
   if (resource_of(row.problem) == "disk") return for_disk(line, row.problem);
@@ -108,7 +110,7 @@ Blamed Culprits::blamed_for(const Line& line, const AccountRow& row) const {
 }
 
 Blamed Culprits::for_disk(const Line& line, Problem problem) const {
-  const HostSetup& setup = context_.info.setup;
+  const HostSetup& setup = context_.info.host_setup();
   const auto number = static_cast<u32>(line.subject);
   if (problem == Problem::disk_limit) {
     const auto& limits = setup.of(pid_).disk_limits;
@@ -171,7 +173,7 @@ Blamed Culprits::name(const Culprit& who) const {
   } else {
     if (who.id != 0 || who.comm[0] != 0) named.name = thread_name(who.id, who.comm, context_);
     if (who.id != 0) named.thread = who.id;
-    if (who.cgroup != 0) named.group = context_.timelines->cgroups()[who.cgroup];
+    if (who.cgroup != 0) named.group = context_.cgroups[who.cgroup];
   }
   return named;
 }

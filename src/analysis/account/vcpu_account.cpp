@@ -64,9 +64,23 @@ void VcpuAccount::add(const Entry& entry) {
   const u32 number = add(line, time.end - time.start);
   if (line.problem == Problem::none) return;
   stalls_.add(time, line, exit_time, path);
-  if (line.is_work) return;
+  if (!line.is_work) add_to_episodes(time, number);
+}
+
+void VcpuAccount::add_to_episodes(Span time, u32 line) {
   if (!episodes_) episodes_ = std::make_unique<EpisodeWatch>();
-  episodes_->add(time, number);
+  episodes_->add(time, line);
+}
+
+void VcpuAccount::add_scattered(const Line& line, u64 time, Span span) {
+  const u32 number = add(line, time);
+  if (line.problem == Problem::none) return;
+  const u64 pieces = time / threshold::kListedStall + 1;
+  const u64 step = (span.end - span.start) / pieces;
+  for (u64 piece = pieces; piece-- > 0;) {
+    const u64 end = span.end - piece * step;
+    add_to_episodes({end - time / pieces, end}, number);
+  }
 }
 
 VcpuLosses VcpuAccount::take() {

@@ -56,8 +56,15 @@ class VcpuAccount {
   }
   // In time order.
   void add(const Entry& entry);
-  // For time that was summed elsewhere, and so has no moments. Returns the line's number.
+  // These three are for time that was measured elsewhere. The first has no moments, and returns
+  // the line's number.
   u32 add(const Line& line, u64 time);
+  // It came in short pieces all over the span, and so is part of no stall.
+  void add_scattered(const Line& line, u64 time, Span span);
+  // For time that is counted by other means.
+  void add_to_stalls(const Entry& entry) {
+    stalls_.add(entry.time, entry.line, entry.exit_time, entry.path);
+  }
   void see_runqueue(u64 in_one_exit) {
     longest_runqueue_ = std::max(longest_runqueue_, in_one_exit);
   }
@@ -87,6 +94,7 @@ class VcpuAccount {
   };
   using LineKey = std::array<u64, sizeof(Line) / sizeof(u64)>;
 
+  void add_to_episodes(Span time, u32 line);
   [[gnu::cold, gnu::noinline]] u32 make_room(WorkKey key);
   [[gnu::cold, gnu::noinline]] u32 make_room(const Line& line);
 

@@ -46,40 +46,51 @@ Culprit CpuBlame::culprit_for(u32 thread, u16 cgroup, const Comm& comm) const {
   return {WaitCause::task, false, kNoCpu, thread, cgroup, comm};
 }
 
-void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure) {
-  const bool is_idle = tenure.is_proven && tenure.thread == 0;
-  const bool is_long = wait_end_ - wait.ready_since > threshold::kLongStep;
-  if (is_idle && !is_long && !wait.was_preempted) return parts_.push_back(part);
+void blame_for_cpu(QueuedBehind queued, const CpuLimits& limits, ThrottledTime& throttled,
+                   std::vector<CpuPart>& parts) {
+  CpuPart& part = queued.part;
+  const bool is_idle = queued.wait.is_beside_idle_cpu;
+  const bool is_long = queued.wait.end - queued.wait.start > threshold::kLongStep;
+  if (is_idle && !is_long && !queued.was_preempted) return parts.push_back(part);
   if (is_idle || is_long) {
-    const auto [limit, time] = throttled_->claim(
-        info_.limits(),
-        {thread.id, thread.pid, wait.ready_since, wait_end_, is_idle, wait.end == kNever},
-        part.end - part.start);
+    const auto [limit, time] = throttled.claim(limits, queued.wait, part.end - part.start);
     if (time > 0) {
-      parts_.push_back({part.start,
-                        part.start + time,
-                        {WaitCause::throttled, false, part.holder.cpu, limit},
-                        Problem::cpu_quota});
+      parts.push_back({part.start,
+                       part.start + time,
+                       {WaitCause::throttled, false, part.holder.cpu, limit},
+                       Problem::cpu_quota});
     }
     if ((part.start += time) == part.end) return;
   }
-  part.holder.cause = is_idle ? WaitCause::withheld : WaitCause::task;
-  part.problem = is_idle ? Problem::cpu_withheld : Problem::cpu_contention;
-  if (is_idle || !tenure.is_proven) return parts_.push_back(part);
-  const Thread* holder = timelines_.find(tenure.thread);
-  const bool is_helper = holder != nullptr && holder->pid != 0 && !holder->is_vcpu;
+  if (part.holder.cause == WaitCause::none)
+    part.holder.cause = is_idle ? WaitCause::withheld : WaitCause::task;
+  part.problem = is_idle                                     ? Problem::cpu_withheld
+                 : part.holder.cause == WaitCause::interrupt ? Problem::host_interrupts
+                                                             : Problem::cpu_contention;
+  // The VMM's threads hand work to each other and to the vCPUs, and finish their turn first.
+  if (queued.is_own_helper && !is_long && !(queued.is_vcpu && queued.was_preempted))
+    part.problem = Problem::none;
+  parts.push_back(part);
+}
+
+void CpuBlame::add(const Thread& thread, const Stretch& wait, Part part, const Tenure& tenure) {
+  const bool is_idle = tenure.is_proven && tenure.thread == 0;
+  const Thread* holder = tenure.is_proven && !is_idle ? timelines_.find(tenure.thread) : nullptr;
   const u16 cpu = part.holder.cpu;
-  part.holder = culprit_for(tenure.thread, tenure.cgroup, tenure.comm);
-  part.holder.is_real_time = tenure.is_real_time;
-  part.holder.cpu = cpu;
   if (holder != nullptr && holder->softirq[0] != 0) {
     part.holder = {WaitCause::interrupt, false, cpu, 0, 0, holder->softirq};
-    part.problem = Problem::host_interrupts;
+  } else if (tenure.is_proven && !is_idle) {
+    part.holder = culprit_for(tenure.thread, tenure.cgroup, tenure.comm);
+    part.holder.is_real_time = tenure.is_real_time;
+    part.holder.cpu = cpu;
   }
-  // The VMM's threads hand work to each other and to the vCPUs, and finish their turn first.
-  if (is_helper && holder->pid == thread.pid && !is_long && !(thread.is_vcpu && wait.was_preempted))
-    part.problem = Problem::none;
-  parts_.push_back(part);
+  blame_for_cpu(
+      {{thread.id, thread.pid, wait.ready_since, wait_end_, is_idle, wait.end == kNever},
+       wait.was_preempted,
+       thread.is_vcpu,
+       holder != nullptr && holder->pid != 0 && !holder->is_vcpu && holder->pid == thread.pid,
+       part},
+      info_.limits(), *throttled_, parts_);
 }
 
 std::span<const CpuBlame::Part> CpuBlame::divide(const Thread& thread, const Stretch& wait,

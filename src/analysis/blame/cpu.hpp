@@ -36,14 +36,28 @@ class ThrottledTime {
   std::map<u32, u64> claimed_until_;  // by limit, on its counter
 };
 
+struct CpuPart {
+  u64 start;
+  u64 end;
+  Culprit holder;
+  Problem problem;
+};
+
+// A part of a wait in which the CPU had one holder.
+struct QueuedBehind {
+  ThrottledTime::Wait wait;
+  bool was_preempted;
+  bool is_vcpu;
+  bool is_own_helper;  // the holder is of the same VM, and runs no vCPU
+  CpuPart part;        // its holder has no cause if the trace does not prove one
+};
+// The one rule, for a trace and for eBPF. It adds one or two parts.
+void blame_for_cpu(QueuedBehind queued, const CpuLimits& limits, ThrottledTime& throttled,
+                   std::vector<CpuPart>& parts);
+
 class CpuBlame {
  public:
-  struct Part {
-    u64 start;
-    u64 end;
-    Culprit holder;
-    Problem problem;
-  };
+  using Part = CpuPart;
 
   CpuBlame(const Timelines& timelines, ThreadDirectory& directory, const TraceInfo& info)
       : timelines_(timelines), directory_(directory), info_(info) {}

@@ -42,6 +42,18 @@ bool may_be_for_a_disk(const Line& line) {
 
 }  // namespace
 
+std::array<DiskStage, 3> stages_of(const DiskRequest& request) {
+  const bool was_held = request.held.end - request.held.start >= threshold::kLongStep;
+  const Problem in_device = problem_in_device(request);
+  return {{{was_held ? request.held : Span{},
+            request.limit ? Problem::disk_limit : Problem::vmm_throttle,
+            request.limit ? *request.limit + 1 : request.disk},
+           {{request.released_at, request.issued_at},
+            problem_in_queue(request, in_device),
+            request.device},
+           {{request.issued_at, request.completed_at}, in_device, request.device}}};
+}
+
 void DiskBlame::add_holds(const DiskRequest& request, std::vector<Hold>& holds) const {
   const u64 length = request.completed_at - request.queued_at;
   const u64 held = request.held.end - request.held.start;
@@ -66,13 +78,7 @@ void DiskBlame::add_holds(const DiskRequest& request, std::vector<Hold>& holds) 
     }
     holds.push_back(hold);
   };
-  if (held >= threshold::kLongStep)
-    add(request.held, request.limit ? Problem::disk_limit : Problem::vmm_throttle,
-        request.limit ? *request.limit + 1 : request.disk);
-  const Problem in_device = problem_in_device(request);
-  add({request.released_at, request.issued_at}, problem_in_queue(request, in_device),
-      request.device);
-  add({request.issued_at, request.completed_at}, in_device, request.device);
+  for (const auto& [time, problem, subject] : stages_of(request)) add(time, problem, subject);
 }
 
 void DiskBlame::add(const DiskRequest& request) {

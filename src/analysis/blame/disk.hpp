@@ -14,6 +14,16 @@
 
 namespace kvmscope {
 
+// A part of a request. With Problem::none, it was slow only because the guest kept the disk busy.
+struct DiskStage {
+  Span time;
+  Problem problem;
+  u32 subject;  // as in Line
+};
+// The one rule, for a trace and for eBPF: held by a limit, queued, and in the device. Each may be
+// empty.
+std::array<DiskStage, 3> stages_of(const DiskRequest& request);
+
 class DiskBlame {
  public:
   DiskBlame(const GuestRequests& requests, const CpuBlame& tasks)
@@ -26,7 +36,7 @@ class DiskBlame {
   void release(AccountBook& book);
 
  private:
-  // A part of a request. With Problem::none, it was slow only because the guest kept the disk busy.
+  // A stage of one of a vCPU's requests, or of several.
   struct Hold {
     Span time;
     u32 vcpu;

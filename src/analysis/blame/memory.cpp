@@ -5,10 +5,6 @@ namespace {
 
 constexpr size_t kRememberedPages = 1024;
 
-bool has_swapped(const HostEvidence& host) {
-  return host.start.swap_bytes.value_or(0) + host.end.swap_bytes.value_or(0) > 0;
-}
-
 bool stalled_on_memory(const HostEvidence& host) {
   return host.end.memory_pressure.value_or(0) >=
          saturating_add(host.start.memory_pressure.value_or(kNever), threshold::kLeastLoss);
@@ -17,8 +13,7 @@ bool stalled_on_memory(const HostEvidence& host) {
 }  // namespace
 
 const HostEvidence* MemoryBlame::evidence_of(const Exit& exit) const {
-  const auto found = info_.host_evidence.find(exit.vcpu.pid);
-  return found != info_.host_evidence.end() ? &found->second : nullptr;
+  return info_.evidence_of(exit.vcpu.pid);
 }
 
 Problem MemoryBlame::of_new_fault(const Exit& exit, VcpuAccount::Faults& earlier) {
@@ -38,7 +33,8 @@ Problem MemoryBlame::of_new_fault(const Exit& exit, VcpuAccount::Faults& earlier
   // Most pages come back from swap with no wait, since their neighbours' reads have fetched them.
   const HostEvidence* host = evidence_of(exit);
   const bool has_waited = earlier.waited_at != 0 && earlier.waited_at + kSecond > exit.time;
-  if (host != nullptr ? has_swapped(*host) && (has_waited || stalled_on_memory(*host)) : has_waited)
+  if (host != nullptr ? host->has_swapped() && (has_waited || stalled_on_memory(*host))
+                      : has_waited)
     return latest == Problem::memory_limit ? latest : Problem::swap;
   return was_there ? Problem::remapped : Problem::first_touch;
 }
@@ -54,7 +50,7 @@ Problem MemoryBlame::of_wait(const Exit& exit, VcpuAccount::Faults& earlier) con
   earlier.waited_at = exit.time;
   const Problem taker = memory_.latest_taker(exit.vcpu.pid, exit.time);
   const HostEvidence* host = evidence_of(exit);
-  const bool may_be_swap = host != nullptr && has_swapped(*host);
+  const bool may_be_swap = host != nullptr && host->has_swapped();
   const bool moves_pages = taker == Problem::compaction || taker == Problem::khugepaged ||
                            taker == Problem::numa_balancing;
   return taker == Problem::memory_limit || (moves_pages && !may_be_swap) ? taker : Problem::swap;

@@ -44,7 +44,13 @@ class Findings {
   void see_sum(const Exit& exit, u64 count, u64 length);
   // For a death, a double fault or a refusal, in the order of time. `history` ends with the exit.
   void see_rare(const Exit& exit, u64 times, std::span<const Exit> history);
-  void see_streaks(const VcpuThread& who, Streak current, std::optional<Streak> ended);
+  // For the latest of a vCPU's exits, the oldest first, and what came between them and the last.
+  struct Unsampled {
+    u64 exits = 0;
+    u64 guest_time = 0;
+    bool are_alike = true;  // they had no halt, and no more places than a loop can have
+  };
+  void see_samples(const VcpuThread& who, const Unsampled& before, std::span<const Exit> exits);
 
   // Those that have had an exit or a signal since the last summary.
   std::vector<VcpuThread> vcpus() const;
@@ -74,6 +80,7 @@ class Findings {
     History history;
     FatalWatch fatal;
     Vitals vitals;
+    std::unique_ptr<History> samples;  // apart from `history`, which then has only the rare exits
   };
 
   Vcpu& watch_of(const VcpuThread& who) {

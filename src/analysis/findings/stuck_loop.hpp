@@ -62,11 +62,8 @@ class LoopWatch {
   // Of the streak that goes on, and of the longest that ended since the last call.
   const Streak& current() const { return now_; }
   std::optional<Streak> take_ended() { return std::exchange(ended_, std::nullopt); }
-  // For streaks that were followed elsewhere.
-  void adopt(Streak current, std::optional<Streak> ended) {
-    now_ = std::move(current);
-    ended_ = std::move(ended);
-  }
+  // As in Findings::Unsampled.
+  void see_unsampled(u64 exits, u64 guest_time, bool are_alike);
 
  private:
   // An idle guest halts at one place for ever, and exits without their detail only look alike.

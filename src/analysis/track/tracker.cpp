@@ -18,8 +18,8 @@ Tracker::Tracker(const Decoder& decoder, const TraceInfo& info, ThreadDirectory&
                  }),
       vcpus_(info, directory, timelines_, context_),
       pairing_(decoder, directory, vcpus_, gaps, coverage_, context_.sink),
-      requests_(info.setup, timelines_, vcpus_, context_.sink),
-      memory_(info.setup, timelines_, vcpus_) {}
+      requests_(info.host_setup(), timelines_, vcpus_, context_.sink),
+      memory_(info.host_setup(), timelines_, vcpus_) {}
 
 bool Tracker::is_ipi(const Event& wake) const {
   const Vcpu* sender = vcpus_.find(wake.thread);

@@ -91,6 +91,9 @@ void EpisodeWatch::end() {
 }
 
 void EpisodeWatch::add(Span time, u32 line) {
+  // eBPF learns of a wait for the VMM only when that answers, and so after some later waits.
+  if (!last_second_.empty() && time.end < last_second_.back().span.end)
+    time = {last_second_.back().span.end - (time.end - time.start), last_second_.back().span.end};
   if (open_ && time.start >= open_->span.end + threshold::kEpisode) end();
   const bool is_bad = add_to_last_second(time) >= threshold::kLeastLoss;
   if (pending_.empty() || pending_.back().line != line ||

@@ -9,6 +9,8 @@ namespace kvmscope::common {
 std::span<const EventRule> rules();
 // The host's disks, memory and interrupts.
 std::span<const EventRule> host_rules();
+// Empty for a number that the kernel does not use.
+Comm soft_interrupt_name(u32 number);
 std::span<const DetailKey> keys();
 
 Label describe_vmm_reason(u64 value);

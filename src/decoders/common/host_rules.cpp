@@ -46,18 +46,8 @@ bool decode_hard_interrupt(Fields fields, const DecodeContext& /*context*/, Even
 
 template <bool Begins>
 bool decode_soft_interrupt(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  static constexpr auto kNames = std::to_array<Comm>({{"HI"},
-                                                      {"TIMER"},
-                                                      {"NET_TX"},
-                                                      {"NET_RX"},
-                                                      {"BLOCK"},
-                                                      {"IRQ_POLL"},
-                                                      {"TASKLET"},
-                                                      {"SCHED"},
-                                                      {"HRTIMER"},
-                                                      {"RCU"}});
   const u32 number = fields.word(0);
-  event.interrupt = {number < kNames.size() ? kNames[number] : Comm{}, number, true, Begins};
+  event.interrupt = {soft_interrupt_name(number), number, true, Begins};
   return true;
 }
 
@@ -124,6 +114,20 @@ constexpr auto kHostRules = std::to_array<EventRule>({
 });
 
 }  // namespace
+
+Comm soft_interrupt_name(u32 number) {
+  static constexpr auto kNames = std::to_array<Comm>({{"HI"},
+                                                      {"TIMER"},
+                                                      {"NET_TX"},
+                                                      {"NET_RX"},
+                                                      {"BLOCK"},
+                                                      {"IRQ_POLL"},
+                                                      {"TASKLET"},
+                                                      {"SCHED"},
+                                                      {"HRTIMER"},
+                                                      {"RCU"}});
+  return number < kNames.size() ? kNames[number] : Comm{};
+}
 
 std::span<const EventRule> host_rules() { return kHostRules; }
 

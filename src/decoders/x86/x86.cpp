@@ -58,6 +58,7 @@ const Architecture kArchitecture{
     .port_detail = kPort,
     .port_event = "kvm_pio",
     .fixed_devices = "x86",
+    .signal_of_write = signal_of,
     .crash_filters = crash_filters,
     .is_crash_event = is_crash_event,
     .stop_code_name = stop_code_name,

@@ -1,11 +1,15 @@
 // The eBPF collector of `top`, which counts in the kernel.
 //
-//   kernel/    the program: pairs exits with entries, and sums them
+//   kernel/    the program: pairs exits with entries, sums them, and times waits
 //   shared.h   the maps' keys and values
+//   messages.h what goes through its ring
 //   plan       what a query needs of the program, or why it cannot be answered
 //   program    loads it, attaches it, and reads its maps
 //   vcpus      knows who each of its threads is
-//   ledger     cuts a vCPU's time into intervals
+//   ledger     gives a vCPU's time to its account, and cuts it into intervals
+//   errands    finds the part of its halts that was lost to its VMM's threads and requests
+//   rivals     names the tasks behind which it waited
+//   sampler    shows the findings a vCPU's latest exits
 //   translate  turns its values into those of src/model/
 //   reporter   fills an Aggregate and the Findings, and makes a Report of them
 //   collector  the session: targets, command, signals, watchdog and the kvm module

@@ -77,7 +77,7 @@ BpfCollector::BpfCollector(std::shared_ptr<Program> program, const SessionOption
   info.host = &host_.emplace(targets_, info);
   program_->start();
   deadline_ = saturating_add(*info.start, session.length);
-  reporter_.emplace(*program_, std::move(info), pipeline, query);
+  reporter_.emplace(*program_, *host_, std::move(info), pipeline, query);
   watchdog_.emplace(Watchdog::Duty{deadline_, signals_.stop_descriptor(),
                                    [this] { return ending_.has_timer_ended(); },
                                    [this] { stop(); }});
@@ -116,7 +116,6 @@ void BpfCollector::watch_module() {
 
 void BpfCollector::attend() {
   reporter_->attend();
-  host_->attend();
   watch_module();
   if (stopped_at_ == kNever)
     std::ranges::move(targets_.follow_names(*program_), std::back_inserter(news_));
@@ -139,6 +138,7 @@ bool BpfCollector::run(u64 count, const Listener& listener) {
                              !listener.attend(requests.resize);
     attend();
     const bool is_last = was_stopped || is_over();
+    if (!is_last && listener.suspect) listener.suspect(reporter_->take_suspects());
     if (!is_last && monotonic_now() < due) continue;
     if (is_last && detached_at_) reporter_->add_outage();
     // The watchdog may have stopped it just before the interval before was cut.

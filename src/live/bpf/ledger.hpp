@@ -1,45 +1,58 @@
-// Cuts one vCPU's time into intervals. How much passed in each state comes from the thread's own
-// clock, which can be read at any moment. What lay behind it comes from the sums, which get an exit
-// or a wait only when it ends:
+// Gives one vCPU's time to its account, and cuts it into intervals. How much passed in each state
+// comes from the thread's own clocks, which can be read at any moment. What lay behind it comes
+// from the messages and the sums, which get a wait or an exit only when it ends:
 //
 //   interval     |      1      |      2      |      3      |
 //   a sleep           |--------------------------|
-//                     |advance |   advance   |   | the sums bring all of it, less the advances
+//                     |  open  |    open     |   | the message brings the rest
 #pragma once
 
-#include "analysis/account/vcpu_account.hpp"
-#include "analysis/names.hpp"
-#include "live/bpf/shared.h"
+#include "live/bpf/rivals.hpp"
 
 namespace kvmscope::bpf {
 
+// Where a vCPU's time goes, and what its blame needs.
+struct Books {
+  VcpuAccount& account;
+  Span interval;
+  Rivals& rivals;
+  std::span<const CpuLog> cpus;
+  const Coverage& coverage;
+  const TraceInfo& info;
+};
+
 class Ledger {
  public:
-  struct Context {
-    ThreadDirectory& threads;
-    std::span<const CpuLog> cpus;
-    const Reasons& reasons;
-    const Coverage& coverage;
-    const TraceInfo& info;
-  };
-
   // For the time that an exit, or a sum of them, spent on a CPU.
-  void add_on_cpu(const Exit& exit, u64 in_kvm, u64 in_vmm, const Context& context);
-  void add_wait(const WaitKey& key, const WaitSum& sum, const Context& context);
+  void add_on_cpu(const Exit& exit, u64 in_kvm, u64 in_vmm, const Books& books);
+  // For the vCPU's own.
+  void add_wait(const Wait& wait, const Books& books);
+  // These two are as VcpuAccount's.
+  void add(const VcpuAccount::Entry& entry, const Books& books);
+  void add_scattered(const Line& line, u64 time, Span span, const Books& books);
   // Passes on all of the thread's time up to the interval's end.
-  void cut(const Thread& thread, Span interval, const Context& context, VcpuAccount& account);
+  void cut(const Thread& thread, bool lacks_messages, const Books& books);
+
+  struct Glance {
+    u64 waited = 0;  // and lost
+    u64 worked = 0;  // in exits
+  };
+  // Since the last call that began anew.
+  Glance glance(const Thread& thread, u64 now, bool begins_anew);
 
  private:
-  using Part = std::pair<Line, u64>;
+  void count(const Line& line, u64 time);
+  Line work_in(const Exit& exit, State state, const Books& books) const;
+  void add_sleep(const Wait& wait, Span time, const Books& books);
+  void add_part(const Wait& wait, Span time, const Line& line, const Books& books);
 
-  // What the open exit can explain of the time in this state.
-  static std::vector<Part> open_parts(const Thread& thread, State state, u64 time,
-                                      const Context& context);
-
-  std::vector<Part> ended_;
+  std::vector<std::pair<Line, u64>> work_;
   std::array<u64, kStates> passed_on_{};
-  std::map<std::pair<State, u64>, u64> advances_;  // by state and reason
+  std::map<std::pair<State, u64>, u64> advances_;  // of an open exit's work, by state and reason
   u64 advanced_exit_ = 0;                          // its time
+  bool has_waited_for_pages_ = false;              // in this interval
+  u64 waited_ = 0;
+  Glance glanced_;
 };
 
 }  // namespace kvmscope::bpf

@@ -15,10 +15,13 @@ if has_bpf
     ],
   )
   bpf_sources = files(
+    'errands.cpp',
     'ledger.cpp',
     'plan.cpp',
     'program.cpp',
     'reporter.cpp',
+    'rivals.cpp',
+    'sampler.cpp',
     'translate.cpp',
     'vcpus.cpp',
     'collector.cpp',

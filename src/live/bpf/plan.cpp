@@ -49,6 +49,12 @@ void check_query(const SessionOptions& session, const PipelineOptions& pipeline,
   if (pipeline.symbols.were_given()) refuse("--symbols");
 }
 
+// Beside the default events. Each costs the host's other tasks something, and an exit nothing.
+constexpr std::string_view kHostEvents =
+    "block_bio_queue,block_rq_issue,block_rq_complete,kvm_msi_set_irq,kvm_set_irq,"
+    "kvm_try_async_get_page,kvm_async_pf_ready,irq_handler_entry,irq_handler_exit,softirq_entry,"
+    "softirq_exit,hrtimer_expire_entry,hrtimer_expire_exit";
+
 u8 kind_named(const Architecture& architecture, std::string_view name) {
   for (const DetailKey* key : architecture.all_keys()) {
     if (key->name == name) return static_cast<u8>(key->kind);
@@ -97,8 +103,10 @@ Plan::Plan(const SessionOptions& session, const PipelineOptions& pipeline, const
   tracefs = find_usable_tracefs();
   cpus_held_by_real_time_tasks();  // for its refusal of a host on which detaching would hang
   info = describe_this_host();
-  for (const std::string& event :
-       choose_events(session.capture, available_events(tracefs)).events) {
+  const std::string capture = contains(session.capture, "default")
+                                  ? fmt::format("{},{}", session.capture, kHostEvents)
+                                  : session.capture;
+  for (const std::string& event : choose_events(capture, available_events(tracefs)).events) {
     const auto parts = split(event, ':');
     auto format = read_format(std::string(parts.front()), std::string(parts.back()));
     if (!format) fail("cannot read the format of {} in {}", event, tracefs);
@@ -113,6 +121,9 @@ Plan::Plan(const SessionOptions& session, const PipelineOptions& pipeline, const
   settings.fine_cells = most_cells(session.buffers.per_cpu, online);
   // Most slots are free, and a busy thread needs about a dozen.
   settings.coarse_cells = thread_slots * 4;
+  settings.bios = std::clamp<u32>(online * 256, 4096, 65536);
+  // With four vCPUs on each CPU, and each of those always waiting, this lasts a fifth of a second.
+  settings.ring_size = std::clamp<u32>(std::bit_ceil(online) * 128 * kKiB, 2 * kMiB, 32 * kMiB);
   settings.is_whole_host = session.targets.whole_host ? 1 : 0;
   settings.is_arm64 = architecture.name == "arm64" ? 1 : 0;
   settings.shows_details = format_named("kvm_mmio") != nullptr ? 1 : 0;

@@ -19,8 +19,6 @@ namespace kvmscope::bpf {
 namespace {
 
 constexpr u32 kMostIncidents = 1024;
-// For each thread slot. Most slots are free.
-constexpr u32 kWaits = 8;
 
 // libbpf reports through a callback, which takes no context.
 std::string& libbpf_warnings() {
@@ -58,9 +56,7 @@ bool is_needed(const bpf_program* program, const Plan& plan) {
   const std::string tracepoint = tracepoint_of(program);
   if (name.starts_with(plan.settings.is_arm64 != 0 ? "x86_" : "arm64_")) return false;
   if (tracepoint == "sched_process_fork") return plan.settings.is_whole_host == 0;
-  // The others tell whether a wake-up came from an interrupt.
-  const bool has_rule = tracepoint.starts_with("kvm_") || tracepoint.starts_with("sched_");
-  return plan.format_named(has_rule ? tracepoint : "sched_waking") != nullptr;
+  return plan.format_named(tracepoint) != nullptr;
 }
 
 // A program on a perf event runs on every CPU, and whether or not the event is enabled. So it stays
@@ -128,19 +124,37 @@ std::vector<std::pair<Key, Value>> take_all(int map) {
   return entries;
 }
 
+int receive(void* context, void* data, size_t /*size*/) {
+  std::vector<Message>& messages = **static_cast<std::vector<Message>**>(context);
+  const u32 kind = static_cast<const Heading*>(data)->kind;
+  messages.push_back(kind == kWaitMessage      ? Message(*static_cast<const Wait*>(data))
+                     : kind == kRequestMessage ? Message(*static_cast<const Request*>(data))
+                     : kind == kAnswerMessage  ? Message(*static_cast<const Answer*>(data))
+                                               : Message(*static_cast<const Write*>(data)));
+  // The program can refill the ring as fast as it is read.
+  constexpr size_t kMostAtOnce = 1 << 18;
+  return messages.size() < kMostAtOnce ? 0 : -EAGAIN;
+}
+
 size_t cells_on_a_side(const Settings& settings) {
   return settings.fine_cells + settings.coarse_cells;
 }
 
 }  // namespace
 
-Program::Program(Plan plan) : plan_(std::move(plan)), object_(nullptr, bpf_object__close) {
+Program::Program(Plan plan)
+    : plan_(std::move(plan)),
+      object_(nullptr, bpf_object__close),
+      ring_(nullptr, ring_buffer__free) {
   load();
   control_ = map_into_memory<Control>(".bss", 1);
   slots_ = control_[0].slots;
   threads_ = map_into_memory<Thread>("threads", plan_.thread_slots);
   cells_ = map_into_memory<KeyedCell>("cells", 2 * cells_on_a_side(plan_.settings));
   cpus_ = map_into_memory<CpuLog>("cpus", plan_.cpus);
+  helpers_ = map_into_memory<Helper>("helpers", kHelpers);
+  ring_.reset(ring_buffer__new(map_named("messages"), receive, &messages_, nullptr));
+  if (!ring_) fail("cannot map the eBPF program's ring: {}", errno_text());
   inner_map_ = File(bpf_map_create(BPF_MAP_TYPE_ARRAY, "kvmscope_inner", 4, 4, 1, nullptr), "");
   bpf_map_create_opts options{};
   options.sz = sizeof options;
@@ -186,10 +200,11 @@ void Program::size_maps() {
   resize("cells", 2 * cells_on_a_side(plan_.settings));
   resize("cpus", plan_.cpus);
   resize("rare_reasons", Decoder(plan_.info).reasons().known().size() + 1);
-  for (const std::string side : {"0", "1"}) {
-    resize("waits" + side, plan_.settings.shows_details != 0 ? plan_.thread_slots * kWaits : 1);
-    resize("incidents" + side, kMostIncidents);
-  }
+  resize("helpers", kHelpers);
+  resize("bios", plan_.settings.bios);
+  resize("devices", kDevices);
+  resize("messages", plan_.settings.ring_size);
+  for (const std::string side : {"0", "1"}) resize("incidents" + side, kMostIncidents);
 }
 
 int Program::map_named(const std::string& name) const {
@@ -232,6 +247,30 @@ void Program::teach_reasons() {
   for (const DetailKey* key : architecture.all_keys()) {
     if (key->kind != Detail::vmm_reason) control.rank[static_cast<size_t>(key->kind)] = rank++;
   }
+  teach_signals(architecture);
+}
+
+// The program sends each write whose address ends like one of these, and the reader sorts them out.
+void Program::teach_signals(const Architecture& architecture) {
+  if (architecture.signal_of_write == nullptr) return;
+  constexpr u64 kHyperVRegisters = 0x40000000;
+  const Settings& settings = plan_.settings;
+  for (const auto& [kind, base] :
+       {std::pair(settings.port, u64{0}), std::pair(settings.apic, u64{0}),
+        std::pair(settings.msr, u64{0}), std::pair(settings.msr, kHyperVRegisters)}) {
+    for (u64 address = 0; address < kSignalAddresses; ++address) {
+      for (const u64 value : {u64{0xfe}, ~u64{0}}) {
+        if (architecture.signal_of_write(static_cast<Detail>(kind), base + address, value) !=
+            Signal::none)
+          control_[0].may_signal[address] = 1;
+      }
+    }
+  }
+}
+
+void Program::take_messages(std::vector<Message>& messages) {
+  messages_ = &messages;
+  ring_buffer__consume(ring_.get());
 }
 
 void Program::free_slot(u32 slot) {
@@ -312,9 +351,7 @@ Sums Program::take_sums() {
   if (bpf_map_update_elem(outer_map_.descriptor(), &index, &inner, BPF_ANY) != 0)
     fail("cannot wait for the eBPF programs: {}", errno_text());
   const std::string side = control().side == 0 ? "1" : "0";
-  Sums sums{{},
-            take_all<WaitKey, WaitSum>(map_named("waits" + side)),
-            take_all<IncidentKey, Incident>(map_named("incidents" + side))};
+  Sums sums{{}, take_all<IncidentKey, Incident>(map_named("incidents" + side))};
   const size_t count = cells_.size() / 2;
   for (KeyedCell& cell : control().side == 0 ? cells_.last(count) : cells_.first(count)) {
     if (cell.key.serial != 0) sums.cells.push_back(std::exchange(cell, {}));

@@ -7,6 +7,7 @@
 
 struct bpf_object;
 struct bpf_program;
+struct ring_buffer;
 
 namespace kvmscope::bpf {
 
@@ -16,9 +17,10 @@ std::string_view embedded_object();
 // What the program summed on one side of its maps.
 struct Sums {
   std::vector<KeyedCell> cells;
-  std::vector<std::pair<WaitKey, WaitSum>> waits;
   std::vector<std::pair<IncidentKey, Incident>> incidents;
 };
+
+using Message = std::variant<Wait, Request, Answer, Write>;
 
 class Program final : public ThreadFilter {
  public:
@@ -41,6 +43,8 @@ class Program final : public ThreadFilter {
   void switch_sides();
   // Empties the side that was left, once no program can be writing to it any more.
   Sums take_sums();
+  // Appends those that have come since the last call.
+  void take_messages(std::vector<Message>& messages);
   // The kernel skips a program rather than run it inside another, or inside a call on a map.
   u64 skipped_runs() const;
 
@@ -48,6 +52,7 @@ class Program final : public ThreadFilter {
   const Control& control() const { return control_[0]; }
   std::span<Thread> threads() const { return threads_; }
   std::span<const CpuLog> cpus() const { return cpus_; }
+  const Helper& helper(u32 id) const { return helpers_[id % kHelpers]; }
   // Clears the slot, and offers it to the next vCPU thread.
   void free_slot(u32 slot);
 
@@ -55,6 +60,7 @@ class Program final : public ThreadFilter {
   void size_maps();
   void load();
   void teach_reasons();
+  void teach_signals(const Architecture& architecture);
   void attach(bool to_kvm, std::vector<File>& links) const;
   int map_named(const std::string& name) const;
   template <typename Value>
@@ -69,6 +75,9 @@ class Program final : public ThreadFilter {
   std::span<Thread> threads_;
   std::span<KeyedCell> cells_;
   std::span<CpuLog> cpus_;
+  std::span<Helper> helpers_;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
+  std::vector<Message>* messages_ = nullptr;  // of the current call
   File inner_map_;  // these two only serve to wait for the programs that are running
   File outer_map_;
   u32 latest_serial_ = 0;

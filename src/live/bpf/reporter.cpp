@@ -25,14 +25,117 @@ Exit unknown_exit(const VcpuThread& vcpu) {
 
 }  // namespace
 
-Reporter::Reporter(Program& program, TraceInfo info, const PipelineOptions& options, Query query)
+Reporter::Reporter(Program& program, ProcHost& host, TraceInfo info, const PipelineOptions& options,
+                   Query query)
     : program_(program),
+      host_(host),
       query_(std::move(query)),
       info_(std::move(info)),
-      filter_(options.where, names_),
-      ledger_context_{threads_, program.cpus(), decoder_.reasons(), coverage_, info_} {
+      filter_(options.where, names_) {
   for (const Condition& condition : options.where) where_.push_back(condition.text);
   if (query_.running_totals) totals_.emplace(query_.shape.by, *query_.running_totals, names_);
+}
+
+bool Reporter::is_wanted(const Vcpu& vcpu) {
+  Exit exit = unknown_exit(vcpu.who);
+  exit.cpu = vcpu.state.exit.cpu;
+  return filter_.passes_thread(exit);
+}
+
+// Nothing is known of a vCPU's time after its death.
+Books Reporter::books_of(Vcpu& vcpu, u64 until) {
+  const OpenExit& exit = vcpu.state.exit;
+  const bool is_dead =
+      vcpu.state.settled == exit.time && exit.so_far.was_logged != 0 && exit.time < interval_start_;
+  return {!is_dead && is_wanted(vcpu) ? book_.of(vcpu.who) : unwanted_,
+          {interval_start_, until},
+          rivals_,
+          program_.cpus(),
+          coverage_,
+          info_};
+}
+
+void Reporter::add_write(const Vcpu& vcpu, const Write& write) {
+  const auto kind = static_cast<Detail>(write.kind);
+  Event event{};
+  event.time = write.time;
+  event.detail = {
+      write.access,
+      write.value,
+      kind,
+      0,
+      0,
+      names_.architecture().signal_of_write(kind, access_address(write.access), write.value),
+      0,
+      0};
+  Exit exit = unknown_exit(vcpu.who);
+  exit.time = write.time;
+  exit.rip = write.rip;
+  exit.details.set(kind, write.access);
+  if (event.detail.signal != Signal::none && is_wanted(vcpu)) findings_.see_signal(exit, event);
+}
+
+// Those about a later time stay for the next interval.
+void Reporter::add_messages(u64 until) {
+  program_.take_messages(messages_);
+  vcpus_.attend();
+  // A wait is blamed at once, so the limits' counters must be newer than the messages.
+  host_.attend();
+  std::erase_if(messages_, [&](const Message& message) {
+    const auto found =
+        vcpus_.all().find(std::visit([](const auto& one) { return one.heading.serial; }, message));
+    if (found == vcpus_.all().end()) return true;
+    Vcpu& vcpu = found->second;
+    const Books books = books_of(vcpu, until);
+    if (const auto* wait = std::get_if<Wait>(&message)) {
+      if (wait->helper.id == 0) vcpu.ledger.add_wait(*wait, books);
+      if (wait->until > until) return false;
+      if (wait->helper.id != 0) vcpu.errands.add_wait(*wait, vcpu.ledger, books);
+    } else if (const auto* request = std::get_if<Request>(&message)) {
+      if (request->completed_at > until) return false;
+      vcpu.errands.add_request(*request, books);
+    } else if (const auto* answer = std::get_if<Answer>(&message)) {
+      if (answer->time > until) return false;
+      vcpu.errands.add_answer(*answer, vcpu.ledger, books);
+    } else {
+      add_write(vcpu, std::get<Write>(message));
+    }
+    return true;
+  });
+}
+
+void Reporter::sample_exits() {
+  for (auto& [serial, vcpu] : vcpus_.all()) {
+    if (!is_wanted(vcpu)) continue;
+    Thread& thread = vcpu.has_ended() ? vcpu.state : program_.threads()[vcpu.state.slot];
+    vcpu.sampler.show(thread, vcpu.who, names_.architecture(), findings_);
+  }
+}
+
+void Reporter::attend() {
+  add_messages(kNever);
+  sampling_pace_.run_if_due([this] { sample_exits(); });
+}
+
+std::vector<Suspect> Reporter::take_suspects() {
+  const u64 now = monotonic_now();
+  const bool begins_anew = now >= glanced_at_ + threshold::kEpisode;
+  const u64 length = std::max(now - glanced_at_, threshold::kEpisode);
+  std::vector<Suspect> suspects;
+  for (auto& [serial, vcpu] : vcpus_.all()) {
+    if (vcpu.has_ended()) continue;
+    const auto [waited, worked] =
+        vcpu.ledger.glance(program_.threads()[vcpu.state.slot], now, begins_anew);
+    if ((threshold::is_at_least(threshold::kWaitPercent, waited, length) ||
+         threshold::is_at_least(threshold::kLostPercent, waited + worked, length)) &&
+        is_wanted(vcpu) && suspected_.insert(vcpu.who.vm).second)
+      suspects.push_back({threads_.vm_label(vcpu.who.vm), vcpu.who.pid});
+  }
+  if (begins_anew) {
+    glanced_at_ = now;
+    suspected_.clear();
+  }
+  return suspects;
 }
 
 // A vCPU's time needs all of its exits, so the conditions on exits apply only to the table.
@@ -58,7 +161,7 @@ void Reporter::add_cell(const CellKey& key, const Cell& cell, u64 length) {
   add_exits(exit, sum, has_keys);
   findings_.see_sum(exit, sum.count, length);
   book_.of(vcpu.who).see_runqueue(cell.longest_runqueue);
-  if (has_keys) vcpu.ledger.add_on_cpu(exit, cell.kvm, cell.vmm, ledger_context_);
+  if (has_keys) vcpu.ledger.add_on_cpu(exit, cell.kvm, cell.vmm, books_of(vcpu, kNever));
 }
 
 void Reporter::add_incident(const Vcpu& vcpu, const Incident& incident, bool is_failed_emulation,
@@ -76,7 +179,7 @@ void Reporter::add_incident(const Vcpu& vcpu, const Incident& incident, bool is_
   // Whether a refusal was the guest's last act depends on the latest one.
   if (exit.has_sign(sign::kRefused) && !exit.has_sign(sign::kDoubleFault))
     exit.time = incident.last_time;
-  std::vector<Exit> history = exits_from(incident.history);
+  std::vector<Exit> history = exits_from(incident.history, names_.architecture());
   if (exit.was_logged && (history.empty() || history.back().time != incident.first.time))
     history.push_back(exit);
   findings_.see_rare(exit, incident.count, history);
@@ -106,12 +209,10 @@ void Reporter::add_thread(Vcpu& vcpu, u64 time, bool is_last, std::vector<StillO
     close_open_exit(vcpu, time);
   Exit exit = exit_from(thread.exit, coverage_);
   exit.vcpu = vcpu.who;
-  VcpuAccount unwanted(vcpu.who, query_.stall);
-  // Nothing is known of a vCPU's time after its death.
-  const bool is_wanted = filter_.passes_thread(exit) &&
-                         !(was_settled && exit.was_logged && exit.time < interval_start_);
-  vcpu.ledger.cut(thread, {interval_start_, time}, ledger_context_,
-                  is_wanted ? book_.of(vcpu.who) : unwanted);
+  const Books books = books_of(vcpu, time);
+  if (!has_ended)
+    vcpu.errands.add_open(thread, program_.helper(thread.asked.helper), vcpu.ledger, books);
+  vcpu.ledger.cut(thread, program_.control().lost_messages != lost_messages_, books);
   if (!filter_.passes_thread(exit)) return;
   if (const u64 count = growth(thread.uncounted, vcpu.uncounted))
     add_exits(unknown_exit(vcpu.who), {count}, false);
@@ -119,21 +220,15 @@ void Reporter::add_thread(Vcpu& vcpu, u64 time, bool is_last, std::vector<StillO
     aggregate_.vcpus.add_sum(unknown_exit(vcpu.who), 0, count);
     if (!filter_.selects_exits()) aggregate_.emulation.add_attempts(count);
   }
-  if (growth(thread.history.count, vcpu.exits) > 0) {
-    findings_.see_streaks(vcpu.who, streak_from(thread.streak),
-                          thread.ended_streak.hits != 0
-                              ? std::optional(streak_from(thread.ended_streak))
-                              : std::nullopt);
-  }
   if (!exit.was_logged || was_settled || exit.has_trait(trait::kHalt) ||
       exit.time + kLongOpen > time)
     return;
   exit.is_timed = exit.guest_ran_again = false;
   exit.open_for = time - exit.time;
-  const bool in_vmm = (thread.state < kRunqueue ? thread.state : thread.state_on_cpu) == kVmm;
+  const u8 state = (thread.wait.flags & kIsOpen) != 0 ? thread.wait.state : thread.state;
   open_exits.push_back(
-      {exit, in_vmm,
-       coverage_.has(EventKind::sched_switch) ? static_cast<State>(thread.state) : State::unknown,
+      {exit, thread.state == kVmm,
+       coverage_.has(EventKind::sched_switch) ? static_cast<State>(state) : State::unknown,
        has_ended});
 }
 
@@ -144,11 +239,10 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   program_.switch_sides();
   vcpus_.look(span.end);
   Sums sums = program_.take_sums();
-  vcpus_.attend();
+  add_messages(span.end);
   if (stopped_at) vcpus_.look(span.end);
+  sample_exits();
   for (const auto& [key, cell] : sums.cells) add_cell(key, cell, span.end - span.start);
-  for (const auto& [key, sum] : sums.waits)
-    vcpus_.all().at(key.serial).ledger.add_wait(key, sum, ledger_context_);
   std::ranges::sort(sums.incidents, {}, [](const auto& entry) { return entry.second.first.time; });
   for (const auto& [key, incident] : sums.incidents)
     add_incident(vcpus_.all().at(key.serial), incident, key.kind == kFailedEmulation);
@@ -165,7 +259,15 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   add_losses(report);
   const StatsContext stats{coverage_, report.trace.duration, query_.histogram};
   summarize(aggregate_, {query_.order, stats, query_.by_vcpu}, names_, report);
-  report.accounts = summarize_accounts(book_, {}, {names_, info_, coverage_, span, *info_.start});
+  for (const VcpuThread& vcpu : findings_.vcpus()) book_.of(vcpu).is_listed = true;
+  report.accounts = summarize_accounts(book_, {},
+                                       {.names = names_,
+                                        .info = info_,
+                                        .coverage = coverage_,
+                                        .span = span,
+                                        .trace_start = *info_.start,
+                                        .cgroups = rivals_.cgroups(),
+                                        .has_gaps = report.trace.losses.gaps > 0});
   for (const StillOpen& open : open_exits) {
     if (!open.thread_has_ended && filter_.passes_exit(open.exit))
       report.open_exits.push_back(summarize_open_exit(open, names_, *info_.start));
@@ -176,6 +278,9 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   aggregate_ = Aggregate(query_.shape, names_);
   vcpus_.forget_ended_vms();
   findings_.keep_vms(vcpus_.running_vms());
+  unwanted_.take();
+  rivals_.forget_tasks();
+  host_.begin_interval();
   interval_start_ = span.end;
   return interval;
 }
@@ -234,6 +339,10 @@ void Reporter::add_losses(Report& report) {
        fmt::format("the eBPF map of deaths, refusals and emulation failures was full, and {} "
                    "more are missing. Give a shorter -I",
                    format_count(incidents)));
+  const u64 messages = growth(control.lost_messages, lost_messages_);
+  lose(messages, fmt::format("the eBPF program's ring was full, and lacks {} about waits and "
+                             "consoles. Counts are exact, but culprits and stalls may be missing",
+                             count_of(messages, "message")));
   const u64 skipped = growth(program_.skipped_runs(), skipped_runs_);
   lose(skipped, fmt::format("the kernel ran no eBPF program for {}. Counts may be too low",
                             count_of(skipped, "event")));

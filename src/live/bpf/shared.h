@@ -3,22 +3,23 @@
 //   Settings   are fixed before loading, so the verifier drops the code that is not needed
 //   Control    is mapped into the reader, which switches the program and its side
 //   Thread     is mapped too, so a vCPU's time and its open exit are read without a call
-//   the sums   are cells, waits and incidents. Each kind has two sides, and the program
-//              fills one while the reader empties the other.
+//   the sums   are cells and incidents. Each kind has two sides, and the program fills one while
+//              the reader empties the other.
+//   messages   go through a ring; see messages.h
 //
 // Every key holds a thread's serial number. So each entry has one writer, and adding to it needs no
 // atomics.
 #pragma once
 
-#include <stdint.h>
+#include "live/bpf/messages.h"
 
 #ifdef __cplusplus
 namespace kvmscope::bpf {
 #endif
 
 // These repeat the numbers of src/model/, which is C++. translate.cpp asserts that they agree.
-enum { kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted, kStates = 8 };
-enum { kNoCause, kByTask, kByWaker = 4, kByTimer, kByIpi, kByInterrupt, kWithheld };
+enum { kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted, kUnknown, kStates };
+enum { kNoCause, kByWaker = 4, kByTimer, kByInterrupt = 7 };
 enum { kLongStep = 1000000 };
 enum { kMmio, kPage, kHypercall, kVmmReason, kNoDetail = 15, kDetailKinds };
 enum { kHalt = 1, kAsync = 2, kFatal = 4, kNeedsDetail = 16, kSilentHalt = 32 };
@@ -30,6 +31,8 @@ enum {
   kProgress = 16,
   kHalts = 64,
 };
+enum { kKnownFault = 1, kWriteFault = 2, kFetchFault = 4, kPresentFault = 8 };
+enum { kReservedFault = 16, kWalkFault = 32 };
 enum { kNoOutcome, kInvalidOpcode, kProtectionFault, kVmmError, kLeftToVmm };
 
 enum {
@@ -39,9 +42,11 @@ enum {
   kCommonReasons = 0x410,
   kAskedDetails = 2,
   kShortDurations = 4096,  // in units of kSteps
-  kHistoryLength = 8,
-  kLoopPlaces = 8,
-  kHolders = 16,
+  kHistoryLength = 32,
+  kHolders = 32,
+  kHelpers = 1 << 13,
+  kDevices = 1 << 10,
+  kSignalAddresses = 1 << 12,
   kSteps = 32,      // in an octave of a histogram
   kUntimed = 0xff,  // in place of an octave
 };
@@ -54,6 +59,8 @@ enum { kFieldMark = 0x7000 };
 
 struct Settings {
   uint32_t fine_cells, coarse_cells;  // on each side
+  uint32_t bios;
+  uint32_t ring_size;
   uint8_t is_whole_host;
   uint8_t is_arm64;
   uint8_t shows_details;  // not under --capture minimal
@@ -78,8 +85,10 @@ struct Control {
   uint32_t thread_changes;  // counts births and ends, so that the reader knows when to look
   uint64_t exits_without_slot;
   uint64_t lost_incidents;
+  uint64_t lost_messages;
   uint8_t rank[kDetailKinds];       // of two details, the one with the lower rank explains the exit
   uint8_t shifts[kShortDurations];  // what shift_for() would compute
+  uint8_t may_signal[kSignalAddresses];  // by the low bits of a register's address
   struct ReasonRule rules[kReasonTables * kCommonReasons];
   // For each thread id: 0, kFollowed, or its slot plus 1. Unlike task storage, it takes no call.
   uint16_t slots[kThreadIds];
@@ -90,10 +99,6 @@ struct Control {
 struct Ticket {
   uint32_t slot;
   uint32_t serial;
-};
-
-struct Name {
-  uint64_t words[2];
 };
 
 // What an exit gathers while it is open. The next exit starts with all of it afresh.
@@ -108,7 +113,7 @@ struct Gathered {
   uint8_t was_logged, traits, signs, cause;
   uint8_t nesting;  // kIsL2 and kWasReflected
   uint8_t has_failure;
-  uint8_t was_in_vmm, awaits_return, early_count, exception;
+  uint8_t was_in_vmm, awaits_return, early_count, exception, fault;
 };
 
 struct Failure {
@@ -135,9 +140,10 @@ struct OpenExit {
 };
 
 struct Brief {
-  uint64_t time, rip, duration, detail;
+  uint64_t time, rip, duration, guest_time, detail, data;
   uint32_t reason;
-  uint8_t table, cause, signs, exception;
+  uint16_t present, interrupt;
+  uint8_t table, cause, signs, traits, exception, fault, return_error;
 };
 
 struct History {
@@ -145,46 +151,89 @@ struct History {
   struct Brief ring[kHistoryLength];
 };
 
-// These two are LoopPlace and Streak, of analysis/findings/stuck_loop.hpp.
-struct Place {
-  uint64_t time, rip, detail, data, count, last_hit, interrupt;
-  uint32_t reason;
-  uint8_t table, cause, is_async, goes_to_vmm, is_refused, has_interrupt;
-};
-
-struct Streak {
-  uint64_t hits, strays, guest_time, last_time, place_count;
-  struct Place places[kLoopPlaces];
-};
-
 struct Clue {
   uint64_t value, data;
   uint32_t kind, signs;
 };
 
+// A moment, and how long a vCPU had been halted by then.
+struct Stamp {
+  uint64_t time, halted;
+};
+
+// What a vCPU has asked of its VMM.
+struct Asked {
+  struct Stamp answered;
+  struct Stamp unserved;  // the first kick since the last answer or request; its time may be 0
+  struct Stamp issued;    // the latest request that is in a device; likewise
+  uint32_t device;        // of that, or of any since the last answer
+  uint32_t helper;        // the thread that had its turn last
+  uint8_t has_several_devices;
+  uint8_t awaits_answer;  // the reader does
+};
+
+// The thread's own programs can be interrupted or preempted half way, as they are from Linux 7.0
+// on. So each member has one writer: those programs, or the ones that run while they cannot.
 struct Thread {
   uint32_t serial;  // 0: the slot is free
   uint32_t slot, id, pid, vcpu;
-  uint32_t waker;
-  uint16_t queue_cpu;
-  uint8_t state;
-  uint8_t state_on_cpu;  // to which it returns after a wait
-  uint8_t was_preempted;
-  uint8_t wake_cause;
-  // Its time up to `since` is in `spent`, so `since` is always `born` plus their sum.
-  uint64_t born, since, ended_at;
+  uint8_t state;       // on its CPU
+  uint8_t wants_data;  // the reader sets it, while the guest's exits look alike
+  uint64_t born, ended_at;
+  // Its own programs have counted its time on a CPU up to `since`, which leaps over its absences.
+  uint64_t since, away_seen, queued_seen;
   uint64_t spent[kStates];
+  // The others count its waits, and the host's interrupts on its time. `away` is their sum.
+  uint64_t away;
+  uint64_t waited[kStates];
+  uint64_t unsampled[kStates];
   uint64_t entered_at;
   uint64_t emulations;  // outside any exit
   uint64_t uncounted;   // exits for which not even a coarse cell was free
   uint64_t settled;     // the reader has counted the open exit that began at this time
-  uint64_t run;         // exits since the last one that ends any loop
+  uint64_t rests;       // its halts, and the exits that show progress
+  uint64_t places;      // a bit for each place at which it exits; the reader clears them
+  uint64_t awaited_pages, page_asked_at;  // likewise a bit for each
   uint64_t process_start;
-  struct Name name, process_name, waker_name;
+  struct Name name, process_name;
   struct Clue early[2];
   struct OpenExit exit;
+  struct Wait wait;
+  struct Asked asked;
   struct History history;
-  struct Streak streak, ended_streak;
+};
+
+// A thread of a VMM, in a turn that goes back to a vCPU's kick or to a timer:
+//
+//   vCPU      kick | halted ............................................. | runs
+//   helper         ^ runs, sends a request | sleeps ...... ^ runs, answers ^
+//   disk                                   | in the device ^
+enum { kIsIdle, kHasErrand, kHasAnswered, kWasTimed };
+
+struct Helper {
+  struct Wait wait;  // its `helper` is this thread, and its heading names the vCPU served last
+  uint32_t slot;     // of that vCPU
+  uint32_t served;   // as Served::own, of the process whose pid has this place
+  uint8_t duty;
+  uint8_t hand_overs;
+  uint8_t has_sent;  // a request, since it was woken
+};
+
+// A request that is under way. Its heading has serial 0 unless it may be a guest's.
+struct Bio {
+  uint64_t address;
+  struct Request request;
+  struct Task sender;
+  uint32_t slot;
+  uint32_t hand_overs;
+};
+
+struct Device {
+  uint32_t number;
+  uint32_t served;
+  uint64_t sectors;
+  uint64_t time_alone;
+  struct Task senders[2];  // the latest, and the latest of another process
 };
 
 enum {
@@ -203,7 +252,7 @@ struct CellKey {
   uint32_t serial, reason;
   uint64_t detail;
   uint16_t cpu;
-  uint8_t table, cause, traits, octave, flags, unused;
+  uint8_t table, cause, traits, octave, flags, fault;
   uint64_t asked[kAskedDetails];
 };
 
@@ -218,32 +267,20 @@ struct KeyedCell {
   struct Cell sums;
 };
 
-struct WaitKey {
-  uint32_t serial, reason;
-  uint64_t detail;
-  uint32_t culprit;
-  uint16_t cpu;
-  uint8_t state, cause;
-  uint8_t table, detail_kind, has_reason, is_paused;
-  uint32_t unused;
-};
-
-struct WaitSum {
-  uint64_t time;
-  struct Name name;
-  uint32_t pid;
-};
-
 // Who got a host CPU, and when.
 struct Holder {
   uint64_t since;
-  uint32_t id, pid;
-  struct Name name;
+  struct Task task;
+  uint8_t is_real_time;
+  uint8_t softirq;  // as in Wait
 };
 
 struct CpuLog {
   uint64_t count;
   uint8_t in_timer, in_handler, in_soft_interrupt;
+  uint8_t has_just_completed;  // in the interrupt that goes on
+  uint64_t interrupted_at;     // 0 unless that has a vCPU's time
+  struct Bio completed;        // the latest
   struct Holder ring[kHolders];
 };
 

@@ -12,12 +12,14 @@ constexpr bool agree(std::initializer_list<Ours> ours, std::initializer_list<The
   });
 }
 
-static_assert(agree({kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted},
+static_assert(agree({kGuest, kKvm, kVmm, kRunqueue, kSleeping, kBlocked, kHalted, kUnknown},
                     {State::guest, State::kvm, State::vmm, State::runqueue, State::sleeping,
-                     State::blocked, State::halted}));
-static_assert(agree({kNoCause, kByTask, kByWaker, kByTimer, kByIpi, kByInterrupt, kWithheld},
-                    {WaitCause::none, WaitCause::task, WaitCause::waker, WaitCause::timer,
-                     WaitCause::ipi, WaitCause::interrupt, WaitCause::withheld}));
+                     State::blocked, State::halted, State::unknown}));
+static_assert(agree({kNoCause, kByWaker, kByTimer, kByInterrupt},
+                    {WaitCause::none, WaitCause::waker, WaitCause::timer, WaitCause::interrupt}));
+static_assert(agree({kKnownFault, kWriteFault, kFetchFault, kPresentFault},
+                    {fault::kKnown, fault::kWrite, fault::kFetch, fault::kPresent}));
+static_assert(agree({kReservedFault, kWalkFault}, {fault::kReserved, fault::kInPageWalk}));
 static_assert(u64{kLongStep} == threshold::kLongStep);
 static_assert(agree({kMmio, kPage, kHypercall, kVmmReason, kNoDetail},
                     {Detail::mmio, Detail::page, Detail::hypercall, Detail::vmm_reason,
@@ -32,7 +34,6 @@ using Outcome = EmulationFailure::Outcome;
 static_assert(agree({kNoOutcome, kInvalidOpcode, kProtectionFault, kVmmError, kLeftToVmm},
                     {Outcome::unknown, Outcome::invalid_opcode, Outcome::protection_fault,
                      Outcome::vmm_error, Outcome::left_to_vmm}));
-static_assert(size_t{kLoopPlaces} == kvmscope::Streak::kMostPlaces);
 
 // A value that was copied while the kernel changed it must not lead past an array.
 Detail kind_from(u8 kind) { return static_cast<Detail>(kind % kDetailKinds); }
@@ -59,6 +60,7 @@ Exit exit_from(const CellKey& key, const Cell& cell, const Settings& settings, C
   exit.reason = {key.table, key.reason};
   exit.cpu = key.cpu;
   exit.traits = key.traits;
+  exit.fault = key.fault;
   exit.rip = (key.flags & kIsHighRip) != 0 ? u64{1} << 63 : 0;
   exit.level = level_from((key.flags & kIsL2) != 0, coverage);
   exit.was_reflected = (key.flags & kWasReflected) != 0;
@@ -118,6 +120,7 @@ Exit exit_from(const OpenExit& open, Coverage coverage) {
   exit.reason = {open.table, open.reason};
   exit.cpu = open.cpu;
   exit.traits = so_far.traits;
+  exit.fault = so_far.fault;
   exit.signs = so_far.signs;
   exit.injected_exception = so_far.exception;
   exit.level = level_from((so_far.nesting & kIsL2) != 0, coverage);
@@ -147,45 +150,54 @@ EmulationFailure failure_from(const Failure& failure) {
   return result;
 }
 
-std::vector<Exit> exits_from(const History& history) {
+Exit exit_from(const Wait& wait, Coverage coverage) {
+  Exit exit;
+  exit.was_logged = wait.was_logged != 0;
+  exit.time = wait.vcpu.exit_time;
+  exit.reason = {wait.table, wait.reason};
+  exit.traits = wait.traits;
+  exit.fault = wait.fault;
+  exit.level = level_from((wait.nesting & kIsL2) != 0, coverage);
+  set_cause(exit, wait.detail_kind, wait.detail);
+  return exit;
+}
+
+Exit exit_from(const Brief& brief, const Architecture& architecture) {
+  Exit exit;
+  exit.was_logged = exit.guest_ran_again = true;
+  exit.is_timed = brief.duration != 0;
+  exit.time = brief.time;
+  exit.rip = brief.rip;
+  exit.duration = brief.duration;
+  exit.guest_time = brief.guest_time;
+  exit.data = brief.data;
+  exit.reason = {brief.table, brief.reason};
+  exit.traits = brief.traits;
+  exit.signs = brief.signs;
+  exit.fault = brief.fault;
+  exit.injected_exception = brief.exception;
+  exit.last_return.error = brief.return_error;
+  if (exit.has_trait(trait::kHalt)) exit.idle = brief.duration;
+  for (const Detail kind : {Detail::vmm_reason, architecture.interrupt_detail}) {
+    if (kind != Detail::none && (brief.present >> static_cast<u8>(kind) & 1) != 0)
+      exit.details.set(kind, kind == Detail::vmm_reason ? 0 : brief.interrupt);
+  }
+  set_cause(exit, brief.cause, brief.detail);
+  exit.is_console = architecture.signal_of_write != nullptr && access_is_write(brief.detail) &&
+                    is_of_console(architecture.signal_of_write(
+                        exit.details.cause(), access_address(brief.detail), brief.data));
+  return exit;
+}
+
+std::vector<Exit> exits_from(const History& history, const Architecture& architecture) {
   std::vector<Exit> exits;
   for (u64 number = history.count - std::min<u64>(history.count, kHistoryLength);
        number < history.count; ++number) {
-    const Brief& brief = history.ring[number % kHistoryLength];
-    Exit& exit = exits.emplace_back();
-    exit.was_logged = exit.guest_ran_again = true;
-    exit.is_timed = brief.duration != 0;
-    exit.time = brief.time;
-    exit.rip = brief.rip;
-    exit.duration = brief.duration;
-    exit.reason = {brief.table, brief.reason};
+    exits.push_back(exit_from(history.ring[number % kHistoryLength], architecture));
     // A double fault among these is an incident of its own.
-    exit.signs = brief.signs & sign::kException;
-    exit.injected_exception = brief.exception;
-    set_cause(exit, brief.cause, brief.detail);
+    exits.back().signs &= sign::kException;
   }
   return exits;
-}
-
-kvmscope::Streak streak_from(const Streak& streak) {
-  kvmscope::Streak result{{}, streak.hits, streak.strays, streak.guest_time, streak.last_time};
-  for (const Place& place :
-       std::span(streak.places).first(std::min<u64>(streak.place_count, kLoopPlaces))) {
-    const BriefExit first{place.time,
-                          place.rip,
-                          0,
-                          0,
-                          place.data,
-                          place.detail,
-                          {place.table, place.reason},
-                          kind_from(place.cause),
-                          false};
-    result.places.push_back(
-        {first, place.count, place.last_hit, place.is_async != 0, 0, place.goes_to_vmm != 0,
-         place.is_refused != 0,
-         place.has_interrupt != 0 ? std::optional(place.interrupt) : std::nullopt});
-  }
-  return result;
 }
 
 }  // namespace kvmscope::bpf

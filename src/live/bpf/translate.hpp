@@ -2,7 +2,6 @@
 #pragma once
 
 #include "analysis/aggregate/tally.hpp"
-#include "analysis/findings/stuck_loop.hpp"
 #include "live/bpf/plan.hpp"
 
 namespace kvmscope::bpf {
@@ -17,8 +16,10 @@ ExitSum sum_from(const CellKey& key, const Cell& cell, std::vector<Histogram::St
 // Without its phases.
 Exit exit_from(const OpenExit& open, Coverage coverage);
 EmulationFailure failure_from(const Failure& failure);
+// The exit in which a wait lay, as far as blame needs it.
+Exit exit_from(const Wait& wait, Coverage coverage);
+Exit exit_from(const Brief& brief, const Architecture& architecture);
 // The oldest first.
-std::vector<Exit> exits_from(const History& history);
-kvmscope::Streak streak_from(const Streak& streak);
+std::vector<Exit> exits_from(const History& history, const Architecture& architecture);
 
 }  // namespace kvmscope::bpf

@@ -95,10 +95,8 @@ void Vcpus::look(u64 time) {
     const u64 began = thread.exit.time;
     const bool has_died = is_dead(thread.exit, time) && thread.settled != began;
     if (has_died) std::atomic_ref(thread.settled).store(began);
-    const bool has_ended_streak = read_now(thread.ended_streak.hits) != 0;
     copy(thread, vcpu);
     vcpu.has_died = has_died && vcpu.state.exit.time == began && is_dead(vcpu.state.exit, time);
-    if (has_ended_streak && !vcpu.has_ended()) std::atomic_ref(thread.ended_streak.hits).store(0);
   }
 }
 

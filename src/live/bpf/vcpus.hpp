@@ -2,8 +2,9 @@
 // still name its VM, and takes the slot of one that has ended back at once.
 #pragma once
 
-#include "live/bpf/ledger.hpp"
+#include "live/bpf/errands.hpp"
 #include "live/bpf/program.hpp"
+#include "live/bpf/sampler.hpp"
 
 namespace kvmscope::bpf {
 
@@ -11,8 +12,9 @@ struct Vcpu {
   VcpuThread who;
   Thread state;  // a copy
   Ledger ledger{};
+  Errands errands{};
+  Sampler sampler{};
   // Of the counts in `state`, what earlier reports have had.
-  u64 exits = 0;
   u64 emulations = 0;
   u64 uncounted = 0;
   bool has_died = false;  // in this interval, and its open exit says how

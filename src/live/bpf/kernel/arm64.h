@@ -26,7 +26,17 @@ int arm64_on_wait(const u64* arguments) {
 // Its arguments are the pc, the syndrome, the virtual address and the page.
 SEC("raw_tp/kvm_guest_fault")
 int arm64_on_fault(const u64* arguments) {
-  return see_detail(kPage, arguments[3] | (arguments[2] & 0xfff), 0, 0);
+  enum { kInstructionAbort = 0x20 };
+  struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  const u64 esr = arguments[1];
+  const u32 access = bits(esr, 26, 6) == kInstructionAbort ? kFetchFault
+                     : bits(esr, 6, 1)                     ? kWriteFault
+                                                           : 0;
+  thread->exit.so_far.fault =
+      (u8)(kKnownFault | access | ((esr & 0x3c) == 0x0c ? kPresentFault : 0) |
+           (bits(esr, 7, 1) ? kWalkFault : 0));
+  return see_clue_of(thread, (struct Clue){arguments[3] | (arguments[2] & 0xfff), 0, kPage, 0});
 }
 
 // A vCPU that PSCI has switched off or suspended sleeps in this exit until it is woken.

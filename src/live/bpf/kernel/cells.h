@@ -16,10 +16,6 @@ INLINE int is_failure(u32 reason) { return ends_vcpu(reason) || reason == kInter
 INLINE int has_detail(const struct OpenExit* exit, u32 kind) {
   return exit->so_far.present >> kind & 1;
 }
-// No detail is ever of the kind kNoDetail, so an exit without a cause has 0.
-INLINE u64 cause_value(const struct OpenExit* exit) {
-  return exit->details[exit->so_far.cause % kDetailKinds];
-}
 
 // How far a duration must be shifted to leave 5 or 6 bits, as Histogram::add() has it. eBPF cannot
 // count leading zeros. The search has no branches, so the verifier has only one path to follow.
@@ -68,17 +64,17 @@ INLINE void add_times(struct Cell* cell, const struct OpenExit* exit) {
 enum { kProbes = 32 };
 // Where CellKey's small members lie in its third word.
 enum { kTableAt = 16, kCauseAt = 24, kTraitsAt = 32, kOctaveAt = 40, kFlagsAt = 48 };
+enum { kFaultAt = 56 };
 
 struct KeyWords {
   u64 who, detail, rest, asked[kAskedDetails];
 };
 
 INLINE u32 place_among(u32 count, const struct KeyWords* key) {
-  const u64 mixer = 0x9e3779b97f4a7c15;
-  u64 hash = (key->who * mixer ^ key->detail) * mixer ^ key->rest;
-  if (settings.asked[0] != kNoDetail) hash = (hash * mixer ^ key->asked[0]) * mixer ^ key->asked[1];
-  hash ^= hash >> 32;
-  return (u32)((hash * mixer >> 32) * count >> 32);
+  u64 hash = (key->who * kMixer ^ key->detail) * kMixer ^ key->rest;
+  if (settings.asked[0] != kNoDetail)
+    hash = (hash * kMixer ^ key->asked[0]) * kMixer ^ key->asked[1];
+  return place_of(hash ^ hash >> 32, count);
 }
 
 INLINE struct KeyWords* key_at(u32 index) { return bpf_map_lookup_elem(&cells, &index); }
@@ -136,7 +132,10 @@ INLINE void count_exit(struct Thread* thread) {
   if (settings.shows_details) flags |= so_far->nesting | (so_far->halted != 0 ? kIdles : 0);
   struct KeyWords key = {.who = thread->serial | (u64)exit->reason << 32,
                          .detail = cause_value(exit)};
-  if (so_far->cause == kPage) key.detail = settings.keeps_pages ? key.detail & ~0xfffULL : 0;
+  if (so_far->cause == kPage) {
+    key.detail = settings.keeps_pages ? key.detail & ~0xfffULL : 0;
+    flags |= (u64)(so_far->fault & (kWriteFault | kPresentFault)) << (kFaultAt - kFlagsAt);
+  }
 #pragma unroll
   for (u32 i = 0; i < kAskedDetails; ++i) {
     const u32 kind = settings.asked[i];

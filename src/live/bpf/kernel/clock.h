@@ -1,28 +1,59 @@
-// Gives each nanosecond of a vCPU's thread to one state, and to a phase of its open exit. It does
-// in the kernel what analysis/track/phase_clock.hpp does for a trace.
+// Gives each nanosecond that a vCPU's thread has on a CPU to one state, and to a phase of its open
+// exit. It does in the kernel what analysis/track/vcpu_clock.hpp does for a trace.
 #pragma once
 
-#include "live/bpf/kernel/maps.h"
+#include "live/bpf/kernel/waits.h"
 
-INLINE u64 least(u64 one, u64 other) { return one < other ? one : other; }
+// Takes in the thread's absences, and returns the time.
+SEPARATE u64 catch_up(u32 slot) {
+  struct Thread* thread = thread_in(slot);
+  if (!thread) return 0;
+  u64 away = 0;
+  u64 now = 0;
+  // Another absence can come between the two readings.
+  for (int tries = 0; tries < 3; ++tries) {
+    away = READ_ONCE(thread->away);
+    now = bpf_ktime_get_ns();
+    if (away == READ_ONCE(thread->away)) break;
+  }
+  const u64 absence = away - thread->away_seen;
+  const u64 queued = least(absence, thread->waited[kRunqueue] - thread->queued_seen);
+  thread->away_seen = away;
+  thread->queued_seen += queued;
+  thread->since += absence;
+  thread->exit.so_far.runqueue += queued;
+  thread->exit.so_far.waited_in_halt += queued;
+  return now;
+}
 
-// For a thread that is on its CPU, up to now, and goes on in the state `next`.
-INLINE void run_until(struct Thread* thread, u64 now, u8 next) {
+SEPARATE int send_long_work(u32 slot, u64 start) {
+  const struct Thread* thread = thread_in(slot);
+  if (!thread) return 0;
+  struct Wait work;
+  __builtin_memset(&work, 0, sizeof work);
+  describe_exit(&work, thread);
+  work.state = thread->state;
+  work.start = work.from = start;
+  work.end = work.until = thread->since;
+  send(&work, sizeof work);
+  return 0;
+}
+
+// For the current thread, which goes on in the state `next`.
+INLINE void run_until_now(struct Thread* thread, u8 next) {
+  u64 now = bpf_ktime_get_ns();
+  if (READ_ONCE(thread->away) != thread->away_seen) now = catch_up(thread->slot);
   // The fast clock can step back a little while the kernel adjusts it.
   const u64 time = now - thread->since;
-  if ((int64_t)time < 0) {
-    thread->state = next;
-    return;
-  }
-  thread->since = now;
-  if (thread->state == kKvm) {
-    thread->spent[kKvm] += time;
-    thread->exit.so_far.kvm += time;
-  } else if (thread->state == kVmm) {
-    thread->spent[kVmm] += time;
-    thread->exit.so_far.vmm += time;
-  } else {
-    thread->spent[thread->state % kStates] += time;
+  if ((int64_t)time >= 0) {
+    thread->since = now;
+    if (thread->state == kKvm || thread->state == kVmm) {
+      thread->spent[thread->state % kStates] += time;
+      *(thread->state == kKvm ? &thread->exit.so_far.kvm : &thread->exit.so_far.vmm) += time;
+      if (time > kLongStep) send_long_work(thread->slot, now - time);
+    } else {
+      thread->spent[thread->state % kStates] += time;
+    }
   }
   thread->state = next;
 }
@@ -30,34 +61,15 @@ INLINE void run_until(struct Thread* thread, u64 now, u8 next) {
 // The thread has met a tracepoint of KVM's, so it is back in KVM_RUN.
 INLINE void leave_vmm(struct Thread* thread) {
   if (thread->state != kVmm) return;
-  run_until(thread, bpf_ktime_get_ns(), kKvm);
+  run_until_now(thread, kKvm);
   thread->exit.so_far.awaits_return = 0;
   thread->exit.so_far.waited_in_halt = 0;
-}
-
-// Ends a sleep or a wait for a CPU, and returns its length.
-INLINE u64 wait_until(struct Thread* thread, u64 now, u8 next) {
-  struct Gathered* exit = &thread->exit.so_far;
-  const u64 time = now > thread->since ? now - thread->since : 0;
-  thread->since += time;
-  thread->spent[thread->state % kStates] += time;
-  if (thread->state == kRunqueue) {
-    exit->runqueue += time;
-    exit->waited_in_halt += time;
-  } else if (thread->state_on_cpu == kVmm) {
-    exit->slept_in_vmm += time;
-  } else if (thread->state == kHalted) {
-    exit->halted += time;
-    exit->waited_in_halt += time;
-  }
-  thread->state = next;
-  return time;
 }
 
 // A halt is logged when it ends. What its sleeps and waits do not explain was spent polling.
 INLINE void end_halt(struct Thread* thread, u64 length) {
   struct Gathered* exit = &thread->exit.so_far;
-  run_until(thread, bpf_ktime_get_ns(), kKvm);
+  run_until_now(thread, kKvm);
   const u64 polled = least(length - least(length, exit->waited_in_halt), exit->kvm);
   exit->waited_in_halt = 0;
   exit->kvm -= polled;

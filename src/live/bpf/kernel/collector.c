@@ -1,6 +1,7 @@
 // The eBPF program of `top --collector bpf`. One object serves all architectures: the reader loads
 // only the programs whose tracepoints the host has and the query needs.
 #include "live/bpf/kernel/arm64.h"
+#include "live/bpf/kernel/interrupts.h"
 #include "live/bpf/kernel/scheduler.h"
 #include "live/bpf/kernel/x86.h"
 

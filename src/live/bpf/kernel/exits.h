@@ -3,7 +3,7 @@
 // architecture has.
 #pragma once
 
-#include "live/bpf/kernel/loops.h"
+#include "live/bpf/kernel/cells.h"
 
 INLINE u64 make_access(u64 address, u32 is_write) { return address << 1 | (is_write ? 1 : 0); }
 INLINE u32 bits(u64 value, u32 first, u32 count) { return value >> first & ((1U << count) - 1); }
@@ -66,21 +66,74 @@ INLINE int see_detail(u32 kind, u64 value, u64 data, u32 signs) {
   return see_clue_of(own_thread(), (struct Clue){value, data, kind, signs});
 }
 
-// For an access whose value is in memory.
+INLINE int may_signal(u64 access) {
+  return (access & 1) && control.may_signal[(access >> 1) % kSignalAddresses];
+}
+
+// A guest can print as fast as it exits, so it gets only half of the ring.
+SEPARATE int send_write(u32 slot, u32 kind, u64 access, u64 value) {
+  const struct Thread* thread = thread_in(slot);
+  if (!thread || !thread->exit.so_far.was_logged) return 0;
+  if (bpf_ringbuf_query(&messages, 0) > settings.ring_size / 2) {
+    __sync_fetch_and_add(&control.lost_messages, 1);
+    return 0;
+  }
+  struct Write write;
+  __builtin_memset(&write, 0, sizeof write);
+  write.heading = (struct Heading){kSignalMessage, thread->serial};
+  write.time = thread->exit.time;
+  write.rip = thread->exit.rip;
+  write.access = access;
+  write.value = value;
+  write.kind = kind;
+  send(&write, sizeof write);
+  return 0;
+}
+
+// For an access whose value is in memory. That takes a call to fetch, so it mostly is not.
 INLINE int see_access(u32 kind, u64 access, u64 address_of_data, u64 size) {
   struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  const int signals = kind != kMmio && may_signal(access);
   u64 data = 0;
   asm volatile("" : "+r"(size));  // so that the value which is checked is the one that is used
-  if (thread && needs_data(thread) && size <= sizeof data)
+  if ((thread->wants_data || signals) && size <= sizeof data) {
     bpf_probe_read_kernel(&data, size, (const void*)address_of_data);
+    if (signals) send_write(thread->slot, kind, access, data);
+  }
   return see_clue_of(thread, (struct Clue){access, data, kind, 0});
 }
 
+// The reader looks at the latest exits now and then, and these two counts tell it how alike the
+// others were.
 INLINE void remember(struct Thread* thread) {
   const struct OpenExit* exit = &thread->exit;
-  thread->history.ring[thread->history.count++ % kHistoryLength] = (struct Brief){
-      exit->time,  exit->rip,          exit->duration,     cause_value(exit),     exit->reason,
-      exit->table, exit->so_far.cause, exit->so_far.signs, exit->so_far.exception};
+  const struct Gathered* so_far = &exit->so_far;
+  const u64 detail = cause_value(exit);
+  struct Brief* brief = &thread->history.ring[thread->history.count % kHistoryLength];
+  brief->time = exit->time;
+  brief->rip = exit->rip;
+  brief->duration = exit->duration;
+  brief->guest_time = exit->guest_time;
+  brief->detail = detail;
+  brief->data = so_far->data;
+  brief->reason = exit->reason;
+  brief->present = so_far->present;
+  brief->interrupt = (u16)exit->details[settings.irq % kDetailKinds];
+  brief->table = exit->table;
+  brief->cause = so_far->cause;
+  brief->signs = so_far->signs;
+  brief->traits = so_far->traits;
+  brief->exception = so_far->exception;
+  brief->fault = so_far->fault;
+  brief->return_error = (u8)so_far->return_error;
+  if ((so_far->traits & kHalt) || (so_far->signs & kProgress)) {
+    ++thread->rests;
+  } else if (!(so_far->traits & kAsync)) {
+    thread->places |= 1ULL << (((exit->rip ^ detail << 20) * kMixer + so_far->data) * kMixer >> 58);
+  }
+  asm volatile("" ::: "memory");
+  ++thread->history.count;
 }
 
 // Also for what happened outside any exit. The caller has set the duration.
@@ -91,7 +144,6 @@ INLINE void close_exit(struct Thread* thread) {
     if (so_far->was_logged) {
       remember(thread);
       count_exit(thread);
-      watch_for_loop(thread);
     }
     if (so_far->has_failure) note_incident(thread->slot, kFailedEmulation);
     if ((so_far->traits & kFatal) || (so_far->signs & (kDoubleFault | kRefused)) ||
@@ -115,7 +167,9 @@ INLINE void open_exit(struct Thread* thread, u32 table, u32 reason, u64 rip) {
   struct OpenExit* exit = &thread->exit;
   struct Gathered* so_far = &exit->so_far;
   if (so_far->was_logged || so_far->has_failure) close_without_entry(thread->slot, 1);
-  run_until(thread, bpf_ktime_get_ns(), kKvm);
+  // If the kernel has skipped the entry's program, the guest ran for an unknown part of this time.
+  if (thread->state != kGuest) thread->state = kUnknown;
+  run_until_now(thread, kKvm);
   // A wait between the processor's exit and KVM's tracepoint belongs to no exit.
   so_far->kvm = so_far->runqueue = so_far->waited_in_halt = 0;
   exit->time = thread->since;
@@ -133,7 +187,7 @@ int on_entry(void) {
   struct Thread* thread = own_or_new_thread(0);
   if (!thread) return 0;
   struct OpenExit* exit = &thread->exit;
-  run_until(thread, bpf_ktime_get_ns(), kGuest);
+  run_until_now(thread, kGuest);
   // Some fast paths log no exit, and the guest then runs on as far as can be told.
   if (thread->entered_at == 0) thread->entered_at = thread->since;
   exit->duration = exit->so_far.was_logged ? thread->since - exit->time : 0;
@@ -154,6 +208,28 @@ SEC("raw_tp/kvm_vcpu_wakeup")
 int on_halt_end(const u64* arguments) {
   struct Thread* thread = own_thread();
   if (thread && thread->exit.so_far.was_logged) end_halt(thread, arguments[0]);
+  return 0;
+}
+
+// KVM has a worker fetch a page, and lets the guest do something else. Both events have the page's
+// address, as the first argument and as the second.
+INLINE u64 bit_for_page(u64 address) { return 1ULL << place_of(address >> 12, 64); }
+
+SEC("raw_tp/kvm_try_async_get_page")
+int on_page_wait(const u64* arguments) {
+  struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  const u64 now = bpf_ktime_get_ns();
+  if (!awaits_page(thread, now)) thread->awaited_pages = 0;
+  thread->awaited_pages |= bit_for_page(arguments[0]);
+  thread->page_asked_at = now;
+  return 0;
+}
+
+SEC("raw_tp/kvm_async_pf_ready")
+int on_page_ready(const u64* arguments) {
+  struct Thread* thread = own_thread();
+  if (thread) thread->awaited_pages &= ~bit_for_page(arguments[1]);
   return 0;
 }
 
@@ -191,7 +267,7 @@ int on_return_to_vmm(const u64* arguments) {
   if (!so_far->was_logged && !is_last) return 0;
   // KVM unloads the FPU just before this. The time between the two is still the kernel's.
   if (so_far->awaits_return) thread->state = kKvm;
-  run_until(thread, bpf_ktime_get_ns(), kVmm);
+  run_until_now(thread, kVmm);
   so_far->awaits_return = 0;
   so_far->was_in_vmm = 1;
   if (is_last || !is_failure(so_far->return_reason)) {

@@ -30,8 +30,8 @@ typedef uint64_t u64;
 #define SEPARATE __attribute__((noinline))
 
 // The numbers of the bpf system call.
-enum { kHashMap = 1, kArrayMap = 2, kArrayOfMaps = 12, kQueueMap = 22 };
-enum { kOnlyIfNew = 1, kMappable = 1 << 10 };
+enum { kHashMap = 1, kArrayMap = 2, kArrayOfMaps = 12, kQueueMap = 22, kRingMap = 27 };
+enum { kOnlyIfNew = 1, kNoWakeup = 1, kMappable = 1 << 10 };
 
 // The bits of a task's state.
 enum { kTaskUninterruptible = 2, kTaskWaking = 0x200, kTaskNoLoad = 0x400 };
@@ -44,10 +44,30 @@ struct thread_info {
 struct task_struct {
   struct thread_info thread_info;
   unsigned int __state;
-  int pid, tgid;
+  int pid, tgid, prio;
   struct task_struct* group_leader;
   u64 start_time;
   char comm[16];
+};
+
+struct irqaction {
+  const char* name;
+};
+
+struct gendisk {
+  int major, first_minor;
+};
+
+struct block_device {
+  struct gendisk* bd_disk;
+};
+
+struct bio {
+  struct block_device* bi_bdev;
+};
+
+struct request {
+  struct bio* bio;
 };
 
 // These are in the kvm module's BTF, on x86.

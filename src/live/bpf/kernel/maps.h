@@ -25,11 +25,13 @@ struct Control control;
 
 MAPPED_ARRAY(threads, struct Thread);
 MAPPED_ARRAY(cpus, struct CpuLog);
+// In these three a newcomer takes the place of whoever had it, so they cannot fill up.
+MAPPED_ARRAY(helpers, struct Helper);
+MAPPED_ARRAY(bios, struct Bio);
+MAPPED_ARRAY(devices, struct Device);
 // A hash table of our own, since the kernel's takes about 150 instructions more for each exit.
 MAPPED_ARRAY(cells, struct KeyedCell);
 HASH(rare_reasons, u64, struct ReasonRule);
-HASH(waits0, struct WaitKey, struct WaitSum);
-HASH(waits1, struct WaitKey, struct WaitSum);
 HASH(incidents0, struct IncidentKey, struct Incident);
 HASH(incidents1, struct IncidentKey, struct Incident);
 
@@ -37,6 +39,21 @@ struct {
   __uint(type, kQueueMap);
   __uint(value_size, sizeof(struct Ticket));
 } tickets SEC(".maps");
+
+struct {
+  __uint(type, kRingMap);
+} messages SEC(".maps");
+
+#define READ_ONCE(variable) (*(const volatile __typeof__(variable)*)&(variable))
+
+// The reader looks several times a second, so nothing need wake it.
+INLINE void send(void* message, u64 size) {
+  if (bpf_ringbuf_output(&messages, message, size, kNoWakeup) != 0)
+    __sync_fetch_and_add(&control.lost_messages, 1);
+}
+
+static const u64 kMixer = 0x9e3779b97f4a7c15;
+INLINE u32 place_of(u64 value, u32 count) { return (u32)((value * kMixer >> 32) * count >> 32); }
 
 // A new entry starts as a copy of this, since the stack is too small for one.
 static const struct Incident zeros SEC(".rodata.zeros");
@@ -67,6 +84,21 @@ INLINE void copy_name(struct Name* name, const struct task_struct* task) {
   name->words[1] = words[1];
 }
 
+INLINE void describe_task(struct Task* described, const struct task_struct* task) {
+  described->id = (u32)task->pid;
+  described->pid = (u32)task->tgid;
+  copy_name(&described->name, task);
+}
+
+// `text` has the first `length` characters, of which the first is its lowest byte.
+INLINE int is_named(const struct task_struct* task, u64 text, u32 length) {
+  return *(const u64*)task->comm << (64 - 8 * length) == text << (64 - 8 * length);
+}
+INLINE int is_vhost(const struct task_struct* task) { return is_named(task, 0x2d74736f6876, 6); }
+INLINE int is_kworker(const struct task_struct* task) {
+  return is_named(task, 0x2f72656b726f776b, 8);
+}
+
 // Gives the current thread a slot, if it is one of those that are watched. The reader has cleared
 // the slot.
 SEPARATE int admit_thread(int is_exit) {
@@ -83,7 +115,7 @@ SEPARATE int admit_thread(int is_exit) {
   thread->id = (u32)task->pid;
   thread->pid = (u32)task->tgid;
   thread->vcpu = ~0U;
-  thread->state = thread->state_on_cpu = kKvm;
+  thread->state = kKvm;
   thread->born = thread->since = bpf_ktime_get_ns();
   thread->process_start = task->group_leader->start_time;
   thread->exit.so_far.cause = kNoDetail;

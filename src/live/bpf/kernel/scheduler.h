@@ -3,6 +3,7 @@
 #pragma once
 
 #include "live/bpf/kernel/cells.h"
+#include "live/bpf/kernel/disks.h"
 
 // What a chosen thread starts is chosen too. It is not loaded if the whole host is watched.
 SEC("tp_btf/sched_process_fork")
@@ -26,73 +27,71 @@ int on_thread_end(const u64* arguments) {
   return 0;
 }
 
-// If the map is full, the thread's own sums still have the time, and it only loses its culprit.
-INLINE struct WaitSum* add_wait(const struct WaitKey* key, u64 time) {
-  struct WaitSum* sum = find_or_add(control.side ? (void*)&waits1 : (void*)&waits0, key);
-  if (sum) sum->time += time;
-  return sum;
-}
-
-// Charges `time` of a thread's wait to the task at `position` in the log of the CPU.
-SEPARATE int charge_holder(u32 slot, u64 position, u64 time, int is_withheld) {
-  const struct Thread* thread = thread_in(slot);
-  const struct CpuLog* log = thread ? log_of(thread->queue_cpu) : 0;
-  if (!thread || !log) return 0;
-  const struct Holder* holder = &log->ring[position % kHolders];
-  const struct WaitKey key = {.serial = thread->serial,
-                              .culprit = holder->id,
-                              .cpu = thread->queue_cpu,
-                              .state = kRunqueue,
-                              .cause = holder->id != 0 ? kByTask
-                                       : is_withheld   ? kWithheld
-                                                       : kNoCause,
-                              .detail_kind = kNoDetail};
-  struct WaitSum* sum = add_wait(&key, time);
-  if (!sum) return 0;
-  sum->name = holder->name;
-  sum->pid = holder->pid;
-  return 0;
-}
-
-// Goes back through those who had the CPU. What lies before the oldest that is remembered has no
-// name.
-SEPARATE int end_wait_for_cpu(u32 slot, u64 now) {
-  struct Thread* thread = thread_in(slot);
-  if (!thread) return 0;
-  const u64 start = thread->since;
-  const int is_withheld =
-      wait_until(thread, now, thread->state_on_cpu) > kLongStep || thread->was_preempted;
-  const struct CpuLog* log = log_of(thread->queue_cpu);
-  if (!log) return 0;
-  const u64 latest = log->count;
-  u64 end = now;
-  for (u64 back = 0; back < kHolders - 1 && back <= latest && end > start; ++back) {
-    const u64 since = log->ring[(latest - back) % kHolders].since;
-    if (since >= end) continue;
-    charge_holder(slot, latest - back, end - (since > start ? since : start), is_withheld);
-    end = since;
-  }
-  if (end <= start) return 0;
-  const struct WaitKey key = {.serial = thread->serial,
-                              .cpu = thread->queue_cpu,
-                              .state = kRunqueue,
-                              .cause = kByTask,
-                              .detail_kind = kNoDetail};
-  add_wait(&key, end - start);
-  return 0;
-}
-
 INLINE void set_holder(struct Holder* holder, const struct task_struct* task) {
-  holder->id = (u32)task->pid;
-  holder->pid = (u32)task->tgid;
-  copy_name(&holder->name, task);
+  enum { kFirstOrdinaryPriority = 100 };
+  describe_task(&holder->task, task);
+  holder->is_real_time = task->prio < kFirstOrdinaryPriority;
 }
 
-INLINE u8 state_off_cpu(const struct Thread* thread, u32 task_state) {
+INLINE u8 state_off_cpu(u32 task_state) {
   if ((task_state & ~kTaskWaking) == 0) return kRunqueue;
   if ((task_state & (kTaskUninterruptible | kTaskNoLoad)) == kTaskUninterruptible) return kBlocked;
-  // A VMM may do the halting itself.
-  return thread->exit.so_far.traits & kHalt ? kHalted : kSleeping;
+  return kSleeping;
+}
+
+SEPARATE int begin_wait(u32 slot, u32 state, u32 cpu, u64 now) {
+  struct Thread* thread = thread_in(slot);
+  if (!thread) return 0;
+  struct Wait* wait = &thread->wait;
+  const int is_in_vmm = thread->state == kVmm;
+  const u32 reason = thread->exit.so_far.return_reason;
+  const int was_signalled = is_in_vmm && reason == kSignal;
+  // A VMM may do the halting itself, and then gets no signal.
+  if (state == kSleeping && (thread->exit.so_far.traits & kHalt) && !was_signalled) state = kHalted;
+  describe_exit(wait, thread);
+  wait->start = now;
+  wait->state = (u8)state;
+  wait->cause = kNoCause;
+  wait->cpu = (u16)cpu;
+  wait->flags = kIsOpen | (state == kRunqueue ? kWasPreempted : 0) | (is_in_vmm ? kIsInVmm : 0) |
+                (was_signalled ? kWasSignalled : 0) | (awaits_page(thread, now) ? kAwaitsPage : 0) |
+                (reason == kSignal || reason == kShutdown ? kWasStopped : 0);
+  return 0;
+}
+
+// A thread that sleeps is in none of its own programs, so its exit can be changed here.
+SEPARATE int end_wait(u32 slot, u64 now) {
+  struct Thread* thread = thread_in(slot);
+  if (!thread) return 0;
+  struct Wait* wait = &thread->wait;
+  struct Gathered* exit = &thread->exit.so_far;
+  wait->end = most(now, wait->start);
+  const u64 time = wait->end - wait->start;
+  wait->flags &= ~kIsOpen;
+  thread->waited[wait->state % kStates] += time;
+  thread->away += time;
+  if (wait->state != kRunqueue && (wait->flags & kIsInVmm)) {
+    exit->slept_in_vmm += time;
+  } else if (wait->state == kHalted) {
+    exit->halted += time;
+    exit->waited_in_halt += time;
+  }
+  if (wait->state != kHalted || (wait->flags & kAwaitsPage)) send_or_sample(thread, wait);
+  return 0;
+}
+
+INLINE void see_switch(u32 id, u32 next, u32 cpu, u64 now) {
+  struct Thread* thread = thread_with_id(id);
+  if (thread) {
+    const int is_waiting = thread->wait.flags & kIsOpen;
+    if (is_waiting && next == kVmm) end_wait(thread->slot, now);
+    if (!is_waiting && next != kVmm) begin_wait(thread->slot, next, cpu, now);
+    return;
+  }
+  struct Helper* helper = helper_with_id(id);
+  if (!helper || helper->duty == kIsIdle) return;
+  if (helper->duty == kHasErrand) pass_on(id, next, cpu, now);
+  if (next == kSleeping) helper->duty = kIsIdle;
 }
 
 SEC("tp_btf/sched_switch")
@@ -105,23 +104,15 @@ int on_switch(const u64* arguments) {
   const u64 now = bpf_ktime_get_ns();
   // It is noted again, since it may have run another program meanwhile.
   set_holder(&log->ring[log->count % kHolders], from);
-  struct Thread* thread = thread_with_id((u32)from->pid);
-  if (thread && thread->state < kRunqueue) {
-    const u8 state = state_off_cpu(thread, arguments[0] ? 0 : from->__state);
-    thread->state_on_cpu = thread->state;
-    thread->queue_cpu = (u16)cpu;
-    thread->was_preempted = state == kRunqueue;
-    run_until(thread, now, state);
-  }
-  thread = thread_with_id((u32)to->pid);
-  if (thread && thread->state == kRunqueue) {
-    end_wait_for_cpu(thread->slot, now);
-  } else if (thread && thread->state > kRunqueue) {
-    wait_until(thread, now, thread->state_on_cpu);
-  }
+  // A real-time kernel can preempt a soft interrupt.
+  log->in_soft_interrupt = log->has_just_completed = 0;
+  log->interrupted_at = 0;
+  see_switch((u32)from->pid, state_off_cpu(arguments[0] ? 0 : from->__state), cpu, now);
+  see_switch((u32)to->pid, kVmm, cpu, now);
   struct Holder* next = &log->ring[(log->count + 1) % kHolders];
   set_holder(next, to);
   next->since = now;
+  next->softirq = 0;
   ++log->count;
   return 0;
 }
@@ -129,26 +120,41 @@ int on_switch(const u64* arguments) {
 // The true waker meets this one. It may come while the thread is still on its way off the CPU.
 SEC("tp_btf/sched_waking")
 int on_waking(const u64* arguments) {
-  struct Thread* thread = thread_with_id((u32)((const struct task_struct*)arguments[0])->pid);
-  if (!thread) return 0;
-  const struct CpuLog* log = log_of(bpf_get_smp_processor_id());
-  if (!log) return 0;
-  const u32 id = (u32)bpf_get_current_pid_tgid();
-  const struct Thread* vcpu = thread_with_id(id);
-  thread->waker = 0;
-  // Devices end a blocked wait, and timers a sleep. The idle task wakes nobody, but in an
-  // interrupt.
-  if (log->in_timer && thread->state != kBlocked) {
-    thread->wake_cause = kByTimer;
-  } else if (log->in_timer || log->in_handler || log->in_soft_interrupt || id == 0) {
-    thread->wake_cause = kByInterrupt;
-  } else if (vcpu && vcpu->pid == thread->pid && vcpu->state != kVmm &&
-             (thread->exit.so_far.traits & kHalt)) {
-    thread->wake_cause = kByIpi;
+  const struct task_struct* woken = (const struct task_struct*)arguments[0];
+  const u32 cpu = bpf_get_smp_processor_id();
+  struct CpuLog* log = log_of(cpu);
+  if (!log || !control.is_on) return 0;
+  const struct task_struct* waker = bpf_get_current_task_btf();
+  const u32 id = (u32)waker->pid;
+  // The idle task wakes nobody, but in an interrupt.
+  const int is_interrupt = log->in_timer || log->in_handler || log->in_soft_interrupt || id == 0;
+  struct Thread* thread = thread_with_id((u32)woken->pid);
+  if (thread) {
+    // Devices end a blocked wait, and timers a sleep.
+    struct Wait* wait = &thread->wait;
+    wait->cause = !is_interrupt                              ? kByWaker
+                  : log->in_timer && wait->state != kBlocked ? kByTimer
+                                                             : kByInterrupt;
+    describe_task(&wait->other, waker);
+    // Not every way to interrupt a guest has a tracepoint.
+    if (!is_interrupt && (thread->exit.so_far.traits & kHalt)) see_answer(id);
+    return 0;
+  }
+  if (is_interrupt || is_kworker(waker)) {
+    if (resume_errand(log, cpu, woken)) return 0;
+  } else if ((thread = thread_with_id(id))) {
+    see_kick(thread, woken);
+    return 0;
   } else {
-    thread->wake_cause = kByWaker;
-    thread->waker = id;
-    copy_name(&thread->waker_name, bpf_get_current_task_btf());
+    const struct Helper* from = helper_with_id(id);
+    if (from) hand_over(from, woken);
+  }
+  struct Helper* helper = helper_with_id((u32)woken->pid);
+  if (!helper || (!is_interrupt && helper->wait.helper.pid == (u32)waker->tgid)) return 0;
+  helper->wait.turn = bpf_ktime_get_ns();
+  if (helper->duty == kIsIdle && log->in_timer) {
+    helper->duty = kWasTimed;
+    helper->hand_overs = 0;
   }
   return 0;
 }
@@ -156,45 +162,27 @@ int on_waking(const u64* arguments) {
 SEC("tp_btf/sched_wakeup")
 int on_wakeup(const u64* arguments) {
   const struct task_struct* task = (const struct task_struct*)arguments[0];
+  const u32 cpu = task->thread_info.cpu;
   struct Thread* thread = thread_with_id((u32)task->pid);
-  if (!thread || thread->state < kRunqueue) return 0;
-  thread->queue_cpu = (u16)task->thread_info.cpu;
-  thread->was_preempted = 0;
-  if (thread->state == kRunqueue) return 0;
-  const struct OpenExit* exit = &thread->exit;
-  struct WaitKey key = {.serial = thread->serial,
-                        .culprit = thread->waker,
-                        .cpu = 0xffff,
-                        .state = thread->state,
-                        .cause = thread->wake_cause,
-                        .detail_kind = kNoDetail};
-  if (thread->state != kHalted && exit->so_far.was_logged) {
-    key.has_reason = 1;
-    key.table = exit->table;
-    key.reason = exit->reason;
-    key.detail_kind = exit->so_far.cause;
-    key.detail = key.detail_kind == kPage ? 0 : cause_value(exit);
-    key.is_paused = thread->state_on_cpu == kVmm && exit->so_far.return_reason == kSignal;
+  if (!thread) {
+    struct Helper* helper = control.is_on ? helper_with_id((u32)task->pid) : 0;
+    const struct CpuLog* log = helper ? log_of(cpu) : 0;
+    if (!helper || !log) return 0;
+    // It may not have left its CPU yet.
+    const int runs = log->ring[log->count % kHolders].task.id == (u32)task->pid;
+    if (helper->duty == kHasErrand && helper->wait.state > kRunqueue)
+      pass_on((u32)task->pid, runs ? kVmm : kRunqueue, cpu, bpf_ktime_get_ns());
+    helper->has_sent = 0;
+    return 0;
   }
-  struct WaitSum* sum = add_wait(&key, wait_until(thread, bpf_ktime_get_ns(), kRunqueue));
-  if (sum) sum->name = thread->waker_name;
+  struct Wait* wait = &thread->wait;
+  if (!(wait->flags & kIsOpen)) return 0;
+  if (wait->state != kRunqueue) {
+    end_wait(thread->slot, bpf_ktime_get_ns());
+    wait->start = wait->end;
+    wait->state = kRunqueue;
+  }
+  wait->cpu = (u16)cpu;
+  wait->flags = kIsOpen;
   return 0;
 }
-
-// A program cannot ask whether it runs in an interrupt, where the current task is not the waker. So
-// the handlers' beginnings and ends are followed.
-#define NOTE_CONTEXT(tracepoint, flag, value)                \
-  SEC("raw_tp/" #tracepoint)                                 \
-  int on_##tracepoint(void) {                                \
-    struct CpuLog* log = log_of(bpf_get_smp_processor_id()); \
-    if (log) log->flag = value;                              \
-    return 0;                                                \
-  }
-
-// They are attached in this order, so no beginning is seen without its end.
-NOTE_CONTEXT(hrtimer_expire_exit, in_timer, 0)
-NOTE_CONTEXT(hrtimer_expire_entry, in_timer, 1)
-NOTE_CONTEXT(irq_handler_exit, in_handler, 0)
-NOTE_CONTEXT(irq_handler_entry, in_handler, 1)
-NOTE_CONTEXT(softirq_exit, in_soft_interrupt, 0)
-NOTE_CONTEXT(softirq_entry, in_soft_interrupt, 1)

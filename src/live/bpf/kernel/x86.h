@@ -176,7 +176,7 @@ int x86_on_fpu(const u64* arguments) {
   if ((u32)arguments[0]) {
     leave_vmm(thread);
   } else if (thread->exit.so_far.was_in_vmm) {
-    run_until(thread, bpf_ktime_get_ns(), kVmm);
+    run_until_now(thread, kVmm);
     thread->exit.so_far.awaits_return = 1;
   }
   return 0;
@@ -191,7 +191,10 @@ int x86_on_port(const u64* arguments) {
 
 // The first arguments of these three are the direction, the register and the value.
 INLINE int see_register(u32 kind, const u64* arguments, u32 signs) {
-  return see_detail(kind, make_access((u32)arguments[1], (u32)arguments[0]), arguments[2], signs);
+  struct Thread* thread = own_thread();
+  const u64 access = make_access((u32)arguments[1], (u32)arguments[0]);
+  if (thread && may_signal(access)) send_write(thread->slot, kind, access, arguments[2]);
+  return see_clue_of(thread, (struct Clue){access, arguments[2], kind, signs});
 }
 
 SEC("raw_tp/kvm_msr")
@@ -216,12 +219,33 @@ int x86_on_cpuid(const u64* arguments) {
   return see_detail(settings.cpuid, (u32)arguments[0], 0, 0);
 }
 
+// As fault_of() and fault_of_ept().
+INLINE u8 fault_of(const struct OpenExit* exit, u64 code) {
+  enum { kEptViolation = 48 };
+  if (exit->table == kVmx && exit->reason == kEptViolation) {
+    return (u8)(kKnownFault | (code & (kWriteFault | kFetchFault)) |
+                (bits(code, 3, 3) != 0 ? kPresentFault : 0) |
+                (bits(code, 7, 2) == 1 ? kWalkFault : 0));
+  }
+  return (u8)(kKnownFault | (code & kWriteFault) | (code >> 2 & kFetchFault) |
+              (code << 3 & kPresentFault) | (code << 1 & kReservedFault) |
+              (code >> 28 & kWalkFault));
+}
+
+// Its arguments are the address and the error code, in recent kernels after the vCPU.
 SEC("raw_tp/kvm_page_fault")
 int x86_on_page_fault(const u64* arguments) {
-  // Both are loaded, since the verifier refuses a pointer to the arguments that has been moved.
-  const u64 first = *(const volatile u64*)&arguments[0];
-  const u64 second = *(const volatile u64*)&arguments[1];
-  return see_detail(kPage, settings.fault_event_has_vcpu ? second : first, 0, 0);
+  struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  // Each is loaded by itself, since the verifier refuses a pointer to them that has been moved.
+  u64 address = READ_ONCE(arguments[0]);
+  u64 code = READ_ONCE(arguments[1]);
+  if (settings.fault_event_has_vcpu) {
+    address = code;
+    code = READ_ONCE(arguments[2]);
+  }
+  thread->exit.so_far.fault = fault_of(&thread->exit, code);
+  return see_clue_of(thread, (struct Clue){address, 0, kPage, 0});
 }
 
 SEC("raw_tp/kvm_hypercall")
