@@ -47,6 +47,7 @@ libraries = [
   dependency('libutf8proc'),
   dependency('libzstd'),
   dependency('nlohmann_json', include_type: 'system'),
+  dependency('sqlite3', version: '>=3.35'),
   # Debian ships no pkg-config file for Zydis.
   cpp.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
 ]

@@ -7,11 +7,11 @@ embedded_tables = custom_target(
     '@OUTPUT@',
     '@DEPFILE@',
     meson.current_source_dir(),
-    ['devices', 'exit_reasons', 'html', 'names', 'text'],
+    ['devices', 'exit_reasons', 'history', 'html', 'names', 'text'],
   ],
 )
 
-install_data('monitoring/alerts.yml', 'monitoring/dashboard.json')
+install_data('history/history.sql', 'monitoring/alerts.yml', 'monitoring/dashboard.json')
 install_data('monitoring/kvmscope.service', install_dir: 'lib/systemd/system')
 install_data(
   'completion/kvmscope.bash',

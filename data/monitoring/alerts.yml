@@ -51,14 +51,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The VM {{ $labels.vm }} keeps losing time on its host.
-          description: For the cause, run kvmscope why --vm {{ $labels.vm }} there.
+          description: >-
+            {{ range query (printf "kvmscope_vm_verdict{instance=%q,vm=%q,problem!=''}" $labels.instance $labels.vm) }}Its
+            problem is {{ .Labels.problem }}{{ with .Labels.culprit }}, and the culprit is {{ . }}{{ end }}. {{ end }}For
+            more, run kvmscope why --since 1h --vm {{ $labels.vm }} there.
+      - alert: KvmVmLosesTime
+        expr: >
+          sum by (instance, vm, resource) (rate(kvmscope_lost_seconds_total{resource=~"cpu|disk|memory"}[30m]))
+          / on (instance, vm) group_left sum by (instance, vm) (rate(kvmscope_vcpu_seconds_total[30m])) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The VM {{ $labels.vm }} loses {{ $value | humanizePercentage }} of its time to {{ $labels.resource }}.
+          description: It may come and go. For its episodes, run kvmscope why --since 1h --vm {{ $labels.vm }} there.
+      - alert: KvmVmStalled
+        expr: max by (instance, vm) (max_over_time(kvmscope_vm_longest_stall_seconds{problem!~"paused|migration"}[5m])) > 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: A vCPU of {{ $labels.vm }} could not run for {{ $value | humanizeDuration }}.
+          description: For the culprit, run kvmscope why --since 1h --vm {{ $labels.vm }} there.
       - alert: KvmVcpusWaitForCpu
         expr: max by (instance, vm) (kvmscope_vm_finding{kind="runqueue_wait",severity!="note"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: A vCPU of {{ $labels.vm }} keeps waiting for a host CPU.
-          description: For the culprit, run kvmscope why --vm {{ $labels.vm }} there.
+          description: For the culprit, run kvmscope why --since 1h --vm {{ $labels.vm }} there.
       - alert: KvmscopeLosesEvents
         expr: rate(kvmscope_gaps_total[5m]) > 0
         for: 10m

@@ -59,7 +59,7 @@ Interval IntervalCollector::cut(Span span) {
   Interval interval;
   Report& report = interval.report;
   report.trace = pipeline_.take_summary(span, report.warnings);
-  aggregate_.losses = report.trace.losses;
+  aggregate_.losses = interval.losses = report.trace.losses;
   report.where = pipeline_.where();
   marked_parts_.end(span.end, report);
   if (query_.interval > 0) {
@@ -89,6 +89,7 @@ Interval IntervalCollector::cut(Span span) {
   if (totals_)
     totals_->add_and_show(aggregate_, pipeline_.running_vms(), query_.order, stats, report);
   interval.breakdown = breakdown_of(aggregate_.more_tables, names, stats);
+  if (query_.keeps_history) interval.exits = cells_of(aggregate_.more_tables.back(), names);
   aggregate_ = Aggregate(query_.shape, names);
   interval_start_ = span.end;
   if (is_live) {

@@ -42,7 +42,8 @@ class IntervalCollector final : public ExitSink {
   Span window_{pipeline_.window_start(), pipeline_.window_end()};
   u64 interval_start_ = window_.start;
   Aggregate aggregate_{query_.shape, pipeline_.names()};
-  AccountBook book_{query_.stall};
+  AccountBook book_{{query_.stall, query_.most_stalls,
+                     charts_time_ ? std::optional(window_.start) : std::nullopt}};
   DiskTally disks_;
   Blame blame_{pipeline_.tracker(), pipeline_.threads(), pipeline_.names(), pipeline_.info()};
   CodeLookup code_{pipeline_.names()};

@@ -8,6 +8,10 @@ namespace kvmscope {
 namespace {
 
 Source with_kvm_events(Source source) {
+  if (source.history) {
+    fail("{} is a history, which has no events. It keeps {}, for why, report and diff",
+         source.info.name, kWhatAHistoryKeeps);
+  }
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> others;
   for (const EventFormat& format : source.info.formats) {

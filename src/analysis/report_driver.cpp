@@ -17,6 +17,13 @@ std::vector<const Key*> Query::shown_keys() const {
   return keys;
 }
 
+// A VM on a crowded host can have thousands of stalls in an interval, and each takes a kilobyte.
+void Query::keep_history() {
+  shape.more_tables.push_back({&key_named("vm"), &key_named("reason")});
+  most_stalls = 300;
+  keeps_history = true;
+}
+
 void drive_reports(Pipeline& pipeline, const Query& query, Pacer& pacer,
                    const std::function<bool(Interval interval)>& deliver) {
   if (query.interval > 0 && !pipeline.info().clock_is_time)

@@ -10,8 +10,10 @@
 
 #include <functional>
 
+#include "analysis/account/vcpu_account.hpp"
 #include "analysis/aggregate/aggregate.hpp"
 #include "analysis/pipeline.hpp"
+#include "analysis/summary/labelled_table.hpp"
 #include "analysis/summary/rows.hpp"
 #include "model/breakdown.hpp"
 
@@ -24,11 +26,17 @@ struct Query {
     if (!reads_everything) options.shown_keys = shown_keys();
   }
 
+  // Adds a last table, of VMs and reasons, and keeps more stalls.
+  void keep_history();
+  AccountShape account_shape() const { return {stall, most_stalls}; }
+
   AggregateShape shape;
   RowOrder order;
   u64 interval = 0;  // 0: one report for the whole trace
   u64 stall = threshold::kStall;
+  size_t most_stalls = kMostMoments;
   bool shows_accounts = false;
+  bool keeps_history = false;
   // Also outside --time, since what any thread did there can bear on a verdict.
   bool reads_everything = false;
   bool histogram = false;
@@ -55,6 +63,10 @@ class Pacer {
 struct Interval {
   Report report;
   Breakdown breakdown;  // answers from the shape's `more_tables`
+  // For a history: the last of those, and what was lost in this interval alone.
+  std::vector<LabelledCell> exits;
+  Losses losses;
+  bool is_last = false;  // of `top`
 };
 
 // Calls `deliver` for each interval, until the trace ends or it returns false.

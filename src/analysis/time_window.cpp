@@ -100,4 +100,18 @@ Span TimeWindow::in_trace(const TraceInfo& info, u64 start) const {
   return window;
 }
 
+Span TimeWindow::in_history(const Calendar& held) const {
+  // The zone that counts is the one of that day, which summer time can change.
+  const auto resolve = [&held](const Bound& bound, u64 near) {
+    const auto* typed = std::get_if<TypedMoment>(&bound);
+    if (typed == nullptr) return saturating_add(held.start, std::get<u64>(bound));
+    return typed->nearest_to({near, held.at(typed->nearest_to(held.at(near))).zone});
+  };
+  const u64 latest_day = held.until - std::min(held.until, kDay / 2 - kSecond);
+  const u64 start = resolve(bounds_[0], latest_day);
+  const u64 end = resolve(bounds_[1], bounds_[0].index() == 1 ? start + kDay / 2 : latest_day);
+  if (end <= start) fail_usage("--time {} does not end after it starts", text_);
+  return {start, end};
+}
+
 }  // namespace kvmscope

@@ -16,6 +16,8 @@ class TimeWindow {
   bool has_time_of_day() const;
   // From the start of the trace, which is at `start` on its own clock.
   Span in_trace(const TraceInfo& info, u64 start) const;
+  // Since 1970. `held` is what the history has. A time of day without a date is the latest one.
+  Span in_history(const Calendar& held) const;
 
  private:
   using Bound = std::variant<u64, TypedMoment>;

@@ -19,7 +19,7 @@ namespace kvmscope {
 namespace {
 
 const std::vector<std::string>& all_measures() {
-  static const std::vector<std::string> measures{"mean", "p99", "rate", "new"};
+  static const std::vector<std::string> measures{"mean", "p99", "rate", "new", "verdict"};
   return measures;
 }
 
@@ -28,6 +28,7 @@ struct DiffOptions {
   QueryFlags flags;
   std::array<std::string, 2> paths;
   std::array<std::vector<std::string>, 2> own_where;
+  std::array<std::string, 2> own_time;
   std::optional<double> threshold;
   std::set<std::string> fail_on;
 };
@@ -53,7 +54,7 @@ void add_measures(std::string_view list, std::set<std::string>& chosen) {
 std::optional<Gate> gate_of(const DiffOptions& options) {
   std::set<std::string> chosen = options.fail_on;
   if (!options.threshold && chosen.empty()) return std::nullopt;
-  if (!options.threshold && chosen != std::set<std::string>{"new"})
+  if (!options.threshold && chosen.count("new") + chosen.count("verdict") < chosen.size())
     fail_usage("--fail-on needs a threshold, such as --fail-above 10%");
   if (options.threshold && !chosen.contains("mean") && !chosen.contains("p99"))
     chosen.insert({"mean", "p99"});
@@ -86,18 +87,16 @@ class Input {
   const std::optional<Report>& saved() const { return saved_; }
 
   // `reader` has the conditions of one side.
-  Report report(const Query& query, const Reader& reader) const {
+  Report report(const QueryFlags& flags, const Reader& reader) const {
     Report report;
     if (saved_) {
-      check_fits(query, reader);
+      check_fits(flags.query, reader);
       report = *saved_;
     } else {
       Source source = file_ ? reader.open(open_again()) : reader.open(path_, false);
       source.info.path = path_;
-      PipelineOptions options = reader.pipeline_options();
-      query.prepare(options);
-      Pipeline pipeline(std::move(source), std::move(options));
-      drive_reports(pipeline, query, [&report](const Report& whole) { report = whole; });
+      reader.drive_reports(std::move(source), reader.pipeline_options(), flags,
+                           [&report](const Report& whole) { report = whole; });
     }
     report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
     return report;
@@ -136,18 +135,21 @@ class Input {
 // One file stands for both sides.
 void settle_paths(DiffOptions& options) {
   auto& [before, after] = options.paths;
-  const auto& [where_before, where_after] = options.own_where;
-  if (before.empty() || (after.empty() && where_before.empty() && where_after.empty())) {
+  const auto is_a_part = [&options](size_t side) {
+    return !options.own_where.at(side).empty() || !options.own_time.at(side).empty();
+  };
+  if (before.empty() || (after.empty() && !is_a_part(0) && !is_a_part(1))) {
     fail_usage(
-        "give two traces or saved reports: kvmscope diff BEFORE AFTER. For two parts of one trace, "
-        "give it with --where-before and --where-after");
+        "give two traces or saved reports: kvmscope diff BEFORE AFTER. For two parts of one trace "
+        "or history, "
+        "give it with --where-before and --where-after, or with --time-before and --time-after");
   }
-  if (after.empty() && (where_before.empty() || where_after.empty())) {
+  if (after.empty() && !(is_a_part(0) && is_a_part(1))) {
     fail_usage(
-        "two parts of one trace need both --where-before and --where-after. KEY!=VALUE is all that "
-        "KEY=VALUE is not");
+        "two parts of one trace need both --where-before and --where-after, or both --time-before "
+        "and --time-after. KEY!=VALUE is all that KEY=VALUE is not");
   }
-  if (before == "-" && after == "-" && where_before.empty() && where_after.empty())
+  if (before == "-" && after == "-" && !is_a_part(0) && !is_a_part(1))
     fail_usage("only one side can be standard input");
   if (after.empty()) after = before;
 }
@@ -159,6 +161,7 @@ Reader reader_for(const DiffOptions& options, size_t side) {
     std::ignore = Condition(condition);
     reader.add_condition(condition);
   }
+  if (!options.own_time.at(side).empty()) reader.set_window(options.own_time.at(side));
   return reader;
 }
 
@@ -172,7 +175,9 @@ ExitStatus run(DiffOptions& options) {
   const Input before(paths[0], reader);
   std::optional<Input> second;
   const Input& after = paths[1] == paths[0] ? before : second.emplace(paths[1], reader);
-  if (before.saved() && after.saved() && reader.has_window())
+  if ((before.saved() && after.saved() && reader.has_window()) ||
+      (before.saved() && !options.own_time[0].empty()) ||
+      (after.saved() && !options.own_time[1].empty()))
     fail_usage("--time cannot apply to saved reports");
   const auto& saved = before.saved() ? before.saved() : after.saved();
   flags.default_to(saved ? join(saved->by, ",") : "reason");
@@ -180,8 +185,8 @@ ExitStatus run(DiffOptions& options) {
   if (!before.saved() || !after.saved()) reader.check_usable(shape.by);
 
   const ComparisonFormat& format = reader.output().format_in(kComparisonFormats);
-  Report earlier = before.report(flags.query, readers[0]);
-  Report later = after.report(flags.query, readers[1]);
+  Report earlier = before.report(flags, readers[0]);
+  Report later = after.report(flags, readers[1]);
   for (const auto& [report, own] :
        {std::pair(&earlier, &options.own_where[0]), std::pair(&later, &options.own_where[1])}) {
     if (gate && report->total.count == 0 && !own->empty())
@@ -210,7 +215,7 @@ Command diff_command() {
   std::vector<std::string> conditions = names_in(all_keys());
   for (std::string& key : conditions) key += '=';
   std::vector<Flag> flags{
-      {"before", "FILE", "A trace, or a report saved with --json",
+      {"before", "FILE", "A trace, a history, or a report saved with --json",
        [options](Text path) { options->paths[0] = path; }},
       {"after", "FILE", "Another; without it, two parts of the first are compared",
        [options](Text path) { options->paths[1] = path; }},
@@ -218,9 +223,13 @@ Command diff_command() {
        [options](Text condition) { options->own_where[0].push_back(condition); }, conditions},
       {"--where-after", "KEY=VALUE,...", "As --where, for the second side only",
        [options](Text condition) { options->own_where[1].push_back(condition); }, conditions},
+      {"--time-before", "START,END", "As --time, for the first side only",
+       [options](Text window) { options->own_time[0] = window; }},
+      {"--time-after", "START,END", "As --time, for the second side only",
+       [options](Text window) { options->own_time[1] = window; }},
       {"--fail-above", "PERCENT", "Exit with 3 if a mean or p99 rose by more, beyond noise",
        [options](Text size) { options->threshold = parse_percent(size); }},
-      {"--fail-on", "WHAT,...", "mean, p99, rate, new (mean,p99)",
+      {"--fail-on", "WHAT,...", "mean, p99, rate, new, verdict (mean,p99)",
        [options](Text list) { add_measures(list, options->fail_on); }, all_measures()},
   };
   options->flags.add_grouping_flags(flags);

@@ -80,8 +80,10 @@ void QueryFlags::prepare_for(std::string_view format) {
   query.order.limit = is_metrics ? 0 : limit_for(format);
   query.over_time = query.shows_accounts = format == "html";
   if (is_metrics || query.over_time) query.histogram = query.by_vcpu = true;
+  const size_t keys = query.shape.by.size();
   if (query.over_time && query.shape.by.back()->name == "reason")
     add_keys("detail", query.shape.by);
+  has_added_detail = query.shape.by.size() > keys;
 }
 
 std::vector<const Key*> keys_named(std::string_view list) {

@@ -11,6 +11,7 @@ struct QueryFlags {
   Query query;
   std::optional<size_t> limit;
   bool sort_was_given = false;
+  bool has_added_detail = false;  // for a page, whose rows open
 
   void add_grouping_flags(std::vector<Flag>& flags);
   void add_table_flags(std::vector<Flag>& flags);

@@ -11,6 +11,7 @@
 #include "decoders/architecture.hpp"
 #include "decoders/lttng/lttng_events.hpp"
 #include "decoders/text/kvm_grammar.hpp"
+#include "history/read/history.hpp"
 #include "host/machine.hpp"
 
 namespace kvmscope {
@@ -19,6 +20,8 @@ namespace {
 using Text = const std::string&;
 
 constexpr const char* kDefaultInput = "kvmscope.dat";
+// As in data/monitoring/kvmscope.service.
+constexpr const char* kServiceHistory = "/var/lib/kvmscope/history.db";
 constexpr size_t kMostWarningsKept = 1000;
 
 // "FILE", or "FILE@OFFSET" with the offset in hex.
@@ -76,6 +79,14 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
        [this](Text list) { add_vms(list); }},
       {"--time", "START,END", "Only this part: seconds from the start, or times of day",
        [this](Text window) { window_.emplace(window); }},
+      {"--since",
+       "TIME",
+       "Only the last TIME of a history, such as 8h",
+       [this](Text time) { since_ = positive_duration("--since", time); },
+       {},
+       [this] {
+         if (since_ && window_) fail_usage("give --since or --time, not both");
+       }},
       {"--arch", "NAME", "Settle an ambiguous trace: " + join(architecture_names(), ", "),
        [this](Text name) { architecture_named(arch_ = name); }, architecture_names()},
       {"--jobs", "N", "Threads to use",
@@ -88,9 +99,15 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
 
 void Reader::add_input_flags(std::vector<Flag>& flags) {
   const auto apply = [this](Text path) { set_input(path); };
-  flags.push_back({"file", "FILE", "The trace (kvmscope.dat); - is standard input", apply});
+  flags.push_back(
+      {"file", "FILE", "A trace (kvmscope.dat) or a history; - is standard input", apply});
   flags.push_back({"-i,--input", "FILE", "The trace, as perf spells it", apply});
   add_file_flags(flags);
+}
+
+void Reader::set_window(const std::string& text) {
+  window_.emplace(text);
+  since_.reset();
 }
 
 // As for the recorder, a second --vm adds to the first.
@@ -143,11 +160,31 @@ PipelineOptions Reader::pipeline_options() const {
 }
 
 Source Reader::open(bool keep_text) const {
+  if (input_.empty() && since_) {
+    if (access(kServiceHistory, R_OK) == 0) return open(kServiceHistory, keep_text);
+    fail("cannot read the service's history, {}: {}. {}", kServiceHistory, errno_text(),
+         errno == EACCES ? "Only root may"
+                         : "Name another, or begin one with: systemctl enable --now kvmscope");
+  }
   if (input_.empty() && access(kDefaultInput, F_OK) != 0) {
     fail("there is no {} here. Name a trace, or make one with: kvmscope record -p PID",
          kDefaultInput);
   }
   return open(input_.empty() ? kDefaultInput : input_, keep_text);
+}
+
+void Reader::drive_reports(Source source, PipelineOptions options, const QueryFlags& flags,
+                           const std::function<void(const Report& report)>& deliver) const {
+  Query query = flags.query;
+  if (source.history) {
+    if (flags.has_added_detail) query.shape.by.pop_back();
+    return history::History(source.history).drive_reports(options, since_, query, deliver);
+  }
+  if (since_)
+    fail_usage("--since is for a history, and {} is a trace. Give --time", source.info.name);
+  query.prepare(options);
+  Pipeline pipeline(std::move(source), std::move(options));
+  kvmscope::drive_reports(pipeline, query, deliver);
 }
 
 void Reader::check_not_overwritten(const std::string& input) const {

@@ -6,6 +6,7 @@
 #include "analysis/pipeline.hpp"
 #include "cli/name_files.hpp"
 #include "cli/output_flags.hpp"
+#include "cli/query_flags.hpp"
 
 namespace kvmscope {
 
@@ -17,7 +18,9 @@ class Reader {
   void add_input_flags(std::vector<Flag>& flags);
 
   void add_condition(std::string condition) { where_.push_back(std::move(condition)); }
+  void set_window(const std::string& text);
   bool has_input() const { return !input_.empty(); }
+  bool looks_back() const { return since_.has_value(); }
   // Removes the conditions on `key`, and returns their values.
   std::vector<std::string> take_conditions(std::string_view key);
   // A usage error if a key needs a flag that was not given.
@@ -30,10 +33,13 @@ class Reader {
   Source open(bool keep_text) const;
   Source open(const std::string& path, bool keep_text) const;
   Source open(File file) const;
+  // For a trace or a history.
+  void drive_reports(Source source, PipelineOptions options, const QueryFlags& flags,
+                     const std::function<void(const Report& report)>& deliver) const;
   // open() does this too. The line stays until results appear.
   static void show_progress(const std::string& name);
   const std::vector<std::string>& where() const { return where_; }
-  bool has_window() const { return window_.has_value(); }
+  bool has_window() const { return window_ || since_; }
   void check_not_overwritten(const std::string& input) const;
 
   // Prints each warning once. `shown_in_output` says that those about missing data already are.
@@ -60,6 +66,7 @@ class Reader {
   mutable std::vector<NameFile> name_files_;
   std::optional<size_t> vm_condition_;  // in `where_`
   std::optional<TimeWindow> window_;
+  std::optional<u64> since_;
   unsigned jobs_ = 0;
   bool strict_ = false;
   std::set<std::string> warned_;

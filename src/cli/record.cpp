@@ -144,12 +144,7 @@ Command record_command() {
   add_session_flags(options->session, flags);
   flags.push_back({"-o,--output", "FILE", "Write to FILE (kvmscope.dat); - is standard output",
                    [options](Text path) { options->output = path; }});
-  flags.push_back({"--max-size", "SIZE", "Stop before the file is larger than SIZE, such as 2G",
-                   [options](Text text) {
-                     options->max_size = parse_size(text, 1).value_or(0);
-                     if (options->max_size == 0)
-                       fail_usage("--max-size needs a size such as 2G, and got '{}'", text);
-                   }});
+  flags.push_back(max_size_flag(options->max_size));
   flags.push_back(
       {"--names", "[VM=]FILE", "Keep this map of devices in the recording",
        [options](Text argument) { options->session.devices.keep(read_name_file(argument).map); }});

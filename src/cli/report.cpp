@@ -29,15 +29,15 @@ ExitStatus run(ReportOptions& options) {
   options.flags.prepare_for(format.name);
   reader.check_usable(query.shape.by);
   PipelineOptions pipeline_options = reader.pipeline_options();
-  query.prepare(pipeline_options);
-  Pipeline pipeline(reader.open(false), std::move(pipeline_options));
+  Source source = reader.open(false);
   Output output(reader.output().path());
   const bool shows_missing_data = format.name == "text" && output.is_terminal();
   const ReportWriter write = format.open(output, options.flags.limit);
-  drive_reports(pipeline, query, [&](const Report& report) {
-    write(report);
-    reader.warn(report.warnings, shows_missing_data);
-  });
+  reader.drive_reports(std::move(source), std::move(pipeline_options), options.flags,
+                       [&](const Report& report) {
+                         write(report);
+                         reader.warn(report.warnings, shows_missing_data);
+                       });
   return reader.status();
 }
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "base/text.hpp"
 #include "host/capture.hpp"
 
@@ -11,6 +13,23 @@ u64 positive_size(std::string_view flag, std::string_view value) {
   const u64 size = parse_size(value, static_cast<u64>(getpagesize())).value_or(0);
   if (size == 0) fail_usage("{} needs a size such as 16M, and got '{}'", flag, value);
   return size;
+}
+
+bool are_one_file(const std::string& path, const std::string& other) {
+  std::error_code ignored;
+  const auto resolved = [&ignored](const std::string& name) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
+  };
+  return (!resolved(path).empty() && resolved(path) == resolved(other)) ||
+         std::filesystem::equivalent(path, other, ignored);
+}
+
+Flag max_size_flag(u64& size) {
+  return {"--max-size", "SIZE", "Stop before the file is larger than SIZE, such as 2G",
+          [&size](const std::string& text) {
+            size = parse_size(text, 1).value_or(0);
+            if (size == 0) fail_usage("--max-size needs a size such as 2G, and got '{}'", text);
+          }};
 }
 
 void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {

@@ -6,6 +6,11 @@
 
 namespace kvmscope {
 
+// Neither file may exist yet.
+bool are_one_file(const std::string& path, const std::string& other);
+// Its value goes to `size`.
+Flag max_size_flag(u64& size);
+
 // The flags refer to `options`.
 void add_session_flags(SessionOptions& options, std::vector<Flag>& flags);
 // Fills in the defaults. A usage error if the flags contradict each other.

@@ -1,5 +1,7 @@
 #include <memory>
 
+#include "base/text.hpp"
+#include "cli/history_flags.hpp"
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
@@ -17,6 +19,7 @@ struct TopOptions {
   SessionOptions session;
   Reader reader;
   QueryFlags flags;
+  HistoryFlags history;
   u64 count = kNever;
   CollectorChoice collector = CollectorChoice::tracefs;
 };
@@ -28,12 +31,13 @@ CollectorChoice collector_named(const std::string& name) {
   fail_usage("--collector takes auto, bpf or tracefs, and got '{}'", name);
 }
 
-std::unique_ptr<Collector> open_collector(const TopOptions& options) {
+std::unique_ptr<Collector> open_collector(TopOptions& options) {
+  if (!options.history.path.empty()) options.flags.query.keep_history();
   return open_collector(options.collector, options.session, options.reader.pipeline_options(),
                         options.flags.query);
 }
 
-void append(TopOptions& options) {
+void append(TopOptions& options, KeptHistory& history) {
   Reader& reader = options.reader;
   const ReportFormat& format = reader.output().format_in(kReportFormats);
   if (format.name == "text") options.flags.default_to("vm,reason");
@@ -50,14 +54,15 @@ void append(TopOptions& options) {
   }
   const ReportWriter write = format.open(output, options.flags.limit);
   const bool shows_missing_data = format.name == "text" && output.is_terminal();
-  collector->run(options.count, {[&](const Interval& interval) {
-                   write(interval.report);
-                   reader.warn(interval.report.warnings, shows_missing_data);
-                 }});
+  history.run(*collector, options.count, {[&](const Interval& interval) {
+    write(interval.report);
+    reader.warn(interval.report.warnings, shows_missing_data);
+  }});
+  reader.warn(history.last_warnings(), false);
   collector->conclude();
 }
 
-void show_on_screen(TopOptions& options) {
+void show_on_screen(TopOptions& options, KeptHistory& history) {
   Query& query = options.flags.query;
   const std::vector<std::string> own_keys = names_of(query.shape.by);
   for (const std::string& keys : View::keys_to_keep(own_keys))
@@ -67,6 +72,7 @@ void show_on_screen(TopOptions& options) {
   query.shows_accounts = true;
   const auto collector = open_collector(options);
   std::optional<Report> last_with_exits;
+  std::vector<Warning> of_history;  // for when the screen is gone
   bool ended_by_itself = false;
   {
     Terminal terminal;
@@ -74,6 +80,8 @@ void show_on_screen(TopOptions& options) {
     const auto draw = [&] { terminal.draw(render(view, terminal.size())); };
     const auto deliver = [&](Interval interval) {
       options.reader.note(interval.report.warnings);
+      std::ranges::copy_if(interval.report.warnings, std::back_inserter(of_history),
+                           [](const Warning& warning) { return warning.kind == "history"; });
       if (interval.report.total.count > 0) last_with_exits = interval.report;
       view.show(std::move(interval.report), std::move(interval.breakdown));
       draw();
@@ -86,8 +94,10 @@ void show_on_screen(TopOptions& options) {
       return !view.has_quit();
     };
     draw();
-    ended_by_itself = collector->run(options.count, {deliver, attend, terminal.input()});
+    ended_by_itself = history.run(*collector, options.count, {deliver, attend, terminal.input()});
   }
+  options.reader.warn(of_history, false);
+  options.reader.warn(history.last_warnings(), false);
   if (ended_by_itself && last_with_exits) {
     // The screen is gone, and the user has not seen its end.
     Output output("");
@@ -101,6 +111,8 @@ void show_on_screen(TopOptions& options) {
 ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
   TargetChoice& targets = options.session.targets;
   if (targets.is_empty() && command.empty()) targets.whole_host = true;
+  // A history wants the disks and the memory, which eBPF follows by itself.
+  options.session.follows_host = !options.history.path.empty() && options.session.capture.empty();
   settle_session(options.session, command);
   Query& query = options.flags.query;
   if (query.interval == 0) query.interval = kSecond;
@@ -108,11 +120,20 @@ ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
     fail_usage("-I needs at least {} here", format_duration(kShortestInterval));
   options.reader.check_usable(query.shape.by);
   const OutputFlags& output = options.reader.output();
+  if (!options.history.path.empty()) {
+    if (!options.reader.where().empty())
+      fail_usage(
+          "--history keeps all of a VM's exits, and so takes no --where. Choose VMs with -p or "
+          "--vm");
+    if (are_one_file(options.history.path, output.path()))
+      fail_usage("-o {} would overwrite the history", output.path());
+  }
+  KeptHistory history(options.history);
   if (output.format() == "text" && !query.histogram && Output(output.path()).wants_colour() &&
       Terminal::is_usable()) {
-    show_on_screen(options);
+    show_on_screen(options, history);
   } else {
-    append(options);
+    append(options, history);
   }
   return options.reader.status();
 }
@@ -132,10 +153,11 @@ Command top_command() {
        "tracefs (the default); bpf, which costs the guest less; or auto",
        [options](const std::string& name) { options->collector = collector_named(name); },
        {"auto", "bpf", "tracefs"}});
+  options->history.add_to(flags);
   options->flags.add_table_flags(flags);
   options->reader.add_flags({"text", "json", "csv", "prometheus"}, flags);
   return {"top",
-          "Watch the exits of running VMs",
+          "Watch running VMs, and keep their history",
           "Without -p, --vm or -- COMMAND it watches every VM.\n\n" + describe_keys_and_columns(),
           std::move(flags),
           [options](const std::vector<std::string>& command) { return run(*options, command); },

@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <memory>
 
 #include "base/output.hpp"
@@ -6,6 +5,7 @@
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
+#include "history/read/history.hpp"
 #include "record/recorder.hpp"
 #include "reports/account/writers.hpp"
 
@@ -18,6 +18,7 @@ struct WhyOptions {
   SessionOptions session;
   Reader reader;
   std::string save_as;
+  u64 max_size = kNever;
   u64 stall = threshold::kStall;
 };
 
@@ -31,6 +32,7 @@ void choose_in_file(WhyOptions& options) {
       {!session.capture.empty(), "--capture"},
       {session.devices.asks_vmms(), "--devices"},
       {!options.save_as.empty(), "--save"},
+      {options.max_size != kNever, "--max-size"},
       {!session.mark_on.is_empty(), "--mark-on"},
       {session.buffers.per_cpu != 0, "-m"},
       {session.buffers.sub_buffer != 0, "--subbuf-size"},
@@ -49,16 +51,9 @@ void choose_in_file(WhyOptions& options) {
     options.reader.add_condition("vm=" + join(session.targets.vm_names, ","));
 }
 
-// Neither file may exist yet, so their paths are compared too.
 void check_save_as(WhyOptions& options) {
-  options.reader.check_not_overwritten(options.save_as);
-  const auto resolved = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
-  };
   const std::string& output = options.reader.output().path();
-  if (const auto path = resolved(options.save_as); !path.empty() && path == resolved(output))
-    fail_usage("-o {} would overwrite the trace", output);
+  if (are_one_file(options.save_as, output)) fail_usage("-o {} would overwrite the trace", output);
 }
 
 File record_to_file(WhyOptions& options) {
@@ -82,15 +77,17 @@ File record_to_file(WhyOptions& options) {
                                    : "for " + format_duration(settings.length);
     print_message(fmt::format("recording {}; Ctrl-C answers sooner", length));
   };
-  RecordingFile file(options.save_as.empty() ? std::nullopt : std::optional(options.save_as));
-  if (record(session, file, announce).limit == SpoolWriter::Limit::none) {
+  RecordingFile file(options.save_as.empty() ? std::nullopt : std::optional(options.save_as),
+                     {.max_size = options.max_size});
+  const SpoolWriter::Limit limit = record(session, file, announce).limit;
+  if (limit == SpoolWriter::Limit::none) {
     try {
       session.conclude();
     } catch (const Error& error) {
       // What was recorded still has an answer.
       print_message(std::string("warning: ") + error.what());
     }
-  } else if (options.save_as.empty()) {
+  } else if (limit == SpoolWriter::Limit::disk && options.save_as.empty()) {
     print_message("warning: the temporary folder is nearly full. Set TMPDIR to one with more room");
   }
   if (options.save_as.empty()) return file.take_nameless();
@@ -122,8 +119,8 @@ ExitStatus run(WhyOptions& options, const std::vector<std::string>& command) {
   Reader& reader = options.reader;
   const ReportFormat& format = reader.output().format_in(kAccountFormats);
   options.session.command = command;
-  const bool records =
-      !reader.has_input() && (!options.session.targets.is_empty() || !command.empty());
+  const bool records = !reader.has_input() && !reader.looks_back() &&
+                       (!options.session.targets.is_empty() || !command.empty());
   QueryFlags flags;
   flags.prepare_for(format.name);
   flags.query.shows_accounts = flags.query.reads_everything = true;
@@ -132,15 +129,15 @@ ExitStatus run(WhyOptions& options, const std::vector<std::string>& command) {
   // A mistake in the flags should show now, and not after ten seconds of recording.
   PipelineOptions pipeline_options = reader.pipeline_options();
   check_conditions(pipeline_options);
-  flags.query.prepare(pipeline_options);
   Source source = records ? record_trace(options) : reader.open(false);
-  Pipeline pipeline(std::move(source), std::move(pipeline_options));
+  if (source.history && format.name == "folded") history::refuse("give stacks");
   Output output(reader.output().path());
   const ReportWriter write = format.open(output, std::nullopt);
-  drive_reports(pipeline, flags.query, [&](const Report& report) {
-    write(report);
-    reader.warn(report.warnings, false);
-  });
+  reader.drive_reports(std::move(source), std::move(pipeline_options), flags,
+                       [&](const Report& report) {
+                         write(report);
+                         reader.warn(report.warnings, false);
+                       });
   return reader.status();
 }
 
@@ -156,6 +153,7 @@ Command why_command() {
   add_session_flags(options->session, flags);
   flags.push_back({"--save", "FILE", "Keep the recording as FILE",
                    [options](const std::string& path) { options->save_as = path; }});
+  flags.push_back(max_size_flag(options->max_size));
   flags.push_back({"--stall", "TIME", "One stall of this length makes a VM slow (100ms)",
                    [options](const std::string& time) {
                      options->stall = positive_duration("--stall", time);
@@ -164,7 +162,7 @@ Command why_command() {
   return {"why",
           "Say where each VM's time went, and what slows it",
           "With -p, --vm, -a or -- COMMAND and no FILE it records first, for 10s unless --for says "
-          "otherwise.",
+          "otherwise. With --since and no FILE it reads the service's history.",
           std::move(flags),
           [options](const std::vector<std::string>& command) { return run(*options, command); },
           true};

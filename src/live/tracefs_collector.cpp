@@ -49,6 +49,7 @@ bool TracefsCollector::run(u64 count, const Listener& listener) {
     source_.begin_interval();
     // The last report may take long to write.
     if (--count == 0) session_.stop();
+    interval.is_last = was_stopped_ || session_.is_over();
     listener.deliver(std::move(interval));
     return count > 0;
   });

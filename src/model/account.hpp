@@ -80,6 +80,32 @@ struct Loss {
   std::vector<std::pair<std::string, u64>> names{};  // of all who were blamed, the largest first
   // Indexes into VmAccount::vcpus, each with its part of the time. The largest comes first.
   std::vector<std::pair<size_t, u64>> vcpus{};
+  // A history has no rows, but may have kept what was said of them.
+  bool is_from_history = false;
+  std::string words{};
+  std::string advice{};
+};
+
+// The same in brief.
+struct LostTime {
+  Problem problem = Problem::none;
+  std::string culprit{};
+  u64 time = 0;
+  u64 on_worst_vcpu = 0;
+};
+
+// For a chart: what the worst vCPU of this span lost in it.
+struct LostColumn {
+  u64 start = 0;  // these two from the start of the trace
+  u64 end = 0;
+  u64 observed = 0;
+  std::map<Problem, u64> by_problem{};
+
+  u64 lost() const {
+    u64 sum = 0;
+    for (const auto& [problem, time] : by_problem) sum += time;
+    return sum;
+  }
 };
 
 // One thread in a chain of waits. Each waited for the next.
@@ -90,6 +116,20 @@ struct ChainLink {
   std::string where{};
 };
 
+// The gravest first.
+enum class Standing : u8 { dead, stuck, paused, slow, unknown, healthy };
+inline constexpr std::array<std::string_view, 6> kStandingNames{"dead", "stuck",   "paused",
+                                                                "slow", "unknown", "healthy"};
+constexpr std::string_view name_of(Standing standing) {
+  return kStandingNames[static_cast<u8>(standing)];
+}
+
+// One that `top` took by itself, and what `why` said of the VM in it.
+struct TroubleRecording {
+  std::string path;  // empty if it has been removed
+  std::string message;
+};
+
 // A stall, in which a vCPU could not run at all, or an episode, in which it lost much of its time.
 struct BadMoment {
   size_t vcpu = 0;  // an index into VmAccount::vcpus
@@ -98,6 +138,9 @@ struct BadMoment {
   u64 lost = 0;
   Loss cause{};                    // the largest
   std::vector<ChainLink> chain{};  // only of a stall
+  // A history also has episodes in which the guest was paused, stuck or dead.
+  Standing standing = Standing::slow;
+  std::optional<TroubleRecording> recording{};
 };
 
 // A part of the time in which a guest ran its own code, as estimated from samples.
@@ -167,13 +210,6 @@ struct CpuUse {
   u64 time() const { return guest + exits + polling + other_threads; }
 };
 
-// The gravest first.
-enum class Standing : u8 { dead, stuck, paused, slow, unknown, healthy };
-constexpr std::string_view name_of(Standing standing) {
-  return std::array{
-      "dead", "stuck", "paused", "slow", "unknown", "healthy"}[static_cast<u8>(standing)];
-}
-
 struct Verdict {
   // What decided it. The first three make a VM slow.
   enum class Basis : u8 { total, episode, stall, finding, silence, holes, too_short, little_lost };
@@ -187,6 +223,8 @@ struct Verdict {
   // Unless the guest is dead it ran on after these, and the verdict is about the rest.
   bool has_crashed = false;
   bool was_reset = false;
+
+  bool has_cause() const { return standing == Standing::slow || standing == Standing::paused; }
 };
 
 // What a trace cannot show, so that a healthy VM may still suffer from it.
@@ -213,6 +251,18 @@ struct VmAccount {
   std::vector<BadMoment> stalls;    // the longest first
   std::vector<BadMoment> episodes;  // in time order
   std::vector<Unseen> unseen;
+  std::vector<LostTime> losses;  // all of them, whatever the verdict; the largest first
+  // Also of the stalls that are not listed, and without one that began in an earlier interval.
+  u64 stall_count = 0;
+  u64 stall_time = 0;
+  u64 episode_count = 0;                   // only in a history, which may list fewer
+  std::vector<LostColumn> lost_over_time;  // on request
+
+  u64 time_of_one_vcpu() const {
+    u64 longest = 0;
+    for (const VcpuAccountRows& vcpu : vcpus) longest = std::max(longest, vcpu.observed);
+    return longest;
+  }
 };
 
 template <typename Test>

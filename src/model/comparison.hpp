@@ -34,18 +34,40 @@ struct ComparedRow {
   Change mean;
   Change p99;
   ByPhase<Change> phases;  // the mean of each
+  std::array<std::optional<Stats>, 2>
+      without_halts;  // before and after; only the gate goes by them
+};
+
+struct ComparedVm {
+  struct Side {
+    Standing standing;
+    Problem problem;  // these two only if it is slow or paused
+    std::string culprit;
+    std::optional<double> lost;
+  };
+  // Of the worst vCPU's time. A side that could not be judged has none.
+  struct Share {
+    Problem problem;
+    Change change;
+  };
+
+  std::string vm;
+  std::optional<Side> before{};
+  std::optional<Side> after{};
+  std::vector<Share> losses{};  // the largest change first
 };
 
 // What makes `diff` fail.
 struct Gate {
   double threshold = 0;               // 0.1 for 10%
-  std::vector<std::string> measures;  // "mean", "p99", "rate", "new"
+  std::vector<std::string> measures;  // "mean", "p99", "rate", "new", "verdict"
 };
 
 struct GateFailure {
   std::vector<Label> key;
   std::string measure;
   Change change;
+  std::optional<ComparedVm> vm{};  // in place of the key, for a verdict
 };
 
 struct Comparison {
@@ -58,6 +80,7 @@ struct Comparison {
   Side before;
   Side after;
   std::vector<std::string> by;
+  std::vector<ComparedVm> vms;  // the gravest afterwards come first
   std::vector<ComparedRow> rows;
   size_t omitted_rows = 0;
   ComparedRow total;

@@ -35,8 +35,9 @@ constexpr std::string_view name_of(FindingKind kind) {
 
 // A note is something that a healthy guest can have too.
 enum class Severity : u8 { critical, warning, note };
+inline constexpr std::array<std::string_view, 3> kSeverityNames{"critical", "warning", "note"};
 constexpr std::string_view name_of(Severity severity) {
-  return std::array{"critical", "warning", "note"}[static_cast<u8>(severity)];
+  return kSeverityNames[static_cast<u8>(severity)];
 }
 
 struct ExitSummary {
@@ -176,6 +177,14 @@ struct Stalls {
   u64 time;
 };
 
+// Any kind, as a history has kept it.
+struct Kept {
+  std::string message;
+  std::string next_step;
+  u64 start;  // of the intervals in which it held
+  u64 end;
+};
+
 }  // namespace facts
 
 struct Finding {
@@ -183,7 +192,8 @@ struct Finding {
   Severity severity;
   VcpuName who;  // its VM is empty if it is about several
   std::variant<facts::Incident, facts::Crash, facts::Reset, facts::Hang, facts::Loop,
-               FailedInstruction, facts::Refusal, facts::Pattern, facts::LostTime, facts::Stalls>
+               FailedInstruction, facts::Refusal, facts::Pattern, facts::LostTime, facts::Stalls,
+               facts::Kept>
       facts;
   bool is_verdict = false;  // it decided its VM's standing
 };

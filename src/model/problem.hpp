@@ -3,6 +3,7 @@
 
 #include <array>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.hpp"
 
@@ -83,6 +84,26 @@ static_assert(kProblemNames.size() == static_cast<size_t>(Problem::split_lock) +
 
 constexpr std::string_view name_of(Problem problem) {
   return kProblemNames[static_cast<u8>(problem)].name;
+}
+// For a label or a column, which cannot be null.
+constexpr std::string_view word_for(Problem problem) {
+  return problem == Problem::unexplained ? "unexplained" : name_of(problem);
+}
+// The first that has this word. One that a later kvmscope has added is unexplained.
+constexpr Problem problem_with_word(std::string_view word) {
+  for (u8 number = 0; number < kProblemNames.size(); ++number) {
+    if (word_for(static_cast<Problem>(number)) == word) return static_cast<Problem>(number);
+  }
+  return Problem::unexplained;
+}
+// One for each word.
+inline std::vector<Problem> problems_with_own_words() {
+  std::vector<Problem> problems;
+  for (u8 number = 1; number < kProblemNames.size(); ++number) {
+    const auto problem = static_cast<Problem>(number);
+    if (problem_with_word(word_for(problem)) == problem) problems.push_back(problem);
+  }
+  return problems;
 }
 constexpr std::string_view resource_of(Problem problem) {
   return kProblemNames[static_cast<u8>(problem)].resource;

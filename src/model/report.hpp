@@ -18,6 +18,9 @@ namespace kvmscope {
 // The version of the JSON that the writers print, and that `diff` reads.
 constexpr int kJsonSchema = 1;
 
+constexpr std::string_view kWhatAHistoryKeeps =
+    "each VM's exits by reason, its losses, its episodes, its stalls and its findings";
+
 struct TimeStats {
   u64 total = 0;
   u64 min = 0;
@@ -59,8 +62,9 @@ struct Stats {
 struct Row {
   std::vector<Label> key;
   Stats stats;
-  bool other = false;             // it sums the rows that were cut
-  bool leaves_out_halts = false;  // only in a Breakdown, which says how
+  bool other = false;                    // it sums the rows that were cut
+  bool leaves_out_halts = false;         // only in a Breakdown, which says how
+  std::optional<Stats> without_halts{};  // only if it has halts
 };
 
 // The rows that share all keys but the last.
@@ -131,6 +135,8 @@ struct TraceSummary {
   std::optional<Calendar> calendar{};
   std::string path{};    // as in TraceInfo
   bool is_part = false;  // --time left some of it out
+
+  bool is_history() const { return format == "history"; }
 };
 
 // From the start of the trace.

@@ -39,6 +39,7 @@ Capture capture_for(const SessionOptions& options, const std::string& tracefs) {
   if (!unknown.empty())
     print_message("warning: skipping what this kernel lacks: " + join(unknown, ", "));
   std::string list = options.capture;
+  if (options.follows_host) list += ",host";
   if (options.needs_vmm_reasons) list += ",kvm:kvm_userspace_exit";
   if (options.stacks == Stacks::required) list += ",sched:sched_switch";
   return choose_events(list, available, redundant_events());

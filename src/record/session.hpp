@@ -33,7 +33,8 @@ struct SessionOptions {
   LinePatterns mark_on;
   bool records_to_stdout = false;
   std::string capture;
-  bool needs_vmm_reasons = false;  // whatever `capture` says
+  bool needs_vmm_reasons = false;  // these two whatever `capture` says
+  bool follows_host = false;
   Stacks stacks = Stacks::none;
   DeviceSources devices;
   BufferSizes buffers;

@@ -8,6 +8,12 @@
 
 namespace kvmscope {
 
+// For a thread of a program that runs ahead of others, if its own work can wait.
+inline void become_ordinary() {
+  const auto thread = static_cast<id_t>(gettid());
+  if (getpriority(PRIO_PROCESS, thread) < 0) setpriority(PRIO_PROCESS, thread, 0);
+}
+
 class Urgency {
  public:
   // For the calling thread, and the threads and processes that it starts afterwards. A priority

@@ -71,6 +71,8 @@ std::vector<Row> read_rows(const Node& rows, const std::vector<std::string>& by)
   std::vector<Row> read;
   for (const Node& json : rows) {
     Row& row = read.emplace_back(Row{{}, read_stats(json), member(json, "other") == true});
+    if (const Node& rest = member(json, "without_halts"); !rest.is_null())
+      row.without_halts = read_stats(rest);
     for (const std::string& key : by) {
       const Node& value = json.at("key").at(key);
       row.key.push_back({value.is_number() ? std::to_string(*as_count(value, key)) : text(value),
@@ -79,6 +81,37 @@ std::vector<Row> read_rows(const Node& rows, const std::vector<std::string>& by)
   }
   std::stable_partition(read.begin(), read.end(), [](const Row& row) { return !row.other; });
   return read;
+}
+
+VmAccount read_verdict(const Node& json) {
+  VmAccount account;
+  account.vm = text(json.at("vm"));
+  account.vcpus.push_back({.who = {account.vm}, .observed = count(json, "vcpu_ns")});
+  Verdict& verdict = account.verdict;
+  const auto* standing = std::ranges::find(kStandingNames, text(json.at("standing")));
+  if (standing != kStandingNames.end())
+    verdict.standing = static_cast<Standing>(standing - kStandingNames.begin());
+  const auto problem_in = [](const Node& object) {
+    return member(object, "problem").is_null() ? Problem::unexplained
+                                               : problem_with_word(text(object.at("problem")));
+  };
+  verdict.cause = {problem_in(json), text(member(json, "culprit"))};
+  if (!member(json, "lost").is_null())
+    verdict.lost = std::clamp(json.at("lost").get<double>(), 0.0, 1.0);
+  for (const Node& loss : member(json, "losses"))
+    account.losses.push_back({problem_in(loss), text(member(loss, "culprit")), count(loss, "ns"),
+                              count(loss, "worst_vcpu_ns")});
+  return account;
+}
+
+// A report without verdicts does not split its rows either. One with halted time, or with as many
+// exits as there were halts, cannot be told from idling.
+void set_halts_apart(Report& report) {
+  const u64 halts = report.total.count - report.total_without_halts.value_or(report.total).count;
+  for (Row& row : report.rows) {
+    if ((row.stats.split && (*row.stats.split)[Phase::halted] > 0U) || row.stats.count == halts)
+      row.without_halts.emplace();
+  }
 }
 
 Report read_report(const Node& json) {
@@ -102,6 +135,9 @@ Report read_report(const Node& json) {
   report.total = read_stats(json.at("total"));
   if (const Node& total = member(json, "total_without_halts"); !total.is_null())
     report.total_without_halts = read_stats(total);
+  for (const Node& verdict : member(json, "verdicts"))
+    report.accounts.push_back(read_verdict(verdict));
+  if (member(json, "verdicts").is_null()) set_halts_apart(report);
   for (const Node& warning : member(json, "warnings"))
     report.warnings.push_back({text(warning.at("kind")), text(warning.at("message"))});
   return report;

@@ -29,12 +29,15 @@ Source without_options(const SharedFile& file, const SourceOptions& /*options*/)
   return Open(file);
 }
 
+Source as_history(const SharedFile& file) { return {.info = {}, .streams = {}, .history = file}; }
+
 // Whatever has none of these is tried as text.
 constexpr auto kInputFormats = std::to_array<InputFormat>({
     {trace_dat::kMagic, without_options<open_trace_dat>, 1},
     {spool::kMagic, without_options<open_spool>, 1},
     {"PERFILE2", open_perf_data, 2},
     {"2ELIFREP", open_perf_data, 2},
+    {"SQLite format 3", without_options<as_history>, 0},
 });
 
 // The gaps of which only the recorder knew. Outside its window a flight recording lacks some CPUs,

@@ -59,6 +59,8 @@ class RecordStream {
 struct Source {
   TraceInfo info;
   std::vector<std::unique_ptr<RecordStream>> streams;
+  // In place of those. A history has no records, and history/ reads it.
+  std::shared_ptr<const File> history{};
 };
 
 struct SourceOptions {

@@ -8,6 +8,7 @@
 #include "reports/common/phrases.hpp"
 #include "reports/common/text_layout.hpp"
 #include "tui/side_pages.hpp"
+#include "tui/verdict_lines.hpp"
 
 namespace kvmscope {
 namespace {
@@ -234,6 +235,14 @@ std::string_view why_no_lines(const View& view) {
 std::vector<ScreenLine> main_page(const View& view, const ScreenSize& size) {
   std::vector<ScreenLine> lines = overview(view);
   const std::vector<ScreenLine> bottom = alert_lines(view, size);
+  // The table keeps its two headings, the footer and a few lines.
+  constexpr size_t kLeastForTable = 7;
+  if (view.path().empty() && view.filter().empty()) {
+    const size_t spare =
+        size.height - std::min(size.height, lines.size() + bottom.size() + kLeastForTable);
+    std::ranges::move(verdict_lines(*view.report(), std::min(spare, size.height / 2), size.width),
+                      std::back_inserter(lines));
+  }
   const size_t top = lines.size() + 2;
   const size_t room = std::max(size.height, top + bottom.size() + 2) - top - bottom.size() - 1;
   const size_t first = view.cursor() / room * room;

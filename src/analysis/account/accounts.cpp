@@ -44,6 +44,39 @@ CpuUse cpu_use_of(const VmAccount& account, std::span<const VcpuLosses> vcpus,
   return use;
 }
 
+// Some problems are settled only when their lines are named, so each is drawn as what most of its
+// time has turned out to be.
+std::vector<LostColumn> chart_of(std::span<const VcpuLosses> vcpus,
+                                 std::span<const NamedLosses> named,
+                                 const AccountContext& context) {
+  std::vector<LostColumn> worst;
+  for (size_t vcpu = 0; vcpu < vcpus.size(); ++vcpu) {
+    if (!vcpus[vcpu].over_time) continue;
+    std::map<Problem, std::map<Problem, u64>> turned_into;
+    for (size_t line = 0; line < vcpus[vcpu].lines.size(); ++line) {
+      const AccountRow& row = named[vcpu].rows[line];
+      turned_into[vcpus[vcpu].lines[line].first.problem][row.problem] += row.time;
+    }
+    std::vector<LostColumn> own =
+        vcpus[vcpu].over_time->summarize(context.span.end, [&](Problem first) {
+          const auto& times = turned_into[first];
+          return times.empty()
+                     ? first
+                     : std::ranges::max_element(times, {}, &std::pair<const Problem, u64>::second)
+                           ->first;
+        });
+    worst.resize(own.size());
+    for (size_t column = 0; column < own.size(); ++column) {
+      if (own[column].lost() >= worst[column].lost()) worst[column] = std::move(own[column]);
+    }
+  }
+  for (LostColumn& column : worst) {
+    const Span span = since_start({column.start, column.end}, context.trace_start);
+    std::tie(column.start, column.end) = std::tie(span.start, span.end);
+  }
+  return worst;
+}
+
 // Names the lines of one VM.
 class RowNamer {
  public:
@@ -64,7 +97,7 @@ class RowNamer {
       for (const auto& [line, time] : episode.by_line)
         moment.rows.push_back(row_for(losses.lines[line].first, time));
     }
-    for (const Stall& stall : losses.stalls) {
+    for (const Stall& stall : losses.stalls.worst) {
       NamedLosses::Moment& moment =
           named.stalls.emplace_back(since_start(stall.span, context_.trace_start));
       moment.lost = stall.lost;
@@ -179,6 +212,8 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
       own.code = losses->profile.divide(time_where(rows, is_plain_guest), is_64_bit,
                                         context.names.symbols());
       account.observed += own.observed;
+      account.stall_count += losses->stalls.count;
+      account.stall_time += losses->stalls.time;
       account.vcpus.push_back(std::move(own));
     }
     std::vector<const std::vector<AccountRow>*> lists;
@@ -186,11 +221,12 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     for (const NamedLosses& vcpu : named) lists.push_back(&vcpu.rows);
     account.rows = joined_rows(lists);
     account.code = joined_code(account.vcpus);
+    account.lost_over_time = chart_of(vcpus, named, context);
     if (context.timelines != nullptr && context.coverage.has(EventKind::sched_switch))
       account.cpu_use = cpu_use_of(account, vcpus, context.coverage);
     judge(named,
-          {context.coverage, since_start(context.span, context.trace_start), book.stall(),
-           context.has_gaps},
+          {context.coverage, since_start(context.span, context.trace_start), book.shape().stall,
+           book.shape().most_stalls, context.has_gaps},
           account);
   }
   return accounts;

@@ -64,6 +64,7 @@ void VcpuAccount::add(const Entry& entry) {
   const u32 number = add(line, time.end - time.start);
   if (line.problem == Problem::none) return;
   stalls_.add(time, line, exit_time, path);
+  if (over_time_) over_time_->add(time, line.problem);
   if (!line.is_work) add_to_episodes(time, number);
 }
 
@@ -88,6 +89,7 @@ VcpuLosses VcpuAccount::take() {
   losses.wakeups = std::exchange(wakeups_, 0);
   losses.timer_wakeups = std::exchange(timer_wakeups_, 0);
   losses.profile = std::exchange(profile, GuestProfile());
+  losses.over_time = std::move(over_time_);
   if (episodes_) losses.episodes = std::exchange(episodes_, nullptr)->take();
   for (u32 number = 0; number < lines_.size(); ++number) {
     const auto* key = reinterpret_cast<const u8*>(lines_.key(number).data());
@@ -115,7 +117,7 @@ VcpuLosses VcpuAccount::take() {
 VcpuAccount& AccountBook::open(const VcpuThread& vcpu) {
   if (vcpu.index >= by_index_.size()) by_index_.resize(vcpu.index + 1);
   by_index_[vcpu.index] =
-      &accounts_.try_emplace({vcpu.vm, vcpu.thread, vcpu.serial}, vcpu, stall_).first->second;
+      &accounts_.try_emplace({vcpu.vm, vcpu.thread, vcpu.serial}, vcpu, shape_).first->second;
   return *by_index_[vcpu.index];
 }
 

@@ -5,22 +5,30 @@
 #include <memory>
 
 #include "analysis/account/guest_profile.hpp"
+#include "analysis/account/losses_over_time.hpp"
 #include "analysis/blame/cpu.hpp"
 #include "analysis/verdict/moments.hpp"
 #include "base/flat_index.hpp"
 
 namespace kvmscope {
 
+struct AccountShape {
+  u64 stall = threshold::kStall;  // the length that makes a VM slow
+  size_t most_stalls = kMostMoments;
+  std::optional<u64> charts_from{};
+};
+
 // One vCPU's time in one interval.
 struct VcpuLosses {
   VcpuThread vcpu;
   std::vector<std::pair<Line, u64>> lines{};
   u64 longest_runqueue = 0;
-  std::vector<Stall> stalls{};
+  Stalls stalls{};
   std::vector<Episode> episodes{};
   u64 wakeups = 0;  // from a halt
   u64 timer_wakeups = 0;
   GuestProfile profile{};
+  std::unique_ptr<LossesOverTime> over_time{};
 };
 
 class VcpuAccount {
@@ -39,7 +47,11 @@ class VcpuAccount {
     std::vector<u64> pages;  // some of the earlier ones
   };
 
-  VcpuAccount(const VcpuThread& who, u64 stall) : vcpu(who), stalls_(stall) {}
+  VcpuAccount(const VcpuThread& who, const AccountShape& shape)
+      : vcpu(who),
+        over_time_(shape.charts_from ? std::make_unique<LossesOverTime>(*shape.charts_from)
+                                     : nullptr),
+        stalls_(shape.stall, shape.most_stalls) {}
 
   // These two are for the short pieces that nearly all exits consist of. A short piece is part of
   // no stall or episode and has no culprit but its exit, so its key is small.
@@ -53,6 +65,8 @@ class VcpuAccount {
                       detail};
     const u32 number = work_.find(std::bit_cast<std::array<u64, 2>>(key));
     work_times_[number != FlatIndex::kAbsent ? number : make_room(key)] += time;
+    if (over_time_) [[unlikely]]
+      over_time_->add_work(exit.time, time, problem);
   }
   // In time order.
   void add(const Entry& entry);
@@ -99,6 +113,7 @@ class VcpuAccount {
   [[gnu::cold, gnu::noinline]] u32 make_room(const Line& line);
 
   u64 guest_ = 0;
+  std::unique_ptr<LossesOverTime> over_time_;
   u64 longest_runqueue_ = 0;
   u64 wakeups_ = 0;
   u64 timer_wakeups_ = 0;
@@ -113,8 +128,7 @@ class VcpuAccount {
 // The accounts of all vCPUs.
 class AccountBook {
  public:
-  // `stall` is the length that makes a VM slow.
-  explicit AccountBook(u64 stall) : stall_(stall) {}
+  explicit AccountBook(const AccountShape& shape) : shape_(shape) {}
 
   VcpuAccount& of(const VcpuThread& vcpu) {
     const bool is_known = vcpu.index < by_index_.size() && by_index_[vcpu.index] != nullptr &&
@@ -131,12 +145,12 @@ class AccountBook {
   }
   // Of the vCPUs that had any time since the last call or are listed, by VM and then by thread.
   std::vector<VcpuLosses> take();
-  u64 stall() const { return stall_; }
+  const AccountShape& shape() const { return shape_; }
 
  private:
   [[gnu::cold, gnu::noinline]] VcpuAccount& open(const VcpuThread& vcpu);
 
-  u64 stall_;
+  AccountShape shape_;
   std::map<std::tuple<u32, u32, u32>, VcpuAccount> accounts_;  // by VM, thread and serial number
   std::vector<VcpuAccount*> by_index_;
 };

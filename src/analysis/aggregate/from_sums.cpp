@@ -19,6 +19,26 @@ void Tally::add_sum(const Exit& exit, const ExitSum& sum) {
   for (const Histogram::Step& step : sum.steps) part.histogram_.add(step.lowest, step.count);
 }
 
+void Tally::add_part(const TallyPart& part) {
+  Exit exit;
+  exit.traits = part.is_of_halts ? trait::kHalt : 0;
+  add_sum(exit, {part.count - std::min(part.count, part.timed)});
+  if (part.timed == 0) return;
+  exit.is_timed = true;
+  exit.idle = part.idle;
+  exit.phases = part.phases;
+  add_sum(exit, {part.timed, 0, part.min, part.max, part.squares, part.steps});
+}
+
+std::vector<TallyPart> Tally::parts() const {
+  std::vector<TallyPart> parts = halts_.empty() ? std::vector<TallyPart>() : halts_[0].parts();
+  for (TallyPart& part : parts) part.is_of_halts = true;
+  if (timed_ + untimed_ > 0)
+    parts.push_back({false, timed_ + untimed_, timed_, min_, max_, idle_, squares_, phases_,
+                     histogram_.steps()});
+  return parts;
+}
+
 void VcpuTotals::add_sum(const Exit& exit, u64 count, u64 emulations) {
   Exit times = exit;
   times.was_logged = false;

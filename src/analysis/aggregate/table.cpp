@@ -99,4 +99,11 @@ void Table::keep_vms(const std::function<bool(u32 vm)>& keep) {
   for (u32 parent = 0; parent < parents.size(); ++parent) overflow_.merge(parents.tally(parent));
 }
 
+Tally Table::rest() const {
+  Tally sum = overflow();
+  for (u32 group = 0; group < overflow_by_parent().size(); ++group)
+    sum.merge(overflow_by_parent().tally(group));
+  return sum;
+}
+
 }  // namespace kvmscope

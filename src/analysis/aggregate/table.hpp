@@ -67,6 +67,8 @@ class Table {
   const Groups& overflow_by_parent() const { return overflow_by_parent_; }
   const Tally& overflow() const { return overflow_; }
   Tally& overflow() { return overflow_; }
+  // All the exits that are in no group.
+  Tally rest() const;
   u64 exits_past_the_limit() const;
 
  private:

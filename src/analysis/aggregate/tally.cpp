@@ -110,6 +110,13 @@ Stats Tally::stats(const StatsContext& context) const {
   return whole.stats(context);
 }
 
+Row Tally::row(std::vector<Label> key, const StatsContext& context) const {
+  Row row{std::move(key), stats(context)};
+  if (!halts_.empty())
+    row.without_halts = stats_without_halts({context.coverage, context.duration});
+  return row;
+}
+
 Stats Tally::stats_without_halts(const StatsContext& context) const {
   const Coverage& coverage = context.coverage;
   Stats stats;

@@ -62,6 +62,19 @@ struct ExitSum {
   std::span<const Histogram::Step> steps{};
 };
 
+// A tally's halts or its other exits, as a history stores them.
+struct TallyPart {
+  bool is_of_halts = false;
+  u64 count = 0;
+  u64 timed = 0;
+  u64 min = 0;
+  u64 max = 0;
+  u64 idle = 0;
+  u128 squares = 0;
+  ByPhase<u64> phases{};
+  std::vector<Histogram::Step> steps{};
+};
+
 // What the trace can show, and so which figures are not null.
 struct StatsContext {
   Coverage coverage;
@@ -75,10 +88,13 @@ class alignas(64) Tally {
   void add(const Exit& exit) { (exit.is_halt() ? halts() : *this).add_here(exit); }
   void add_sum(const Exit& exit, const ExitSum& sum);
   void merge(const Tally& other);
+  void add_part(const TallyPart& part);
+  std::vector<TallyPart> parts() const;
 
   u64 count() const { return timed_ + untimed_ + (halts_.empty() ? 0 : halts_[0].count()); }
   Stats stats(const StatsContext& context) const;
   Stats stats_without_halts(const StatsContext& context) const;
+  Row row(std::vector<Label> key, const StatsContext& context) const;
 
  private:
   Tally& halts() { return halts_.empty() ? halts_.emplace_back() : halts_[0]; }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "analysis/compare/significance.hpp"
+#include "analysis/compare/verdicts.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -24,12 +25,6 @@ void order_keys(Report& report, const std::vector<std::string>& by) {
     }
     row.key = std::move(key);
   }
-}
-
-std::string without_pid(const std::string& vm) {
-  const size_t colon = vm.rfind(':');
-  return colon != std::string::npos && parse_number(vm.substr(colon + 1)) ? vm.substr(0, colon)
-                                                                          : vm;
 }
 
 // A VM has another pid in each run, so qemu:17 is qemu:42 if each side has only one qemu.
@@ -128,6 +123,7 @@ std::vector<ComparedRow> match_rows(const Report& before, const Report& after) {
       ComparedRow& compared = matched[values];
       compared.key = row.key;
       (report == &before ? compared.before : compared.after) = row.stats;
+      compared.without_halts[report == &before ? 0 : 1] = row.without_halts.value_or(row.stats);
     }
   }
   std::vector<ComparedRow> rows;
@@ -156,11 +152,21 @@ void sort_rows(std::vector<ComparedRow>& rows, const SortColumn* column) {
                    });
 }
 
-void apply_gate(const Gate& gate, Comparison& comparison) {
+// A guest that has less to do halts longer, or more often, and that is no regression.
+void apply_gate(const Gate& gate, const Comparer& comparer, Comparison& comparison) {
   bool could_judge = false;
-  for (const ComparedRow& row : comparison.rows) {
+  for (const ComparedVm& vm : comparison.vms) {
+    if (gate.measures.back() == "verdict" && has_worsened(vm))
+      comparison.failures.push_back({{}, "verdict", {}, vm});
+  }
+  for (ComparedRow row : comparison.rows) {
+    if (row.without_halts[1] && row.without_halts[1]->count == 0) continue;
+    row = {row.key, row.presence, row.without_halts[0], row.without_halts[1], {}, {}, {}, {}, {},
+           {}};
+    comparer.fill(row);
     could_judge = could_judge || row.mean.difference();
     for (const std::string& measure : gate.measures) {
+      if (measure == "verdict") continue;
       const Change& change = measure == "mean" ? row.mean : measure == "p99" ? row.p99 : row.rate;
       const bool rose = change.is_significant.value_or(false) &&
                         *change.difference() > *change.before * gate.threshold * (1 + 1e-9);
@@ -168,6 +174,10 @@ void apply_gate(const Gate& gate, Comparison& comparison) {
         comparison.failures.push_back({row.key, measure, change});
     }
   }
+  const auto has_both = [](const ComparedVm& vm) { return vm.before && vm.after; };
+  if (gate.measures.back() == "verdict" && std::ranges::none_of(comparison.vms, has_both))
+    comparison.warnings.push_back(
+        {"no_match", "no VM has a verdict on both sides, so --fail-on had none to judge"});
   const bool needs_times = gate.measures[0] == "mean" || gate.measures[0] == "p99";
   if (needs_times && !could_judge) {
     comparison.warnings.push_back(
@@ -229,6 +239,7 @@ Comparison compare(Report before, Report after, const DiffQuery& query) {
   comparison.before = {before.trace, before.where, before.total.count};
   comparison.after = {after.trace, after.where, after.total.count};
   comparison.by = query.by;
+  comparison.vms = compare_verdicts(before, after);
   comparison.rows = match_rows(before, after);
   comparison.total.before = before.total;
   comparison.total.after = after.total;
@@ -254,7 +265,7 @@ Comparison compare(Report before, Report after, const DiffQuery& query) {
                                    "reasons differently, and ids change between runs"});
   }
   comparison.gate = query.gate;
-  if (query.gate) apply_gate(*query.gate, comparison);
+  if (query.gate) apply_gate(*query.gate, comparer, comparison);
   if (query.limit > 0 && comparison.rows.size() > query.limit) {
     comparison.omitted_rows = comparison.rows.size() - query.limit;
     comparison.rows.resize(query.limit);

@@ -10,10 +10,7 @@ namespace kvmscope {
 namespace {
 
 struct LabelledTable {
-  struct Cell {
-    std::vector<Label> key;
-    Tally tally;
-  };
+  using Cell = LabelledCell;
 
   std::vector<std::string> keys;
   std::vector<Cell> cells;
@@ -82,6 +79,16 @@ std::vector<Row> LabelledTable::sum(const BreakdownQuery& query) const {
 
 }  // namespace
 
+std::vector<LabelledCell> cells_of(const Table& table, const Names& names) {
+  std::vector<LabelledCell> cells;
+  const Groups& groups = table.groups();
+  for (u32 group = 0; group < groups.size(); ++group)
+    cells.push_back({labels_of(table, groups.key(group), names), groups.tally(group)});
+  if (table.exits_past_the_limit() > 0)
+    cells.push_back({std::vector<Label>(table.keys().size()), table.rest()});
+  return cells;
+}
+
 Breakdown breakdown_of(std::span<const Table> tables, const Names& names,
                        const StatsContext& context) {
   const auto held = std::make_shared<std::vector<LabelledTable>>();
@@ -89,9 +96,8 @@ Breakdown breakdown_of(std::span<const Table> tables, const Names& names,
     LabelledTable& copy =
         held->emplace_back(LabelledTable{{}, {}, context, table.exits_past_the_limit() == 0});
     for (const BoundKey& key : table.keys()) copy.keys.emplace_back(key.key().name);
-    const Groups& groups = table.groups();
-    for (u32 group = 0; group < groups.size(); ++group)
-      copy.cells.push_back({labels_of(table, groups.key(group), names), groups.tally(group)});
+    copy.cells = cells_of(table, names);
+    if (!copy.is_complete) copy.cells.pop_back();
   }
   return [held](const BreakdownQuery& query) {
     for (const LabelledTable& table : *held) {

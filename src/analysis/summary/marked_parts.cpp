@@ -54,8 +54,11 @@ void MarkedParts::adjust_rows(Report& report) const {
     if (row.other || !row.stats.per_second) return;
     const auto own = static_cast<double>(part_of(row).duration);
     const auto whole = static_cast<double>(report.trace.duration.value_or(0));
-    row.stats.per_second =
-        own > 0 ? std::optional(*row.stats.per_second * whole / own) : std::nullopt;
+    const auto adjust = [&](Stats& stats) {
+      stats.per_second = own > 0 ? std::optional(*stats.per_second * whole / own) : std::nullopt;
+    };
+    adjust(row.stats);
+    if (row.without_halts) adjust(*row.without_halts);
   };
   for (Row& row : report.rows) rate_over_own_part(row);
   for (RowGroup& group : report.groups) rate_over_own_part(group.sum);

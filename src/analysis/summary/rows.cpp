@@ -15,7 +15,7 @@ std::vector<NamedGroup> sorted_groups(const Table& table, const SortColumn& sort
   named.reserve(groups.size());
   for (u32 group = 0; group < groups.size(); ++group) {
     named.push_back(
-        {{labels_of(table, groups.key(group), names), groups.tally(group).stats(context)}, group});
+        {groups.tally(group).row(labels_of(table, groups.key(group), names), context), group});
   }
   // Two groups can have one label, such as two static functions. Their integers then decide.
   std::sort(named.begin(), named.end(), [&](const NamedGroup& left, const NamedGroup& right) {
@@ -79,9 +79,7 @@ void summarize_table(const Table& table, const RowOrder& order, const Names& nam
                      const StatsContext& context, Report& report) {
   for (const BoundKey& key : table.keys()) report.by.emplace_back(key.key().name);
   std::vector<NamedGroup> named = sorted_groups(table, *order.sort, names, context);
-  Tally other = table.overflow();
-  for (u32 group = 0; group < table.overflow_by_parent().size(); ++group)
-    other.merge(table.overflow_by_parent().tally(group));
+  Tally other = table.rest();
   Tally total = other;
   for (NamedGroup& one : named) {
     total.merge(table.groups().tally(one.group));

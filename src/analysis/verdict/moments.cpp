@@ -10,8 +10,8 @@ constexpr u64 kSlotLength = 10 * kMillisecond;
 constexpr size_t kMostPartsOfAStall = 32;
 
 template <typename Bad>
-void keep_the_worst(std::vector<Bad>& moments, Bad more) {
-  if (moments.size() < kMostMoments) return moments.push_back(std::move(more));
+void keep_the_worst(std::vector<Bad>& moments, Bad more, size_t most = kMostMoments) {
+  if (moments.size() < most) return moments.push_back(std::move(more));
   Bad& mildest = *std::ranges::min_element(moments, {}, &Bad::lost);
   if (mildest.lost < more.lost) mildest = std::move(more);
 }
@@ -19,8 +19,11 @@ void keep_the_worst(std::vector<Bad>& moments, Bad more) {
 }  // namespace
 
 void StallWatch::keep_latest() {
-  if (std::exchange(has_grown_, false) && latest_.span.end - latest_.span.start >= shortest_)
-    keep_the_worst(stalls_, latest_);
+  const u64 length = latest_.span.end - latest_.span.start;
+  if (!std::exchange(has_grown_, false) || length < shortest_) return;
+  stalls_.count += counted_ == 0 ? 1 : 0;
+  stalls_.time += length - std::exchange(counted_, length);
+  keep_the_worst(stalls_.worst, latest_, most_);
 }
 
 // The short steps between the waits of one exit do not end a stall.
@@ -28,12 +31,12 @@ void StallWatch::add(Span time, const Line& line, u64 exit_time, const Path& pat
   if (std::exchange(exit_time_, exit_time) != exit_time || latest_.parts.empty() ||
       time.start > latest_.span.end + threshold::kLongStep) {
     keep_latest();
-    latest_.span.start = time.start;
-    latest_.lost = 0;
+    latest_.span = time;
+    latest_.lost = counted_ = 0;
     latest_.parts.clear();
   }
   has_grown_ = true;
-  latest_.span.end = time.end;
+  latest_.span.end = std::max(latest_.span.end, time.end);
   const u64 length = time.end - time.start;
   latest_.lost += length;
   std::vector<Stall::Part>& parts = latest_.parts;
@@ -48,7 +51,7 @@ void StallWatch::add(Span time, const Line& line, u64 exit_time, const Path& pat
   part->time += length;
 }
 
-std::vector<Stall> StallWatch::take() {
+Stalls StallWatch::take() {
   keep_latest();
   return std::exchange(stalls_, {});
 }

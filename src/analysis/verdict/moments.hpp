@@ -14,7 +14,7 @@
 
 namespace kvmscope {
 
-// So many of the worst of each are kept.
+// So many of the worst of each are kept, unless a history wants more stalls.
 constexpr size_t kMostMoments = 100;
 
 struct Stall {
@@ -29,24 +29,34 @@ struct Stall {
   std::vector<Part> parts{};
 };
 
+struct Stalls {
+  std::vector<Stall> worst;
+  // Of all, and of none twice.
+  u64 count = 0;
+  u64 time = 0;
+};
+
 class StallWatch {
  public:
   // `stall` is the length that makes a VM slow.
-  explicit StallWatch(u64 stall) : shortest_(std::min(stall, threshold::kListedStall)) {}
+  StallWatch(u64 stall, size_t most)
+      : shortest_(std::min(stall, threshold::kListedStall)), most_(most) {}
 
   // `exit_time` tells one exit from the next.
   void add(Span time, const Line& line, u64 exit_time, const Path& path);
   // Those since the last call. One that goes on is returned again once it has grown.
-  std::vector<Stall> take();
+  Stalls take();
 
  private:
   void keep_latest();
 
   u64 shortest_;
+  size_t most_;
+  u64 counted_ = 0;  // of the latest one's length
   Stall latest_;
   u64 exit_time_ = 0;
   bool has_grown_ = false;
-  std::vector<Stall> stalls_;
+  Stalls stalls_;
 };
 
 struct Episode {

@@ -143,8 +143,7 @@ void reconcile_findings(Report& report) {
   for (size_t number = 0; number < report.accounts.size(); ++number) {
     const VmAccount& account = report.accounts[number];
     if (account.verdict.standing == Standing::dead) continue;
-    if (account.verdict.standing == Standing::slow || account.verdict.standing == Standing::paused)
-      state_losses(account, number, report.findings);
+    if (account.verdict.has_cause()) state_losses(account, number, report.findings);
     state_repeated_stalls(account, number, report.findings);
   }
   sort_by_gravity(report.findings);

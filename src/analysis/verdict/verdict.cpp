@@ -26,10 +26,10 @@ class Judge {
       : vcpus_(vcpus), hearing_(hearing), account_(account), bad_(vcpus.size()) {}
 
   void judge() {
-    u64 longest = 0;
-    for (const VcpuAccountRows& vcpu : account_.vcpus) longest = std::max(longest, vcpu.observed);
+    const u64 longest = account_.time_of_one_vcpu();
     for (size_t vcpu = 0; vcpu < vcpus_.size(); ++vcpu) weigh(vcpu, longest);
     list_moments();
+    list_losses();
     const auto worst = std::ranges::max_element(bad_, {}, [](const Bad& bad) {
       return std::pair(-static_cast<int>(bad.basis), bad.weight);
     });
@@ -113,7 +113,11 @@ class Judge {
         count(episodes_.emplace_back(Moment{&episode, vcpu, span}), Basis::episode);
     }
     for (const NamedLosses::Moment& stall : vcpus_[vcpu].stalls) {
-      if (!is_sound(stall)) continue;
+      if (!is_sound(stall)) {
+        account_.stall_count -= std::min<u64>(account_.stall_count, 1);
+        account_.stall_time -= std::min(account_.stall_time, length_of(stall.span));
+        continue;
+      }
       stalls_.push_back({&stall, vcpu, stall.span});
       const auto holds_it = [&stall](const Moment& episode) {
         return overlap(episode.span, stall.span);
@@ -175,7 +179,8 @@ class Judge {
   void list_moments() {
     const auto length = [](const Moment& moment) { return length_of(moment.span); };
     std::ranges::stable_sort(stalls_, std::greater(), length);
-    for (const Moment& stall : std::span(stalls_).first(std::min(stalls_.size(), kMostMoments)))
+    for (const Moment& stall :
+         std::span(stalls_).first(std::min(stalls_.size(), hearing_.most_stalls)))
       account_.stalls.push_back(describe(stall));
     // Where several vCPUs share an episode, the one that lost most stands for it.
     std::ranges::stable_sort(episodes_, std::greater(),
@@ -190,6 +195,19 @@ class Judge {
         account_.episodes.push_back(describe(episode));
     }
     std::ranges::stable_sort(account_.episodes, {}, &BadMoment::start);
+  }
+
+  void list_losses() {
+    std::vector<LostRow> rows;
+    for (size_t vcpu = 0; vcpu < vcpus_.size(); ++vcpu) add_rows(vcpus_[vcpu].rows, vcpu, rows);
+    const auto worst =
+        static_cast<size_t>(std::ranges::max_element(account_.vcpus, {}, &VcpuAccountRows::lost) -
+                            account_.vcpus.begin());
+    for (const Loss& loss : divide(rows)) {
+      const auto part = std::ranges::find(loss.vcpus, worst, &std::pair<size_t, u64>::first);
+      account_.losses.push_back(
+          {loss.problem, loss.culprit, loss.row.time, part != loss.vcpus.end() ? part->second : 0});
+    }
   }
 
   void list_problems() {

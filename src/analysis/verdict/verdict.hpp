@@ -26,6 +26,7 @@ struct Hearing {
   Coverage coverage;
   Span span;
   u64 stall;  // the length that makes a VM slow
+  size_t most_stalls;
   bool has_gaps;
 };
 

@@ -138,7 +138,8 @@ bool BpfCollector::run(u64 count, const Listener& listener) {
                              !listener.attend(requests.resize);
     attend();
     const bool is_last = was_stopped || is_over();
-    if (!is_last && listener.suspect) listener.suspect(reporter_->take_suspects());
+    if (!is_last && listener.suspect)
+      std::ranges::for_each(reporter_->take_suspects(), listener.suspect);
     if (!is_last && monotonic_now() < due) continue;
     if (is_last && detached_at_) reporter_->add_outage();
     // The watchdog may have stopped it just before the interval before was cut.
@@ -149,6 +150,7 @@ bool BpfCollector::run(u64 count, const Listener& listener) {
     if (!is_last) due += ((reporter_->interval_start() - due) / step_ + 1) * step_;
     // The last report may take long to write.
     if (--count == 0) stop();
+    interval.is_last = is_last || count == 0;
     listener.deliver(std::move(interval));
     if (is_last || count == 0) return !was_stopped;
   }

@@ -28,7 +28,7 @@ void Ledger::add_on_cpu(const Exit& exit, u64 in_kvm, u64 in_vmm, const Books& b
 
 void Ledger::count(const Line& line, u64 time) {
   passed_on_[static_cast<size_t>(line.state)] += time;
-  if (line.problem != Problem::none) waited_ += time;
+  if (line.problem != Problem::none) waited_[static_cast<u8>(line.problem)] += time;
   if (line.problem == Problem::swap) has_waited_for_pages_ = true;
 }
 
@@ -147,9 +147,12 @@ void Ledger::cut(const Thread& thread, bool lacks_messages, const Books& books) 
 }
 
 Ledger::Glance Ledger::glance(const Thread& thread, u64 now, bool begins_anew) {
-  const Glance all{waited_, thread.spent[kKvm] + thread.spent[kVmm]};
-  Glance recent{all.waited - glanced_.waited, all.worked - std::min(all.worked, glanced_.worked)};
-  if (begins_anew) glanced_ = all;
+  const u64 worked = thread.spent[kKvm] + thread.spent[kVmm];
+  Glance recent{std::accumulate(waited_.begin(), waited_.end(), u64{0}),
+                worked - std::min(worked, worked_before_),
+                static_cast<Problem>(std::ranges::max_element(waited_) - waited_.begin())};
+  if (recent.waited < threshold::kLeastLoss) recent.problem = Problem::exits;
+  if (begins_anew) std::tie(waited_, worked_before_) = std::tuple(decltype(waited_){}, worked);
   // A vCPU that awaits its start sleeps in the kernel, and has lost nothing.
   const Wait wait = thread.wait;
   const bool may_be_idle =

@@ -36,6 +36,7 @@ class Ledger {
   struct Glance {
     u64 waited = 0;  // and lost
     u64 worked = 0;  // in exits
+    Problem problem = Problem::none;
   };
   // Since the last call that began anew.
   Glance glance(const Thread& thread, u64 now, bool begins_anew);
@@ -51,8 +52,9 @@ class Ledger {
   std::map<std::pair<State, u64>, u64> advances_;  // of an open exit's work, by state and reason
   u64 advanced_exit_ = 0;                          // its time
   bool has_waited_for_pages_ = false;              // in this interval
-  u64 waited_ = 0;
-  Glance glanced_;
+  // Since the glance that began anew.
+  std::array<u64, kProblemNames.size()> waited_{};
+  u64 worked_before_ = 0;
 };
 
 }  // namespace kvmscope::bpf

@@ -124,12 +124,12 @@ std::vector<Suspect> Reporter::take_suspects() {
   std::vector<Suspect> suspects;
   for (auto& [serial, vcpu] : vcpus_.all()) {
     if (vcpu.has_ended()) continue;
-    const auto [waited, worked] =
+    const auto [waited, worked, problem] =
         vcpu.ledger.glance(program_.threads()[vcpu.state.slot], now, begins_anew);
     if ((threshold::is_at_least(threshold::kWaitPercent, waited, length) ||
          threshold::is_at_least(threshold::kLostPercent, waited + worked, length)) &&
         is_wanted(vcpu) && suspected_.insert(vcpu.who.vm).second)
-      suspects.push_back({threads_.vm_label(vcpu.who.vm), vcpu.who.pid});
+      suspects.push_back({threads_.vm_label(vcpu.who.vm), vcpu.who.pid, problem});
   }
   if (begins_anew) {
     glanced_at_ = now;
@@ -257,6 +257,7 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   Report& report = interval.report;
   describe_trace(span, report);
   add_losses(report);
+  interval.losses = report.trace.losses;
   const StatsContext stats{coverage_, report.trace.duration, query_.histogram};
   summarize(aggregate_, {query_.order, stats, query_.by_vcpu}, names_, report);
   for (const VcpuThread& vcpu : findings_.vcpus()) book_.of(vcpu).is_listed = true;
@@ -275,6 +276,7 @@ Interval Reporter::cut(std::optional<u64> stopped_at) {
   findings_.summarize(open_exits, report);
   if (totals_) totals_->add_and_show(aggregate_, vcpus_.running_vms(), query_.order, stats, report);
   interval.breakdown = breakdown_of(aggregate_.more_tables, names_, stats);
+  if (query_.keeps_history) interval.exits = cells_of(aggregate_.more_tables.back(), names_);
   aggregate_ = Aggregate(query_.shape, names_);
   vcpus_.forget_ended_vms();
   findings_.keep_vms(vcpus_.running_vms());

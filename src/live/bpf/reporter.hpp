@@ -60,8 +60,8 @@ class Reporter {
   Pace sampling_pace_{50 * kMillisecond};
   u64 glanced_at_ = *info_.start;
   std::set<u32> suspected_;  // the VMs, since then
-  AccountBook book_{query_.stall};
-  VcpuAccount unwanted_{{}, query_.stall};
+  AccountBook book_{query_.account_shape()};
+  VcpuAccount unwanted_{{}, {}};
   Findings findings_{{names_, info_, *info_.start, coverage_}};
   std::optional<RunningTotals> totals_;
   u64 interval_start_ = *info_.start;

@@ -42,8 +42,7 @@ Json verdict_json(const VmAccount& account, const Report& report) {
   Json cause{{"problem", or_null(name_of(verdict.cause.problem))},
              {"culprit", or_null(verdict.cause.culprit)}};
   cause.update(cause_json(verdict.cause.row));
-  for (const auto& [name, value] : cause.items())
-    json[name] = is_slow || verdict.standing == Standing::paused ? value : Json();
+  for (const auto& [name, value] : cause.items()) json[name] = verdict.has_cause() ? value : Json();
   json["lost"] = or_null(verdict.lost);
   const VerdictWords words = verdict_in_words(account, report);
   json["message"] = words.message;
@@ -96,18 +95,32 @@ Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceS
                    })},
             {"ns", moment.length},
             {"problem", or_null(name_of(moment.cause.problem))},
-            {"culprit", or_null(moment.cause.culprit)}};
-  if (moment.chain.empty()) {
-    json["lost"] = static_cast<double>(moment.lost) / static_cast<double>(moment.length);
-    return json;
-  }
+            {"culprit", or_null(moment.cause.culprit)},
+            {"recording", maybe(moment.recording, [](const TroubleRecording& recording) {
+               return Json{{"path", or_null(recording.path)}, {"message", recording.message}};
+             })}};
+  return json;
+}
+
+Json episode_json(const BadMoment& episode, const VmAccount& account, const TraceSummary& trace) {
+  Json json = moment_json(episode, account, trace);
+  json["standing"] = name_of(episode.standing);
+  json["lost"] = episode.standing > Standing::stuck && episode.length > 0
+                     ? Json(static_cast<double>(episode.lost) / static_cast<double>(episode.length))
+                     : Json();
+  return json;
+}
+
+Json stall_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
+  Json json = moment_json(moment, account, trace);
   json["chain"] = list(moment.chain, [](const ChainLink& link) {
     return Json{{"name", or_null(link.name)},
                 {"thread", or_null(link.thread)},
                 {"state", name_of(link.state)},
                 {"where", or_null(link.where)}};
   });
-  json["chain"][0]["thread"] = or_null(account.vcpus[moment.vcpu].who.thread);
+  if (!moment.chain.empty())
+    json["chain"][0]["thread"] = or_null(account.vcpus[moment.vcpu].who.thread);
   return json;
 }
 
@@ -162,7 +175,12 @@ Json code_json(const std::vector<GuestCode>& code) {
 }
 
 Json account_json(const VmAccount& account, const Report& report) {
-  const auto moment = [&](const BadMoment& one) { return moment_json(one, account, report.trace); };
+  const auto stall = [&](const BadMoment& one) { return stall_json(one, account, report.trace); };
+  const auto episode = [&](const BadMoment& one) {
+    return episode_json(one, account, report.trace);
+  };
+  // A history keeps no vCPU's own time.
+  const std::vector<VcpuAccountRows> no_vcpus;
   return {
       {"vm", account.vm},
       {"pid", or_null(account.pid)},
@@ -170,15 +188,17 @@ Json account_json(const VmAccount& account, const Report& report) {
       {"verdict", verdict_json(account, report)},
       {"problems", list(account.problems,
                         [&](const Loss& loss) { return problem_json(loss, account, report); })},
-      {"stalls", list(account.stalls, moment)},
-      {"episodes", list(account.episodes, moment)},
+      {"losses", losses_json(account)},
+      {"stalls", list(account.stalls, stall)},
+      {"stall_count", account.stall_count},
+      {"episodes", list(account.episodes, episode)},
       {"unseen", list(account.unseen, [](Unseen unseen) { return name_of(unseen); })},
       {"disks",
        report.coverage.shows_disks() && account.pid ? list(account.disks, disk_json) : Json()},
       {"host_cpu", maybe(account.cpu_use, cpu_use_json)},
       {"guest_code", code_json(account.code)},
       {"rows", list(account.rows, account_row_json)},
-      {"vcpus", list(account.vcpus,
+      {"vcpus", list(report.trace.is_history() ? no_vcpus : account.vcpus,
                      [](const VcpuAccountRows& vcpu) {
                        return Json{{"vcpu", or_null(vcpu.who.vcpu)},
                                    {"kvm_id", or_null(vcpu.who.kvm_id)},

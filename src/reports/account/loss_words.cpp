@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "reports/account/disk_words.hpp"
+#include "reports/account/history_words.hpp"
 #include "reports/account/memory_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/common/suggested_command.hpp"
@@ -140,6 +141,7 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
 }  // namespace
 
 std::string loss_in_words(const Loss& loss, const VmAccount& account) {
+  if (loss.is_from_history) return kept_loss_in_words(loss);
   const AccountRow& row = loss.row;
   const Blamed& blamed = row.blamed;
   if (resource_of(loss.problem) == "disk") return disk_loss_in_words(loss, account);
@@ -199,6 +201,7 @@ std::string loss_in_words(const Loss& loss, const VmAccount& account) {
 }
 
 std::string advice_for(const Loss& loss, const VmAccount& account, const Report& report) {
+  if (loss.is_from_history) return kept_advice(loss);
   const std::string step = step_against(loss, account, report);
   return contains(step, ": kvmscope ") ? step : step + ".";
 }

@@ -18,7 +18,11 @@ constexpr size_t kFewVms = 3;
 std::vector<Finding> findings_beyond_verdicts(const Report& report) {
   std::vector<Finding> findings = report.findings;
   std::erase_if(findings, [](const Finding& finding) {
-    return finding.is_verdict || std::holds_alternative<facts::LostTime>(finding.facts);
+    const bool is_an_episode = std::holds_alternative<facts::Kept>(finding.facts) &&
+                               finding.kind <= FindingKind::stuck_loop &&
+                               finding.severity != Severity::note;
+    return finding.is_verdict || is_an_episode || finding.kind == FindingKind::slow_vm ||
+           finding.kind == FindingKind::runqueue_wait;
   });
   return findings;
 }
@@ -41,7 +45,8 @@ void write_accounts_text(const Report& report, bool /*is_first*/, Output& output
       (page.*(line < rows ? &Page::heading : &Page::line))(*line);
   }
   for (const Warning& warning : report.warnings) {
-    if (!means_missing_data(warning) && warning.kind != "holes") continue;
+    if (!means_missing_data(warning) && warning.kind != "holes" && warning.kind != "not_watched")
+      continue;
     page.line();
     page.paragraph("Missing: ", warning.message);
   }
@@ -49,8 +54,8 @@ void write_accounts_text(const Report& report, bool /*is_first*/, Output& output
   if (const std::string period = describe_period(report.trace); !period.empty()) {
     const std::string& host = report.trace.host.name;
     page.line();
-    page.paragraph("",
-                   fmt::format("Recorded {}{}.", host.empty() ? "" : "on " + host + ", ", period));
+    page.paragraph("", fmt::format("{} {}{}.", report.trace.is_history() ? "Watched" : "Recorded",
+                                   host.empty() ? "" : "on " + host + ", ", period));
   }
 }
 

@@ -3,8 +3,10 @@
 #include "base/text.hpp"
 #include "reports/account/code_words.hpp"
 #include "reports/account/disk_words.hpp"
+#include "reports/account/history_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/common/text_layout.hpp"
 #include "reports/findings/words.hpp"
@@ -32,7 +34,7 @@ std::string slow_in_words(const VmAccount& account, const TraceSummary& trace) {
   }
   const bool is_stall = verdict.basis == Basis::stall;
   const BadMoment& moment = (is_stall ? account.stalls : account.episodes)[verdict.subject];
-  const std::string when = moment_in_words(moment.start, trace);
+  const std::string when = describe_moment(trace, moment.start);
   if (is_stall)
     return fmt::format("{} stalled for {} at {}, {}.", subject, format_duration(moment.length),
                        when, cause);
@@ -182,25 +184,61 @@ std::pair<std::string, std::string> idle_cost_in_words(const VmAccount& account)
           ""};
 }
 
+std::vector<std::string> traced_moments_in_words(const VmAccount& account, const Report& report) {
+  constexpr size_t kMostEpisodes = 3;
+  std::vector<std::string> sentences;
+  std::vector<const BadMoment*> episodes;
+  for (const BadMoment& episode : account.episodes) {
+    // One that fills the trace is the verdict itself.
+    if (episode.length < account.vcpus[episode.vcpu].observed / 10 * 9)
+      episodes.push_back(&episode);
+  }
+  std::ranges::stable_sort(episodes, std::greater(), &BadMoment::lost);
+  const size_t count = episodes.size();
+  episodes.resize(std::min(count, kMostEpisodes));
+  std::ranges::stable_sort(episodes, {}, &BadMoment::start);
+  for (const BadMoment* episode : episodes) {
+    if (count == 1 && account.verdict.basis == Basis::episode) break;
+    sentences.push_back(fmt::format(
+        "Episode: {} from {} on, in which {} lost {} {}.", format_duration(episode->length),
+        describe_moment(report.trace, episode->start),
+        vcpu_in_words(account.vcpus[episode->vcpu].who),
+        rough_share(episode->lost, episode->length), loss_in_words(episode->cause, account)));
+  }
+  if (count > kMostEpisodes)
+    sentences.push_back(fmt::format("And {}, which --json lists.",
+                                    count_of(count - kMostEpisodes, "milder episode")));
+  if (!account.stalls.empty() && account.verdict.standing != Standing::dead &&
+      account.verdict.standing != Standing::paused) {
+    const BadMoment& stall = account.stalls.front();
+    sentences.push_back(fmt::format(
+        "Worst stall: {} at {}, on {}, {}.", format_duration(stall.length),
+        describe_moment(report.trace, stall.start), vcpu_in_words(account.vcpus[stall.vcpu].who),
+        loss_in_words(stall.cause, account)));
+    if (report.trace.is_part) sentences.push_back("Chain: " + chain_in_words(stall, account) + ".");
+  }
+  if (const std::string code = code_in_words(account);
+      !code.empty() && account.verdict.standing >= Standing::slow)
+    sentences.push_back(code);
+  return sentences;
+}
+
 }  // namespace
 
 std::string vcpu_in_words(const VcpuName& who) {
   return who.vcpu ? fmt::format("vCPU {}", *who.vcpu) : "a vCPU";
 }
 
-std::string moment_in_words(u64 since_start, const TraceSummary& trace) {
-  if (!trace.calendar) return fmt::format("{:.3f}s", static_cast<double>(since_start) / 1e9);
-  return format_time_of_day(trace.calendar->at(trace.calendar->start + since_start));
-}
-
 std::string problem_in_words(const Loss& loss, const VmAccount& account) {
   return fmt::format("{} lost {} {}.",
-                     loss.vcpus.size() == 1 ? subject_of(account, loss.vcpus.front().first)
-                                            : count_of(loss.vcpus.size(), "vCPU"),
+                     loss.vcpus.empty()       ? "It"
+                     : loss.vcpus.size() == 1 ? subject_of(account, loss.vcpus.front().first)
+                                              : count_of(loss.vcpus.size(), "vCPU"),
                      format_duration(loss.row.time), loss_in_words(loss, account));
 }
 
 VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
+  if (report.trace.is_history()) return kept_verdict_in_words(account, report);
   const Verdict& verdict = account.verdict;
   if (verdict.standing == Standing::slow)
     return {slow_in_words(account, report.trace) + survival_in_words(verdict),
@@ -237,41 +275,9 @@ VerdictWords verdict_in_words(const VmAccount& account, const Report& report) {
 }
 
 std::vector<std::string> moments_in_words(const VmAccount& account, const Report& report) {
-  constexpr size_t kMostEpisodes = 3;
-  std::vector<std::string> sentences;
-  std::vector<const BadMoment*> episodes;
-  for (const BadMoment& episode : account.episodes) {
-    // One that fills the trace is the verdict itself.
-    if (episode.length < account.vcpus[episode.vcpu].observed / 10 * 9)
-      episodes.push_back(&episode);
-  }
-  std::ranges::stable_sort(episodes, std::greater(), &BadMoment::lost);
-  const size_t count = episodes.size();
-  episodes.resize(std::min(count, kMostEpisodes));
-  std::ranges::stable_sort(episodes, {}, &BadMoment::start);
-  for (const BadMoment* episode : episodes) {
-    if (count == 1 && account.verdict.basis == Basis::episode) break;
-    sentences.push_back(fmt::format(
-        "Episode: {} from {} on, in which {} lost {} {}.", format_duration(episode->length),
-        moment_in_words(episode->start, report.trace),
-        vcpu_in_words(account.vcpus[episode->vcpu].who),
-        rough_share(episode->lost, episode->length), loss_in_words(episode->cause, account)));
-  }
-  if (count > kMostEpisodes)
-    sentences.push_back(fmt::format("And {}, which --json lists.",
-                                    count_of(count - kMostEpisodes, "milder episode")));
-  if (!account.stalls.empty() && account.verdict.standing != Standing::dead &&
-      account.verdict.standing != Standing::paused) {
-    const BadMoment& stall = account.stalls.front();
-    sentences.push_back(fmt::format(
-        "Worst stall: {} at {}, on {}, {}.", format_duration(stall.length),
-        moment_in_words(stall.start, report.trace), vcpu_in_words(account.vcpus[stall.vcpu].who),
-        loss_in_words(stall.cause, account)));
-    if (report.trace.is_part) sentences.push_back("Chain: " + chain_in_words(stall, account) + ".");
-  }
-  if (const std::string code = code_in_words(account);
-      !code.empty() && account.verdict.standing >= Standing::slow)
-    sentences.push_back(code);
+  std::vector<std::string> sentences = report.trace.is_history()
+                                           ? kept_moments_in_words(account, report)
+                                           : traced_moments_in_words(account, report);
   if (account.verdict.standing == Standing::healthy) {
     std::vector<std::string> unseen;
     for (const Unseen one : account.unseen) unseen.push_back(unseen_in_words(one, account));
@@ -294,6 +300,12 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
   if (account.problems.size() > 1) {
     for (const Loss& loss :
          std::span(account.problems).first(std::min(account.problems.size(), kMostProblems))) {
+      if (loss.vcpus.empty()) {
+        add(fmt::format("  {:>6}  {:<7}", format_duration(loss.row.time),
+                        resource_of(loss.problem)),
+            loss_in_words(loss, account));
+        continue;
+      }
       const auto& [vcpu, time] = loss.vcpus.front();
       add(fmt::format("  {:>4}  {:<7}", rough_share(time, account.vcpus[vcpu].observed),
                       resource_of(loss.problem)),
@@ -304,8 +316,14 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
   }
   for (const std::string& sentence : moments_in_words(account, report)) {
     const size_t lead = sentence.find(": ") + 2;
+    // A command gets a line of its own, so that it can be pasted.
+    const size_t command =
+        sentence.starts_with("Recording: ") ? sentence.rfind(": kvmscope ") : std::string::npos;
     sentence.starts_with("And ") ? add("  ", sentence)
-                                 : add("  " + sentence.substr(0, lead), sentence.substr(lead));
+                                 : add("  " + sentence.substr(0, lead),
+                                       sentence.substr(lead, saturating_add(command, 1) - lead));
+    if (command != std::string::npos)
+      lines.push_back(std::string(lead + 2, ' ') + printable(sentence.substr(command + 2)));
   }
   if (!words.next_step.empty())
     std::ranges::move(next_step_lines(words.next_step, width), std::back_inserter(lines));
@@ -313,6 +331,10 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
   if (const auto disks = disk_lines(account); !disks.empty()) {
     lines.insert(lines.end(), disks.begin(), disks.end());
     lines.emplace_back();
+  }
+  if (report.trace.is_history()) {
+    lines.pop_back();
+    return lines;
   }
   if (account.vcpus.size() > 1 && account.observed > 0)
     lines.push_back(fmt::format("  The time of its {} vCPUs together:", account.vcpus.size()));

@@ -15,8 +15,6 @@ VerdictWords verdict_in_words(const VmAccount& account, const Report& report);
 std::string problem_in_words(const Loss& loss, const VmAccount& account);
 // "vCPU 0", or "a vCPU".
 std::string vcpu_in_words(const VcpuName& who);
-// "03:12:07.250", or "4.233s" from the start of a trace that has no date.
-std::string moment_in_words(u64 since_start, const TraceSummary& trace);
 
 // The verdict, the problems, the bad moments, the next step and the larger rows, as printable lines
 // of at most `width` columns. The first empty line ends the verdict.

@@ -90,9 +90,19 @@ inline Json key_json(const std::vector<Label>& labels, const std::vector<std::st
   return {{"key", key}, {"names", names}};
 }
 
+inline Json losses_json(const VmAccount& account) {
+  return list(account.losses, [](const LostTime& loss) {
+    return Json{{"problem", or_null(name_of(loss.problem))},
+                {"culprit", or_null(loss.culprit)},
+                {"ns", loss.time},
+                {"worst_vcpu_ns", loss.on_worst_vcpu}};
+  });
+}
+
 inline Json finding_json(const FindingWords& finding) {
   Json evidence = to_json(finding.evidence);
-  if (finding.kind == FindingKind::fatal_exit || !finding.exits.empty()) {
+  if (!finding.exits.empty() ||
+      (finding.kind == FindingKind::fatal_exit && !evidence.contains("last_time"))) {
     evidence["exits"] = list(finding.exits, [](const ExitSummary& exit) {
       return Json{{"time_ns", or_null(exit.time)},
                   {"duration_ns", or_null(exit.duration)},

@@ -39,6 +39,11 @@ std::string describe_vmm(const VmFacts& facts) {
 }
 
 std::string describe_moment(const TraceSummary& trace, u64 since_start) {
+  if (trace.is_history()) {
+    const std::string moment =
+        format_moment(trace.calendar->at(trace.calendar->start + since_start));
+    return moment.substr(0, moment.rfind(' '));
+  }
   return trace.calendar
              ? format_time_of_day(trace.calendar->at(trace.calendar->start + since_start))
              : fmt::format("{:.3f}s", static_cast<double>(since_start) / 1e9);

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/phrases.hpp"
 
 namespace kvmscope {
@@ -95,12 +96,50 @@ std::string describe_left_out_halts(const Comparison& comparison) {
 
 std::string describe_side(const Comparison::Side& side) {
   const TraceSummary& trace = side.trace;
-  return fmt::format("{}: {}{}{}", describe_trace(trace), count_of(side.exits, "exit"),
+  return fmt::format("{}: {}{}{}{}", describe_trace(trace), count_of(side.exits, "exit"),
                      trace.duration ? " in " + format_duration(*trace.duration) : "",
+                     trace.calendar && (trace.is_part || trace.is_history())
+                         ? ", from " + describe_period(trace)
+                         : "",
                      side.where.empty() ? "" : ", where " + join(side.where, " and "));
 }
 
+std::string describe_verdict(const std::optional<ComparedVm::Side>& side) {
+  if (!side) return "-";
+  if (side->problem == Problem::none) return std::string(name_of(side->standing));
+  return fmt::format("{} ({}{}{})", name_of(side->standing), word_for(side->problem),
+                     side->culprit.empty() ? "" : ", ", side->culprit);
+}
+
+std::vector<Figure> lost_figures(const Change& share) {
+  std::vector<Figure> figures;
+  for (const auto& value : {share.before, share.after})
+    figures.push_back({value ? fmt::format("{:.1f}%", 100 * *value) : "-", value});
+  const auto change = share.difference();
+  figures.push_back({!change                      ? "-"
+                     : std::abs(*change) < 0.0005 ? "0"
+                                                  : fmt::format("{:+.1f}", 100 * *change),
+                     change});
+  return figures;
+}
+
+std::vector<Figure> lost_figures(const ComparedVm& vm) {
+  return lost_figures(
+      Change{vm.before ? vm.before->lost : std::nullopt, vm.after ? vm.after->lost : std::nullopt});
+}
+
+std::vector<ComparedVm::Share> notable_losses(const ComparedVm& vm) {
+  std::vector<ComparedVm::Share> losses = vm.losses;
+  std::erase_if(losses, [](const ComparedVm::Share& share) {
+    return std::max(share.change.before, share.change.after) < 0.01;
+  });
+  return losses;
+}
+
 std::string describe_failure(const GateFailure& failure) {
+  if (const auto& vm = failure.vm)
+    return fmt::format("{}: it was {}, and is now {}", vm->vm, describe_verdict(vm->before),
+                       describe_verdict(vm->after));
   const Change& change = failure.change;
   if (failure.measure == "new") return join_values(failure.key) + ": it is new";
   const auto amount = [&](double value) {

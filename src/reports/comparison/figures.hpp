@@ -16,6 +16,13 @@ struct Figure {
 std::vector<Figure> main_figures(const ComparedRow& row, const ComparedRow& latencies);
 // The change in the mean, and in each phase of it. Empty unless both sides are timed.
 std::vector<Figure> phase_figures(const ComparedRow& row);
+// The share that was lost before and after, and its change in points.
+std::vector<Figure> lost_figures(const Change& share);
+std::vector<Figure> lost_figures(const ComparedVm& vm);
+// The problems that took a hundredth of the time on either side.
+std::vector<ComparedVm::Share> notable_losses(const ComparedVm& vm);
+// "slow (cpu_contention, restic)", or "-".
+std::string describe_verdict(const std::optional<ComparedVm::Side>& side);
 bool has_phases(const Comparison& comparison);
 
 // The row from which the total's line takes its mean and p99.

@@ -95,6 +95,25 @@ std::string phase_table(const Comparison& comparison) {
          rows_left_out(left);
 }
 
+std::string verdict_table(const Comparison& comparison) {
+  if (comparison.vms.empty()) return "<p>Neither side has a verdict.</p>";
+  std::string html =
+      R"(<div class="wide"><table id="verdicts"><thead><tr><th>VM / problem</th><th>lost <small>before</small></th><th>lost <small>after</small></th><th>change <small>in points</small></th><th>verdict <small>before</small></th><th>verdict <small>after</small></th></tr></thead><tbody>)";
+  size_t left = comparison.vms.size();
+  for (const ComparedVm& vm : comparison.vms) {
+    if (html.size() > kMostGateBytes) break;
+    html += fmt::format(R"(<tr><th scope="row"><b>{}</b></th>{}<td>{}</td><td>{}</td></tr>)",
+                        escape(vm.vm), figure_cells(lost_figures(vm)),
+                        escape(describe_verdict(vm.before)), escape(describe_verdict(vm.after)));
+    for (const auto& [problem, change] : notable_losses(vm))
+      html += fmt::format(
+          R"(<tr class="group"><th scope="row"><span>{}</span></th>{}<td></td><td></td></tr>)",
+          word_for(problem), figure_cells(lost_figures(change)));
+    --left;
+  }
+  return html + "</tbody></table></div>" + rows_left_out(left);
+}
+
 std::string gate_box(const Comparison& comparison) {
   if (!comparison.gate) return "";
   if (comparison.failures.empty())
@@ -117,10 +136,11 @@ void write_comparison_html(const Comparison& comparison, Output& output) {
   output.write(page_start(before == after ? "two parts of " + before : before + " and " + after));
   output.write(fmt::format(
       "<h1>KVM exits, before and after</h1><p><b>Before:</b> {}.</p><p><b>After:</b> {}.</p>{}{}"
-      "\n<h2>What changed</h2>\n{}\n<h2>Where in an exit it changed</h2>\n{}{}",
+      "\n<h2>Verdicts</h2>\n{}\n<h2>What changed</h2>\n{}\n<h2>Where in an exit it "
+      "changed</h2>\n{}{}",
       escape(describe_side(comparison.before)), escape(describe_side(comparison.after)),
-      warning_boxes(comparison.warnings), gate_box(comparison), change_table(comparison),
-      phase_table(comparison), page_end()));
+      warning_boxes(comparison.warnings), gate_box(comparison), verdict_table(comparison),
+      change_table(comparison), phase_table(comparison), page_end()));
 }
 
 }  // namespace kvmscope

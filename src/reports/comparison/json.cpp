@@ -32,10 +32,28 @@ void add_changes(const ComparedRow& row, Json& json) {
     json["mean_split_ns"][kPhaseWords[phase].name] = change_json(row.phases[phase]);
 }
 
+Json compared_vm_json(const ComparedVm& vm) {
+  const auto verdict = [](const ComparedVm::Side& side) {
+    return Json{{"standing", name_of(side.standing)},
+                {"problem", or_null(name_of(side.problem))},
+                {"culprit", or_null(side.culprit)},
+                {"lost", or_null(side.lost)}};
+  };
+  return {{"vm", vm.vm},
+          {"before", maybe(vm.before, verdict)},
+          {"after", maybe(vm.after, verdict)},
+          {"losses", list(vm.losses, [](const ComparedVm::Share& share) {
+             return Json{{"problem", or_null(name_of(share.problem))},
+                         {"before", or_null(share.change.before)},
+                         {"after", or_null(share.change.after)}};
+           })}};
+}
+
 Json gate_json(const Comparison& comparison) {
   if (!comparison.gate) return {};
   const auto failure_json = [&](const GateFailure& failure) {
-    Json json = key_json(failure.key, comparison.by);
+    Json json = failure.vm ? key_json({Label{failure.vm->vm}}, {"vm"})
+                           : key_json(failure.key, comparison.by);
     json["measure"] = failure.measure;
     json["message"] = describe_failure(failure);
     return json;
@@ -54,7 +72,8 @@ void write_comparison_json(const Comparison& comparison, Output& output) {
                   {"type", "diff"},
                   {"before", side_json(comparison.before)},
                   {"after", side_json(comparison.after)},
-                  {"by", comparison.by}};
+                  {"by", comparison.by},
+                  {"verdicts", list(comparison.vms, compared_vm_json)}};
   Json tail{{"omitted_rows", comparison.omitted_rows}};
   add_changes(comparison.total, tail["total"]);
   Json& without_halts = tail["total_without_halts"];

@@ -37,6 +37,30 @@ void print_split(const Comparison& comparison, const std::string& heading, Page&
   table.print(page);
 }
 
+void print_verdicts(const Comparison& comparison, Page& page) {
+  constexpr size_t kMostVms = 10;
+  const auto is_judged = [](const ComparedVm& vm) {
+    return (vm.before && vm.before->standing != Standing::unknown) ||
+           (vm.after && vm.after->standing != Standing::unknown);
+  };
+  if (std::ranges::none_of(comparison.vms, is_judged)) return;
+  TextTable table({"VM / PROBLEM", {"LOST", "AFTER", "POINTS"}, "VERDICT"});
+  for (const ComparedVm& vm :
+       std::span(comparison.vms).first(std::min(comparison.vms.size(), kMostVms))) {
+    const std::string before = describe_verdict(vm.before);
+    const std::string after = describe_verdict(vm.after);
+    table.add({vm.vm, texts_in(lost_figures(vm)),
+               before == after ? "still " + after : fmt::format("{} -> {}", before, after)});
+    for (const auto& [problem, change] : notable_losses(vm))
+      table.add({fmt::format("  {}", word_for(problem)), texts_in(lost_figures(change))});
+  }
+  page.line();
+  table.print(page);
+  if (comparison.vms.size() > kMostVms)
+    page.line(fmt::format("and {}, which --json lists",
+                          count_of(comparison.vms.size() - kMostVms, "more VM")));
+}
+
 }  // namespace
 
 void write_comparison_text(const Comparison& comparison, Output& output) {
@@ -46,6 +70,7 @@ void write_comparison_text(const Comparison& comparison, Output& output) {
   for (const Warning& warning : comparison.warnings) {
     if (means_missing_data(warning)) page.paragraph("Missing: ", warning.message);
   }
+  print_verdicts(comparison, page);
   const std::string heading = upper_case(join(comparison.by, " "));
   TextTable table({heading,
                    {"TIME/s", "RATE/s", "AFTER", "CHANGE", "MEAN", "AFTER", "CHANGE", "P99",

@@ -34,7 +34,7 @@ FindingWords word(const facts::Crash& crash, const Finding& finding, const Repor
   return {
       .message = fmt::format(
           "{} {}{}{}{}.{}", describe(finding.who),
-          crash.by_stopping ? "stopped the guest" : "reported a crash", at_time(crash.time),
+          crash.by_stopping ? "stopped the guest" : "reported a crash", at_time(crash.time, report),
           crash.count > 1 ? fmt::format(" (the last of {})", format_count(crash.count)) : "",
           outcome, evidence),
       .next_step = crash.line.empty()
@@ -53,11 +53,11 @@ FindingWords word(const facts::Crash& crash, const Finding& finding, const Repor
                                   {"recovered", crash.has_recovered}})};
 }
 
-FindingWords word(const facts::Reset& reset, const Finding& finding, const Report& /*report*/) {
+FindingWords word(const facts::Reset& reset, const Finding& finding, const Report& report) {
   return {.message = fmt::format(
               "{} {}{}{}.", finding.who.vm,
               reset.was_asked_for ? "asked for a reset" : "was reset, and ran its firmware again",
-              at_time(reset.time),
+              at_time(reset.time, report),
               reset.count > 1 ? fmt::format(" (the first of {})", format_count(reset.count)) : ""),
           .next_step =
               "Nothing, if it was meant to reboot. Otherwise read the guest's log and the "

@@ -51,7 +51,7 @@ FindingWords word(const facts::Incident& incident, const Finding& finding, const
   const bool has_exit = !incident.reason.empty();
   FindingWords words{
       .message = fmt::format(
-          "{} {}{}{}{}.{}{}", describe(finding.who), what, at_time(incident.time),
+          "{} {}{}{}{}.{}{}", describe(finding.who), what, at_time(incident.time, report),
           has_exit ? fmt::format(": {} at {}", incident.reason, describe(incident.rip)) : "",
           incident.count > 1 ? fmt::format(" (the first of {})", format_count(incident.count)) : "",
           incident.exceptions.empty()

@@ -68,7 +68,7 @@ FindingWords word(const facts::Stalls& stalls, const Finding& /*finding*/, const
   return {.message = fmt::format(
               "{} had {} with one cause, of {} in all. The longest took {} at {}, {}.", account.vm,
               count_of(stalls.count, "stall"), format_duration(stalls.time),
-              format_duration(longest.length), moment_in_words(longest.start, report.trace),
+              format_duration(longest.length), describe_moment(report.trace, longest.start),
               loss_in_words(longest.cause, account)),
           .next_step = advice_as_sentence(longest.cause, account, report),
           .evidence = {{"vm", account.vm},

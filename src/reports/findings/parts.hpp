@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "reports/common/origin.hpp"
 #include "reports/common/suggested_command.hpp"
 #include "reports/findings/words.hpp"
 
@@ -21,9 +22,10 @@ inline std::string errno_name(u32 error) {
   const char* name = strerrorname_np(static_cast<int>(error));
   return name != nullptr ? name : fmt::format("error {}", error);
 }
-// " at 1.20s", or nothing without a clock.
-inline std::string at_time(std::optional<u64> time) {
-  return time ? " at " + format_duration(*time) : "";
+// " at 1.20s", or nothing without a clock. The start of `top` is no moment to count from.
+inline std::string at_time(std::optional<u64> time, const Report& report) {
+  if (!time) return "";
+  return " at " + (report.live ? describe_moment(report.trace, *time) : format_duration(*time));
 }
 
 // "0x104f", or "0x104f (poll+0x3)".
@@ -64,5 +66,6 @@ FindingWords word(const facts::Refusal& refusal, const Finding& finding, const R
 FindingWords word(const facts::Pattern& pattern, const Finding& finding, const Report& report);
 FindingWords word(const facts::LostTime& lost, const Finding& finding, const Report& report);
 FindingWords word(const facts::Stalls& stalls, const Finding& finding, const Report& report);
+FindingWords word(const facts::Kept& kept, const Finding& finding, const Report& report);
 
 }  // namespace kvmscope::finding_words

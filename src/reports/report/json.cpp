@@ -13,7 +13,7 @@ Json time_json(const TimeStats& time) {
           {"p99", time.p99},       {"p999", time.p999}, {"max", time.max}};
 }
 
-void add_stats(const Stats& stats, const Report& report, Json& json) {
+void add_stats(const Stats& stats, bool has_histogram, Json& json) {
   json["count"] = stats.count;
   if (stats.estimated) json["estimated_count"] = *stats.estimated;
   json["timed"] = stats.timed;
@@ -24,7 +24,7 @@ void add_stats(const Stats& stats, const Report& report, Json& json) {
     return Json::array({time.p99_low, time.p99_high});
   });
   json["reflected"] = or_null(stats.reflected);
-  if (!report.has_histograms) return;
+  if (!has_histogram) return;
   json["histogram"] = list(stats.histogram, [](const Bucket& bucket) {
     return Json{{"le_ns", bucket.upper}, {"count", bucket.count}};
   });
@@ -33,7 +33,8 @@ void add_stats(const Stats& stats, const Report& report, Json& json) {
 Json row_json(const Row& row, const Report& report) {
   Json json = key_json(row.key, report.by);
   if (row.other) json["other"] = true;
-  add_stats(row.stats, report, json);
+  add_stats(row.stats, report.has_histograms, json);
+  if (row.without_halts) add_stats(*row.without_halts, false, json["without_halts"]);
   return json;
 }
 
@@ -108,9 +109,10 @@ Json before_rows(const Report& report) {
 
 Json after_rows(const Report& report) {
   Json json;
-  add_stats(report.total, report, json["total"]);
+  add_stats(report.total, report.has_histograms, json["total"]);
   if (const auto& stats = report.total_without_halts)
-    add_stats(*stats, report, json["total_without_halts"]);
+    add_stats(*stats, report.has_histograms, json["total_without_halts"]);
+  json["untimed"] = nullptr;
   for (const auto& [cause, count] : report.untimed) json["untimed"][cause] = count;
   json["vm_time_ns"] = list(accounts_with_time(report), [&report](const VmAccount* timed) {
     const VmAccount& account = *timed;
@@ -121,6 +123,18 @@ Json after_rows(const Report& report) {
                               ? Json(time_in(State::runqueue, account.rows))
                               : Json()},
                 {"halted", time_in(State::halted, account.rows)}};
+  });
+  json["verdicts"] = list(report.accounts, [](const VmAccount& account) {
+    const Verdict& verdict = account.verdict;
+
+    return Json{{"vm", account.vm},
+                {"standing", name_of(verdict.standing)},
+                {"problem", or_null(verdict.has_cause() ? name_of(verdict.cause.problem) : "")},
+                {"culprit", or_null(verdict.has_cause() ? verdict.cause.culprit : "")},
+                {"lost", or_null(verdict.lost)},
+                {"vcpu_ns", account.time_of_one_vcpu()},
+                {"stall_count", account.stall_count},
+                {"losses", losses_json(account)}};
   });
   json["vcpu_time_ns"] = maybe(report.vcpu_time, [](const VcpuTime& time) {
     return Json{{"guest", time.guest}, {"exits", time.exits}, {"halted", time.halted}};

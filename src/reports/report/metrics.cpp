@@ -46,4 +46,25 @@ Metrics::Metrics(const Report& report, size_t most_series) {
   }
 }
 
+// A counter that began only with its first loss would hide that one from rate().
+void LostTotals::add(const Report& report, const Metrics& metrics) {
+  std::erase_if(vms_, [&metrics](const auto& entry) { return !metrics.vms.contains(entry.first); });
+  for (const VmAccount& account : report.accounts) {
+    const std::string name = printable(account.vm);
+    const bool is_other = !metrics.vms.contains(name);
+    if (is_other && !metrics.vms.contains(std::string(Metrics::kOther))) continue;
+    Vm& vm = vms_[is_other ? std::string(Metrics::kOther) : name];
+    for (const Problem problem : problems_with_own_words()) {
+      const auto hides_it = [problem](Unseen unseen) {
+        return unseen <= Unseen::memory && name_of(unseen) == resource_of(problem);
+      };
+      if (std::ranges::none_of(account.unseen, hides_it)) vm.lost.try_emplace(problem);
+    }
+    for (const LostTime& loss : account.losses)
+      vm.lost[problem_with_word(word_for(loss.problem))] += loss.time;
+    vm.stalls += account.stall_count;
+    vm.stall_time += account.stall_time;
+  }
+}
+
 }  // namespace kvmscope

@@ -36,4 +36,21 @@ struct Metrics {
   std::map<std::string, Vm> vms;
 };
 
+// What the VMs have lost over all intervals so far.
+class LostTotals {
+ public:
+  struct Vm {
+    std::map<Problem, u64> lost;  // by the first problem with each word
+    u64 stalls = 0;
+    u64 stall_time = 0;
+  };
+
+  // A VM that `metrics` no longer has is forgotten.
+  void add(const Report& report, const Metrics& metrics);
+  const std::map<std::string, Vm>& vms() const { return vms_; }
+
+ private:
+  std::map<std::string, Vm> vms_;
+};
+
 }  // namespace kvmscope

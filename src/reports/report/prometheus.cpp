@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "reports/common/text_layout.hpp"
 #include "reports/report/metrics.hpp"
 #include "reports/report/writers.hpp"
 
@@ -119,6 +120,55 @@ void expose_vms(const Metrics& metrics, const Report& report, Exposition& out) {
   for (const auto& [name, vm] : metrics.vms) out.sample(label("vm", name), vm.failures);
 }
 
+void expose_losses(const LostTotals& totals, Exposition& out) {
+  out.family("lost_seconds_total", "counter", "Time that all the VM's vCPUs lost to a problem.");
+  for (const auto& [name, vm] : totals.vms()) {
+    for (const auto& [problem, time] : vm.lost)
+      out.seconds(join({label("vm", name), label("resource", resource_of(problem)),
+                        label("problem", word_for(problem))},
+                       ","),
+                  time);
+  }
+  out.family("stalls_total", "counter",
+             "Stretches of 10 ms or more in which a vCPU could not run.");
+  for (const auto& [name, vm] : totals.vms()) out.sample(label("vm", name), vm.stalls);
+  out.family("stall_seconds_total", "counter", "The time of those stalls.");
+  for (const auto& [name, vm] : totals.vms()) out.seconds(label("vm", name), vm.stall_time);
+}
+
+// A culprit's name is in no counter, and in one series of a VM at a time.
+void expose_verdicts(const Metrics& metrics, const Report& report, Exposition& out) {
+  constexpr size_t kWidestCulprit = 128;
+  std::map<std::string, const VmAccount*> accounts;
+  for (const VmAccount& account : report.accounts) {
+    if (metrics.vms.contains(printable(account.vm)))
+      accounts[label("vm", printable(account.vm))] = &account;
+  }
+  out.family("vm_verdict", "gauge",
+             "Always 1. Its labels are the VM's verdict in the latest interval.");
+  for (const auto& [vm, account] : accounts) {
+    const Verdict& verdict = account->verdict;
+    const Loss cause = verdict.has_cause() ? verdict.cause : Loss();
+    out.sample(join({vm, label("standing", name_of(verdict.standing)),
+                     label("problem", word_for(cause.problem)),
+                     label("culprit", shorten(printable(cause.culprit), kWidestCulprit))},
+                    ","),
+               1);
+  }
+  out.family("vm_lost_ratio", "gauge",
+             "The share of the latest interval that the VM's worst vCPU lost.");
+  for (const auto& [vm, account] : accounts) {
+    if (account->verdict.lost) out.sample(vm, *account->verdict.lost);
+  }
+  out.family("vm_longest_stall_seconds", "gauge",
+             "The VM's longest stall in the latest interval, if it had one.");
+  for (const auto& [vm, account] : accounts) {
+    if (account->stalls.empty()) continue;
+    const BadMoment& stall = account->stalls.front();
+    out.seconds(vm + "," + label("problem", word_for(stall.cause.problem)), stall.length);
+  }
+}
+
 void expose_findings(const std::map<std::string_view, u64>& counts, const Report& report,
                      Exposition& out) {
   out.family("findings_total", "counter",
@@ -165,18 +215,21 @@ size_t most_metric_series(std::optional<size_t> limit) {
 }
 
 ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
-  return
-      [&output, limit, findings = std::map<std::string_view, u64>()](const Report& report) mutable {
-        for (const Finding& finding : report.findings) ++findings[name_of(finding.kind)];
-        const Metrics metrics(report, most_metric_series(limit));
-        Exposition out;
-        expose_groups(metrics, report, out);
-        expose_machines(metrics, report, out);
-        expose_vms(metrics, report, out);
-        expose_findings(findings, report, out);
-        expose_host(report, out);
-        output.replace(out.text());
-      };
+  return [&output, limit, findings = std::map<std::string_view, u64>(),
+          lost = LostTotals()](const Report& report) mutable {
+    for (const Finding& finding : report.findings) ++findings[name_of(finding.kind)];
+    const Metrics metrics(report, most_metric_series(limit));
+    lost.add(report, metrics);
+    Exposition out;
+    expose_groups(metrics, report, out);
+    expose_machines(metrics, report, out);
+    expose_vms(metrics, report, out);
+    expose_losses(lost, out);
+    expose_verdicts(metrics, report, out);
+    expose_findings(findings, report, out);
+    expose_host(report, out);
+    output.replace(out.text());
+  };
 }
 
 }  // namespace kvmscope

@@ -1,4 +1,4 @@
-// Each VM's verdict, with its account as a bar and a table.
+// Each VM's verdict with its chart, and its account as a bar and a table.
 #include <algorithm>
 
 #include "base/units.hpp"
@@ -10,8 +10,10 @@
 namespace kvmscope {
 namespace {
 
+constexpr size_t kFewAccounts = 3;
 constexpr size_t kMostAccounts = 32;
 constexpr size_t kMostAccountBytes = 150 * kKiB;
+constexpr size_t kMostChartBytes = 300 * kKiB;
 constexpr size_t kMostAccountRows = 8;
 constexpr double kBarWidth = 1000;
 
@@ -41,7 +43,7 @@ std::string account_bar(const VmAccount& account) {
   return svg + "</svg>";
 }
 
-std::string account_table(const VmAccount& account) {
+std::string account_table(const VmAccount& account, bool describes_rows) {
   std::string html = R"(<table class="account">)";
   u64 rest = account.observed;
   for (const AccountRow& row :
@@ -49,7 +51,7 @@ std::string account_table(const VmAccount& account) {
     html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>",
                         swatch(colour_of(row.state), name_of(row.state)),
                         escape(format_share(row.time, account.observed)), format_duration(row.time),
-                        escape(row_in_words(row)));
+                        escape(describes_rows ? row_in_words(row) : ""));
     rest -= row.time;
   }
   if (rest > 0) {
@@ -59,30 +61,53 @@ std::string account_table(const VmAccount& account) {
   return html + "</table>";
 }
 
+std::string accounts_left_out(size_t count) {
+  return count == 0
+             ? ""
+             : fmt::format("<p>And {}, which kvmscope why lists.</p>", count_of(count, "more VM"));
+}
+
 }  // namespace
+
+std::string verdict_boxes(const Report& report) {
+  if (report.accounts.empty()) return "<p>No vCPU's time is known.</p>";
+  std::string html;
+  size_t shown = 0;
+  size_t chart_bytes = 0;
+  for (const VmAccount* account : slowest_first(report.accounts)) {
+    if (html.size() - chart_bytes > kMostAccountBytes) break;
+    const VerdictWords words = verdict_in_words(*account, report);
+    html += fmt::format(R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>)", escape(account->vm),
+                        name_of(account->verdict.standing), escape(words.message));
+    // Among many VMs, a healthy one gets only its verdict.
+    if (++shown <= kFewAccounts || account->verdict.standing != Standing::healthy) {
+      const std::string chart =
+          chart_bytes < kMostChartBytes
+              ? lost_time_chart(*account, report, fmt::format("lost{}", shown))
+              : "";
+      chart_bytes += chart.size();
+      html += chart;
+      for (const std::string& sentence : moments_in_words(*account, report))
+        html += "<p>" + escape(sentence) + "</p>";
+      if (!words.next_step.empty())
+        html += R"(<p class="next">Next: )" + escape(words.next_step) + "</p>";
+    }
+    html += "</div>";
+  }
+  return html + accounts_left_out(report.accounts.size() - shown);
+}
 
 std::string account_bars(const Report& report) {
   if (report.accounts.empty()) return "<p>No vCPU's time is known.</p>";
   std::string html;
-  const std::vector<const VmAccount*> accounts = slowest_first(report.accounts);
   size_t shown = 0;
-  for (const VmAccount* account : accounts) {
+  for (const VmAccount* account : slowest_first(report.accounts)) {
     if (shown == kMostAccounts || html.size() > kMostAccountBytes) break;
     ++shown;
-    const VerdictWords words = verdict_in_words(*account, report);
-    std::string moments;
-    for (const std::string& sentence : moments_in_words(*account, report))
-      moments += "<p>" + escape(sentence) + "</p>";
-    html += fmt::format(
-        R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>{}{}{}{}</div>)", escape(account->vm),
-        name_of(account->verdict.standing), escape(words.message), moments, account_bar(*account),
-        account_table(*account),
-        words.next_step.empty() ? ""
-                                : R"(<p class="next">Next: )" + escape(words.next_step) + "</p>");
+    html += fmt::format(R"(<div class="states"><p><b>{}</b></p>{}{}</div>)", escape(account->vm),
+                        account_bar(*account), account_table(*account, !report.trace.is_history()));
   }
-  if (accounts.size() == shown) return html;
-  return html + fmt::format("<p>And {}, which kvmscope why lists.</p>",
-                            count_of(accounts.size() - shown, "more VM"));
+  return html + accounts_left_out(report.accounts.size() - shown);
 }
 
 }  // namespace kvmscope

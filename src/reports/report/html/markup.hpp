@@ -20,9 +20,11 @@ std::string swatch(std::string_view colour, std::string_view escaped_label);
 // The latencies whose nanoseconds have `bits` bits: "1.02us to 2.05us".
 std::string describe_octave(size_t bits);
 
-// The report gives these two their marks and their time of day.
+// The report gives these three their marks and their time of day.
+std::string lost_time_chart(const VmAccount& account, const Report& report, std::string_view id);
 std::string rate_chart(const Activity& activity, const Report& report);
 std::string heat_map(const Activity& activity, const Report& report);
+std::string verdict_boxes(const Report& report);
 std::string account_bars(const Report& report);
 std::string vcpu_table(const Report& report);
 std::string exit_table(const Report& report);

@@ -67,7 +67,7 @@ std::string last_exits(const std::vector<ExitSummary>& exits) {
 }
 
 std::string findings(const Report& report) {
-  if (report.findings.empty()) return "<p>Nothing deserves attention.</p>";
+  if (report.findings.empty()) return "<p>There are none.</p>";
   std::string html;
   size_t left = report.findings.size();
   for (const Finding* shown : findings_to_show(report.findings)) {
@@ -118,16 +118,17 @@ void write_html(const Report& report, bool /*is_first*/, Output& output) {
     output.write(fmt::format("\n<h2>{}</h2>\n{}", title, content));
   };
   const std::string no_time = "<p>The trace has no times to draw.</p>";
+  section("Lost time", verdict_boxes(report));
   section("Findings", findings(report));
   section("Where the time went", account_bars(report));
   section("Exit rate", report.activity ? rate_chart(*report.activity, report) : no_time);
   section("Latency", report.activity ? heat_map(*report.activity, report) : no_time);
-  section("Time of each vCPU", vcpu_table(report));
+  if (!report.trace.is_history()) section("Time of each vCPU", vcpu_table(report));
   section(
       "Exits",
       R"(<p class="next">A heading sorts, and an arrow opens the details. Time% leaves out halted time.</p>)" +
           exit_table(report));
-  section("Emulation failures", emulation(report));
+  if (!report.trace.is_history()) section("Emulation failures", emulation(report));
   if (const std::string html = machines(report); !html.empty()) section("Machines", html);
   output.write(page_end());
 }
