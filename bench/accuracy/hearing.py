@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .host import require
+from .service import ANSWER
 from .truth import Cause, Harm, Pace, TrialError, Truth
 from .vm import Vm
 
@@ -13,7 +14,9 @@ SAMPLES_A_SECOND = 4
 CONTROL_S = 1
 # The guest works on for this long after it was measured, in case the recording ends a little later.
 SETTLING_S = 0.1
-RECORDING, ANSWER = Path("/run/recording.dat"), Path("/run/why.json")
+# The scenes count on this moment between their last step and the measurement.
+START_OF_WHY_S = 0.2
+RECORDING = Path("/run/recording.dat")
 
 # What to do at so many seconds into the recording. None of it may wait.
 Cues = Mapping[float, Callable[[], object]]
@@ -67,20 +70,31 @@ def control(vm: Vm, *workers: str, warm_up_s: float = 0.3) -> None:
     """Sets the guest to work, and measures it before the fault. `why` records then too, so its cost cancels out."""
     vm.work(*workers)
     time.sleep(warm_up_s)
-    vm.control = record(vm, CONTROL_S, {})
+    if service := vm.host.watching_service:
+        vm.control = measure(vm, CONTROL_S, {})
+        service.calm_until = time.time()
+    else:
+        vm.control = record(vm, CONTROL_S, {})
     require(all(pace.rate > 0 for pace in vm.control), "the guest to work before the fault")
 
 
 def ask(vm: Vm, *causes: Cause, seconds: int = 3, cues: Cues | None = None, harm: Harm = Harm.RATE,
         is_comparable: bool = True, is_minor: bool = False) -> Truth:
     """The heart of a scene. The causes are its right answer, and a control has none."""
-    during = record(vm, seconds, cues or {})
+    if service := vm.host.watching_service:
+        time.sleep(START_OF_WHY_S)
+        during = measure(vm, seconds, cues or {})
+        service.ask(bool(causes))
+    else:
+        during = record(vm, seconds, cues or {})
     return Truth(vm.name, vm.host.seed, list(causes), vm.control, during, harm,
                  is_comparable and harm == Harm.RATE and bool(causes), is_minor)
 
 
 def cured(vm: Vm, truth: Truth, advice: str, step: Callable[[], object], settling_s: float = 0.5) -> Truth:
     """Takes the step that `why` is to advise in these words, and measures the guest again."""
+    if vm.host.watching_service:
+        return truth
     step()
     time.sleep(settling_s)
     truth.cure, truth.after = advice, measure(vm, CONTROL_S, {})

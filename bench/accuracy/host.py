@@ -9,8 +9,12 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .truth import TrialError
+
+if TYPE_CHECKING:
+    from .service import Service
 
 CPUS = 6
 CGROUPS = Path("/sys/fs/cgroup")
@@ -116,6 +120,7 @@ class Host:
 
     def __init__(self, seed: int, scene: str, parts: Path) -> None:
         self.seed, self.parts = seed, parts
+        self.watching_service: "Service | None" = None
         self.random = random.Random(f"{seed} {scene}")
         self.unused_names = {kind: self.random.sample(names, len(names)) for kind, names in NAMES.items()}
         own_cpu, self.emulator_cpu, *others = self.random.sample(range(CPUS), CPUS)

@@ -176,15 +176,16 @@ scene_metrics() {
 
 # The shipped unit, under a real service manager, beside a VM of another user.
 scene_service() {
-  local -x XDG_RUNTIME_DIR=/run/manager SYSTEMD_IGNORE_CHROOT=1
+  # A user's manager keeps its services' state in one of these.
+  local -x XDG_RUNTIME_DIR=/run/manager SYSTEMD_IGNORE_CHROOT=1 XDG_CONFIG_HOME=/var/lib XDG_STATE_HOME=/var/lib
   local folder=/var/lib/prometheus/node-exporter
   local -x SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none
   mkdir -p /run/systemd/system /run/manager/systemd/user
   ln -s /run/manager/systemd/inaccessible /run/systemd/
   echo on >/proc/sys/kernel/printk_devkmsg
   mount -t cgroup2 none /sys/fs/cgroup
-  for path in /tmp /var/tmp /var/lib/prometheus; do mount -t tmpfs scratch "$path"; done
-  mkdir "$folder"
+  for path in /tmp /var/tmp /var/lib; do mount -t tmpfs scratch "$path"; done
+  mkdir -p "$folder"
   sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|; /^Restart=/a StandardError=append:/run/work/service.stderr' \
     /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
   chmod 666 /dev/kvm
@@ -200,11 +201,15 @@ scene_service() {
   service=$(systemctl --user show --property=MainPID --value kvmscope.service)
   grep -E 'CapEff|Seccomp:' "/proc/$service/status" >service.confinement
   bpf_links "$service" >service.links
+  # The guest loses all its time in its VMM, which sets off a recording inside the unit's sandbox.
+  await has_recorded /var/lib/kvmscope/history.db
   run service systemctl --user stop kvmscope.service
+  kvmscope why --since 1h --json >service.why
+  stat -c '%a %n' /var/lib/kvmscope{,/*,/*/*} >service.modes
   { ls "$folder" && instances; } >service.leftovers
   kill -KILL "$manager"
   end "$guest" "$manager"
-  umount -l /tmp /var/tmp /var/lib/prometheus
+  umount -l /tmp /var/tmp /var/lib
 }
 
 scene_churn() {

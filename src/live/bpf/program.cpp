@@ -342,7 +342,10 @@ std::vector<u32> Program::followed() const {
   return threads;
 }
 
-void Program::switch_sides() { std::atomic_ref(control_[0].side).fetch_xor(1); }
+void Program::switch_sides() {
+  std::atomic_ref(control_[0].first_cell)
+      .fetch_xor(static_cast<u32>(cells_on_a_side(plan_.settings)));
+}
 
 Sums Program::take_sums() {
   // The kernel returns from a change to a map of maps only when all running programs have ended.
@@ -350,10 +353,10 @@ Sums Program::take_sums() {
   const int inner = inner_map_.descriptor();
   if (bpf_map_update_elem(outer_map_.descriptor(), &index, &inner, BPF_ANY) != 0)
     fail("cannot wait for the eBPF programs: {}", errno_text());
-  const std::string side = control().side == 0 ? "1" : "0";
+  const std::string side = control().first_cell == 0 ? "1" : "0";
   Sums sums{{}, take_all<IncidentKey, Incident>(map_named("incidents" + side))};
   const size_t count = cells_.size() / 2;
-  for (KeyedCell& cell : control().side == 0 ? cells_.last(count) : cells_.first(count)) {
+  for (KeyedCell& cell : control().first_cell == 0 ? cells_.last(count) : cells_.first(count)) {
     if (cell.key.serial != 0) sums.cells.push_back(std::exchange(cell, {}));
   }
   return sums;

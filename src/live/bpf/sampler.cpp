@@ -16,9 +16,10 @@ void Sampler::show(Thread& thread, const VcpuThread& who, const Architecture& ar
   const u64 places = std::atomic_ref(thread.places).exchange(0);
   const u64 rests = thread.rests;
   const u64 guest_time = thread.spent[kGuest];
-  const bool are_alike = std::exchange(rests_, rests) == rests &&
-                         static_cast<size_t>(std::popcount(places)) <= Streak::kMostPlaces;
-  const bool has_data = std::exchange(thread.wants_data, are_alike ? 1 : 0) != 0;
+  const bool has_rested = std::exchange(rests_, rests) != rests;
+  const bool are_alike =
+      !has_rested && static_cast<size_t>(std::popcount(places)) <= Streak::kMostPlaces;
+  const bool has_data = std::exchange(thread.may_loop, has_rested ? 0 : 1) != 0;
   Findings::Unsampled before{first - exits_, guest_time - std::exchange(guest_time_, guest_time),
                              are_alike || first == exits_};
   std::vector<Exit> exits;

@@ -81,7 +81,8 @@ struct ReasonRule {
 
 struct Control {
   uint32_t is_on;
-  uint32_t side;
+  uint32_t
+      first_cell;  // of the side that is being filled; 0 is the first side of the incidents too
   uint32_t thread_changes;  // counts births and ends, so that the reader knows when to look
   uint64_t exits_without_slot;
   uint64_t lost_incidents;
@@ -140,10 +141,13 @@ struct OpenExit {
 };
 
 struct Brief {
-  uint64_t time, rip, duration, guest_time, detail, data;
+  uint64_t time, rip, duration, detail;
   uint32_t reason;
+  uint8_t table, cause, signs, traits, exception;
+  // These are stale unless the thread may loop.
+  uint8_t fault, return_error;
   uint16_t present, interrupt;
-  uint8_t table, cause, signs, traits, exception, fault, return_error;
+  uint64_t guest_time, data;
 };
 
 struct History {
@@ -177,8 +181,8 @@ struct Asked {
 struct Thread {
   uint32_t serial;  // 0: the slot is free
   uint32_t slot, id, pid, vcpu;
-  uint8_t state;       // on its CPU
-  uint8_t wants_data;  // the reader sets it, while the guest's exits look alike
+  uint8_t state;     // on its CPU
+  uint8_t may_loop;  // the reader sets it while the vCPU does not rest
   uint64_t born, ended_at;
   // Its own programs have counted its time on a CPU up to `since`, which leaps over its absences.
   uint64_t since, away_seen, queued_seen;
@@ -243,7 +247,6 @@ enum {
   kWasReflected = 8,
   kHasFirstAsked = 16,
   kHasSecondAsked = 32,
-  kIsHighRip = 64,
 };
 
 // A cell sums the exits of one thread that the query cannot tell apart, and whose durations lie in

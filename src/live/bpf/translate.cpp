@@ -61,7 +61,6 @@ Exit exit_from(const CellKey& key, const Cell& cell, const Settings& settings, C
   exit.cpu = key.cpu;
   exit.traits = key.traits;
   exit.fault = key.fault;
-  exit.rip = (key.flags & kIsHighRip) != 0 ? u64{1} << 63 : 0;
   exit.level = level_from((key.flags & kIsL2) != 0, coverage);
   exit.was_reflected = (key.flags & kWasReflected) != 0;
   set_cause(exit, key.cause, key.detail);

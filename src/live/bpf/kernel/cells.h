@@ -51,7 +51,6 @@ INLINE void add_times(struct Cell* cell, const struct OpenExit* exit) {
   if (high != 0) add_to_squares(cell, high * low << 33, high * high + (high * low >> 31));
   cell->guest += exit->guest_time;
   cell->kvm += exit->so_far.kvm;
-  if (!settings.shows_details) return;
   cell->vmm += exit->so_far.vmm;
   if ((exit->so_far.slept_in_vmm | exit->so_far.halted | exit->so_far.runqueue) == 0) return;
   cell->slept_in_vmm += exit->so_far.slept_in_vmm;
@@ -103,7 +102,7 @@ SEPARATE int find_cell(const struct KeyWords* key, u32 first, u32 count) {
 
 // If the fine cells are full, there are coarse ones, which tell only the thread and the octave.
 INLINE struct Cell* cell_for(const struct KeyWords* key) {
-  const u32 first = control.side * (settings.fine_cells + settings.coarse_cells);
+  const u32 first = control.first_cell;
   struct KeyWords* held = key_at(first + place_among(settings.fine_cells, key));
   if (!held || !is_same_key(held, key)) {
     struct KeyWords sought = *key;
@@ -128,8 +127,7 @@ INLINE void count_exit(struct Thread* thread) {
   const u64 shift = shift_for(exit->duration);
   const u64 index = shift * kSteps + (exit->duration >> shift);
   const u64 octave = exit->duration != 0 ? index / kSteps : kUntimed;
-  u64 flags = (exit->rip >> 63) * kIsHighRip;
-  if (settings.shows_details) flags |= so_far->nesting | (so_far->halted != 0 ? kIdles : 0);
+  u64 flags = so_far->nesting | (so_far->halted != 0 ? kIdles : 0);
   struct KeyWords key = {.who = thread->serial | (u64)exit->reason << 32,
                          .detail = cause_value(exit)};
   if (so_far->cause == kPage) {
@@ -153,7 +151,7 @@ INLINE void count_exit(struct Thread* thread) {
     return;
   }
   ++cell->steps[index % kSteps];
-  if (settings.shows_details) cell->emulations += so_far->emulations;
+  cell->emulations += so_far->emulations;
   if (exit->duration != 0) add_times(cell, exit);
 }
 
@@ -175,7 +173,7 @@ SEPARATE int note_incident(u32 slot, u32 kind) {
     key.was_prompt = exit->guest_ran_again && exit->duration < kLongOpen;
   }
   struct Incident* incident =
-      find_or_add(control.side ? (void*)&incidents1 : (void*)&incidents0, &key);
+      find_or_add(control.first_cell ? (void*)&incidents1 : (void*)&incidents0, &key);
   if (!incident) {
     __sync_fetch_and_add(&control.lost_incidents, 1);
     return 0;

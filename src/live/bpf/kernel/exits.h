@@ -90,22 +90,23 @@ SEPARATE int send_write(u32 slot, u32 kind, u64 access, u64 value) {
   return 0;
 }
 
-// For an access whose value is in memory. That takes a call to fetch, so it mostly is not.
-INLINE int see_access(u32 kind, u64 access, u64 address_of_data, u64 size) {
-  struct Thread* thread = own_thread();
-  if (!thread) return 0;
-  const int signals = kind != kMmio && may_signal(access);
+SEPARATE u64 fetch_data(u32 slot, u32 kind, u64 access, u64 address, u64 size) {
   u64 data = 0;
   asm volatile("" : "+r"(size));  // so that the value which is checked is the one that is used
-  if ((thread->wants_data || signals) && size <= sizeof data) {
-    bpf_probe_read_kernel(&data, size, (const void*)address_of_data);
-    if (signals) send_write(thread->slot, kind, access, data);
-  }
+  if (size <= sizeof data) bpf_probe_read_kernel(&data, size, (const void*)address);
+  if (kind != kMmio && may_signal(access)) send_write(slot, kind, access, data);
+  return data;
+}
+
+// For an access whose value is in memory. That takes a call to fetch, so it mostly is not.
+INLINE int see_access(struct Thread* thread, u32 kind, u64 access, const u64* address, u64 size) {
+  u64 data = 0;
+  if (__builtin_expect(thread->may_loop || (kind != kMmio && may_signal(access)), 0))
+    data = fetch_data(thread->slot, kind, access, *address, size);
   return see_clue_of(thread, (struct Clue){access, data, kind, 0});
 }
 
-// The reader looks at the latest exits now and then, and these two counts tell it how alike the
-// others were.
+// The reader looks at the latest exits now and then. Only a loop needs all that an exit has.
 INLINE void remember(struct Thread* thread) {
   const struct OpenExit* exit = &thread->exit;
   const struct Gathered* so_far = &exit->so_far;
@@ -114,23 +115,25 @@ INLINE void remember(struct Thread* thread) {
   brief->time = exit->time;
   brief->rip = exit->rip;
   brief->duration = exit->duration;
-  brief->guest_time = exit->guest_time;
   brief->detail = detail;
-  brief->data = so_far->data;
   brief->reason = exit->reason;
-  brief->present = so_far->present;
-  brief->interrupt = (u16)exit->details[settings.irq % kDetailKinds];
   brief->table = exit->table;
   brief->cause = so_far->cause;
   brief->signs = so_far->signs;
   brief->traits = so_far->traits;
   brief->exception = so_far->exception;
-  brief->fault = so_far->fault;
-  brief->return_error = (u8)so_far->return_error;
   if ((so_far->traits & kHalt) || (so_far->signs & kProgress)) {
     ++thread->rests;
-  } else if (!(so_far->traits & kAsync)) {
-    thread->places |= 1ULL << (((exit->rip ^ detail << 20) * kMixer + so_far->data) * kMixer >> 58);
+  } else if (thread->may_loop) {
+    brief->guest_time = exit->guest_time;
+    brief->data = so_far->data;
+    brief->present = so_far->present;
+    brief->interrupt = (u16)exit->details[settings.irq % kDetailKinds];
+    brief->fault = so_far->fault;
+    brief->return_error = (u8)so_far->return_error;
+    if (!(so_far->traits & kAsync))
+      thread->places |=
+          1ULL << (((exit->rip ^ detail << 20) * kMixer + so_far->data) * kMixer >> 58);
   }
   asm volatile("" ::: "memory");
   ++thread->history.count;
@@ -169,7 +172,7 @@ INLINE void open_exit(struct Thread* thread, u32 table, u32 reason, u64 rip) {
   if (so_far->was_logged || so_far->has_failure) close_without_entry(thread->slot, 1);
   // If the kernel has skipped the entry's program, the guest ran for an unknown part of this time.
   if (thread->state != kGuest) thread->state = kUnknown;
-  run_until_now(thread, kKvm);
+  go_on_as(thread, kGuest, kKvm);
   // A wait between the processor's exit and KVM's tracepoint belongs to no exit.
   so_far->kvm = so_far->runqueue = so_far->waited_in_halt = 0;
   exit->time = thread->since;
@@ -187,7 +190,7 @@ int on_entry(void) {
   struct Thread* thread = own_or_new_thread(0);
   if (!thread) return 0;
   struct OpenExit* exit = &thread->exit;
-  run_until_now(thread, kGuest);
+  go_on_as(thread, kKvm, kGuest);
   // Some fast paths log no exit, and the guest then runs on as far as can be told.
   if (thread->entered_at == 0) thread->entered_at = thread->since;
   exit->duration = exit->so_far.was_logged ? thread->since - exit->time : 0;
@@ -200,8 +203,10 @@ int on_entry(void) {
 SEC("raw_tp/kvm_mmio")
 int on_mmio(const u64* arguments) {
   enum { kWrite = 2 };
-  return see_access(kMmio, make_access(arguments[2], (u32)arguments[0] == kWrite), arguments[3],
-                    least((u32)arguments[1], 8));
+  struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  return see_access(thread, kMmio, make_access(arguments[2], (u32)arguments[0] == kWrite),
+                    &arguments[3], least((u32)arguments[1], 8));
 }
 
 SEC("raw_tp/kvm_vcpu_wakeup")
@@ -267,7 +272,7 @@ int on_return_to_vmm(const u64* arguments) {
   if (!so_far->was_logged && !is_last) return 0;
   // KVM unloads the FPU just before this. The time between the two is still the kernel's.
   if (so_far->awaits_return) thread->state = kKvm;
-  run_until_now(thread, kVmm);
+  go_on_as(thread, kKvm, kVmm);
   so_far->awaits_return = 0;
   so_far->was_in_vmm = 1;
   if (is_last || !is_failure(so_far->return_reason)) {

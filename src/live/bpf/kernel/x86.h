@@ -176,7 +176,7 @@ int x86_on_fpu(const u64* arguments) {
   if ((u32)arguments[0]) {
     leave_vmm(thread);
   } else if (thread->exit.so_far.was_in_vmm) {
-    run_until_now(thread, kVmm);
+    go_on_as(thread, kKvm, kVmm);
     thread->exit.so_far.awaits_return = 1;
   }
   return 0;
@@ -185,8 +185,10 @@ int x86_on_fpu(const u64* arguments) {
 // Its arguments are the direction, the port, the size, the count and a pointer to the values.
 SEC("raw_tp/kvm_pio")
 int x86_on_port(const u64* arguments) {
-  return see_access(settings.port, make_access((u32)arguments[1], (u32)arguments[0]), arguments[4],
-                    (u32)arguments[2]);
+  struct Thread* thread = own_thread();
+  if (!thread) return 0;
+  return see_access(thread, settings.port, make_access((u32)arguments[1], (u32)arguments[0]),
+                    &arguments[4], (u32)arguments[2]);
 }
 
 // The first arguments of these three are the direction, the register and the value.
