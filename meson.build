@@ -89,6 +89,14 @@ static_library(
 
 executable('as_recording', 'bench/as_recording.cpp', dependencies: core, build_by_default: false)
 
+executable(
+  'make_history',
+  'bench/make_history.cpp',
+  dependencies: core,
+  override_options: light_optimization,
+  build_by_default: false,
+)
+
 subdir('tests')
 
 install_man(

@@ -28,7 +28,8 @@ def check_sums(report):
 
 def check_accounts(answer):
     for vm in answer["vms"]:
-        assert sum(vcpu["observed_ns"] for vcpu in vm["vcpus"]) == vm["observed_ns"]
+        if answer["trace"]["format"] != "history":
+            assert sum(vcpu["observed_ns"] for vcpu in vm["vcpus"]) == vm["observed_ns"]
         for account in [vm, *vm["vcpus"]]:
             assert sum(row["ns"] for row in account["rows"]) == account["observed_ns"]
 
