@@ -235,6 +235,7 @@ Command diff_command() {
   options->flags.add_grouping_flags(flags);
   options->reader.add_flags(names_in(kComparisonFormats), flags);
   options->reader.add_file_flags(flags);
+  options->reader.add_history_flags(flags);
   return {"diff", "Compare two runs, or two parts of one",
           "The keys and columns are those of report.", std::move(flags),
           [options](const std::vector<std::string>& /*command*/) { return run(*options); }};

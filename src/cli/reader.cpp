@@ -79,14 +79,6 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
        [this](Text list) { add_vms(list); }},
       {"--time", "START,END", "Only this part: seconds from the start, or times of day",
        [this](Text window) { window_.emplace(window); }},
-      {"--since",
-       "TIME",
-       "Only the last TIME of a history, such as 8h",
-       [this](Text time) { since_ = positive_duration("--since", time); },
-       {},
-       [this] {
-         if (since_ && window_) fail_usage("give --since or --time, not both");
-       }},
       {"--arch", "NAME", "Settle an ambiguous trace: " + join(architecture_names(), ", "),
        [this](Text name) { architecture_named(arch_ = name); }, architecture_names()},
       {"--jobs", "N", "Threads to use",
@@ -97,10 +89,20 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
   flags.insert(flags.end(), own.begin(), own.end());
 }
 
+void Reader::add_history_flags(std::vector<Flag>& flags) {
+  flags.push_back({"--since",
+                   "TIME",
+                   "Only the last TIME of a history, such as 8h",
+                   [this](Text time) { since_ = positive_duration("--since", time); },
+                   {},
+                   [this] {
+                     if (since_ && window_) fail_usage("give --since or --time, not both");
+                   }});
+}
+
 void Reader::add_input_flags(std::vector<Flag>& flags) {
   const auto apply = [this](Text path) { set_input(path); };
-  flags.push_back(
-      {"file", "FILE", "A trace (kvmscope.dat) or a history; - is standard input", apply});
+  flags.push_back({"file", "FILE", "The file to read (kvmscope.dat); - is standard input", apply});
   flags.push_back({"-i,--input", "FILE", "The trace, as perf spells it", apply});
   add_file_flags(flags);
 }

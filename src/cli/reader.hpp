@@ -16,6 +16,7 @@ class Reader {
   void add_flags(const std::vector<std::string>& formats, std::vector<Flag>& flags);
   void add_file_flags(std::vector<Flag>& flags);
   void add_input_flags(std::vector<Flag>& flags);
+  void add_history_flags(std::vector<Flag>& flags);
 
   void add_condition(std::string condition) { where_.push_back(std::move(condition)); }
   void set_window(const std::string& text);

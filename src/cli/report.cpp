@@ -49,6 +49,7 @@ Command report_command() {
   options->flags.add_table_flags(flags);
   options->reader.add_flags(names_in(kReportFormats), flags);
   options->reader.add_input_flags(flags);
+  options->reader.add_history_flags(flags);
   return {"report", "Count and time the exits in a trace", describe_keys_and_columns(),
           std::move(flags),
           [options](const std::vector<std::string>& /*command*/) { return run(*options); }};

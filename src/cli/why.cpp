@@ -147,6 +147,7 @@ Command why_command() {
   const auto options = std::make_shared<WhyOptions>();
   std::vector<Flag> flags;
   options->reader.add_input_flags(flags);
+  options->reader.add_history_flags(flags);
   // The session's -p and --vm serve for a file too.
   std::erase_if(flags,
                 [](const Flag& flag) { return flag.names == "-p,--pid" || flag.names == "--vm"; });

@@ -165,7 +165,7 @@ def test_top_refuses_flags_that_make_no_history(scope, words, message):
 
 
 def test_since_is_only_for_a_history(scope, nights, recording):
-    assert "is a trace. Give --time" in scope.error("why", recording("svm-6.1-known.dat"), "--since", "1h", status=2)
+    assert "is a trace. Give --time" in scope.error("why", recording("svm-6.12-known.dat"), "--since", "1h", status=2)
     assert "not both" in scope.error("why", nights, "--since", "1h", "--time", "1,2", status=2)
 
 
