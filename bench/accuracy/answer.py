@@ -40,7 +40,7 @@ def read_answer(text: str, vm_name: str) -> Answer:
     answer = Answer(verdict["standing"], lost=verdict["lost"],
                     stalls=[claim_of(stall) for stall in vm["stalls"]],
                     warnings=sorted({found["kind"] for found in whole["findings"] if found["severity"] != "note"}))
-    if whole["trace"]["format"] == "history":
+    if whole.get("trace", {}).get("format") == "history":
         # Its verdict's share is of whole intervals, in which the fault may be only a moment.
         answer.lost = max((episode["lost"] or 0 for episode in vm["episodes"]), default=answer.lost)
     if standing := next((name for name in STANDINGS if name.startswith(answer.standing)), None):

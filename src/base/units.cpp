@@ -79,7 +79,13 @@ std::optional<u64> parse_size(std::string_view text, u64 bare_unit) {
 
 std::string format_duration(u64 nanoseconds) {
   if (nanoseconds < kMicrosecond) return fmt::format("{}ns", nanoseconds);
-  return format_scaled(static_cast<double>(nanoseconds), kDurationUnits);
+  // Nobody thinks of a night as 480 minutes.
+  constexpr size_t kHours = 5;
+  constexpr size_t kDays = 6;
+  const size_t least = nanoseconds >= 3 * kDurationUnits[kDays].scale    ? kDays
+                       : nanoseconds >= 2 * kDurationUnits[kHours].scale ? kHours
+                                                                         : 0;
+  return format_scaled(static_cast<double>(nanoseconds), std::span(kDurationUnits).subspan(least));
 }
 
 std::string format_rate(double per_second) {

@@ -75,6 +75,38 @@ def test_the_gate(scope):
     assert failures(scope, after, before, "--fail-above", "0%") == []
 
 
+@pytest.mark.parametrize("key", ["reason", "vm"])
+def test_a_guest_that_goes_idle_does_not_fail_the_gate(scope, key):
+    busy = run_of((30, [10 * US] * 300), (12, [20 * US] * 150))
+    idle, slower = (run_of((30, [length] * 300), (12, [MS] * 900)) for length in (10 * US, 20 * US))
+    saved = scope.text("report", busy, "--by", key, "--json").encode()
+    for before in (busy, saved):
+        assert failures(scope, before, idle, "--by", key, "--fail-above", "10%", "--fail-on", "rate") == []
+        assert [measure for _, measure in failures(scope, before, slower, "--by", key, "--fail-above", "10%")] == [
+            "mean", "p99"]
+
+
+def test_verdicts_and_losses_are_compared(scope):
+    """In the second, a task takes half of the guest's CPU."""
+    healthy, slowed = TRACES / "trial/computing.dat", TRACES / "trial/hog.dat"
+    for before in (healthy, scope.text("report", healthy, "--json").encode()):
+        (vm,) = diff(scope, before, slowed, "--fail-on", "verdict", status=3)["verdicts"]
+        assert (vm["before"]["standing"], vm["after"]["standing"], vm["after"]["culprit"]) == ("healthy", "slow", "updatedb")
+        assert vm["losses"][0] == {"problem": "cpu_contention", "before": pytest.approx(0, abs=0.02),
+                                   "after": pytest.approx(0.5, abs=0.02)}
+    assert "healthy -> slow (cpu_contention, updatedb)" in scope.text("diff", healthy, slowed)
+    assert diff(scope, slowed, healthy, "--fail-on", "verdict")["gate"]["failures"] == []
+    result = diff(scope, TRACES / "report-1.json", slowed, "--fail-on", "verdict")
+    assert result["verdicts"][0]["before"] is None and "no_match" in kinds(result["warnings"])
+
+
+def test_two_times_of_one_trace(scope):
+    (episode,) = scope.why(TRACES / "bad-seconds.dat")["vms"][0]["episodes"]
+    start = episode["start_ns"] / 1e9
+    (vm,) = diff(scope, TRACES / "bad-seconds.dat", "--time-before", "0,3", "--time-after", f"{start},{start + 2}")["verdicts"]
+    assert (vm["before"]["standing"], vm["after"]["culprit"]) == ("healthy", "ceph-osd")
+
+
 @pytest.mark.parametrize("samples", [3, 8, 200, 3000])
 def test_chance_does_not_trip_the_gate(scope, samples):
     chance = random.Random(samples)
@@ -85,7 +117,7 @@ def test_chance_does_not_trip_the_gate(scope, samples):
 
     before, after = (run_of(*((reason, draw()) for reason in (10, 30, 31, 32, 48, 49))) for _ in range(2))
     assert failures(scope, before, after, "--fail-above", "1%") == []
-    assert "~" in scope.text("diff", before, after).split("\n\n")[1]
+    assert "~" in scope.text("diff", before, after).split("\n\n")[2]
 
 
 @pytest.mark.parametrize("saved_as", [

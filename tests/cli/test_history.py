@@ -58,7 +58,7 @@ def test_a_time_is_the_hosts_and_of_the_latest_day_unless_it_says_otherwise(scop
 
 def test_why_lists_the_episodes_and_the_worst_stalls_with_their_dates(scope, nights):
     text = " ".join(scope.run("why", nights, env=UTC).stdout.split())
-    assert "web: slow. In one episode, vCPU 0 lost 50% of 5.00m from 2026-03-02 02:01:00.000 on, waiting for a host " \
+    assert "web: slow. In one episode, vCPU 0 lost 50% of 300s from 2026-03-02 02:01:00.000 on, waiting for a host " \
         "CPU, behind backup." in text
     assert "Stall: 412ms at 2026-03-02 02:01:10.000, on vCPU 0, waiting for a host CPU, behind backup." in text
     assert "db: healthy." in text and "Not seen: the network" in text

@@ -8,7 +8,8 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from builder import MS, US, Trace
-from driver import rows
+from driver import TRACES, rows
+from histories import History
 
 # Each row as [class, label, whether it is visible, figures...].
 TABLE = """return [...document.querySelectorAll('#exits tbody tr')].map(row => [
@@ -74,9 +75,35 @@ def test_the_numbers_are_the_json_reports(scope, recording, load, browser, name)
         tips = browser.execute_script(TIPS, part)
         assert counted(tips, r"([\d,]+) exits? of") == report["total_without_halts"]["timed"]
     assert len(browser.find_elements("css selector", "#vcpus tbody tr")) == len(scope.counts(recording(name), "thread"))
-    assert browser.find_element("tag name", "h2").text == "Findings"
+    assert [heading.text for heading in browser.find_elements("tag name", "h2")][:2] == ["Lost time", "Findings"]
     shown = [finding.text for finding in browser.find_elements("class name", "finding")]
     assert all(finding["message"] in text for finding, text in zip(report["findings"], shown, strict=True))
+
+
+def test_the_page_leads_with_the_lost_time_over_time(load, browser):
+    """A task halved the guest's rate for 3 s of the 30."""
+    load(TRACES / "bad-seconds.dat", command="why")
+    assert browser.find_element("css selector", "svg.chart").get_attribute("id") == "lost1"
+    assert browser.find_element("class name", "verdict").text.startswith("web: slow.")
+    columns = re.findall(r"([\d.]+) s to ([\d.]+) s\n(?:(?!.* s to ).*\n)*?cpu_contention: ([\d.]+)%",
+                         browser.execute_script(TIPS, "#lost1"))
+    bad = [(float(end) - float(start), float(share) / 100) for start, end, share in columns if float(share) > 10]
+    assert sum(length for length, _ in bad) == pytest.approx(3, abs=0.5)
+    assert sum(length * share for length, share in bad) == pytest.approx(1.5, rel=0.1)
+    assert "behind ceph-osd" in browser.execute_script(TIPS, "#lost1 .episode")
+
+
+def test_the_page_of_a_history_has_its_problems_stalls_and_marks_at_their_times(load, browser, tmp_path):
+    history = History(tmp_path / "history.db")
+    history.interval("2026-03-01T01:00Z", 600).exits("io", [1000] * 10).stall(70, 412)
+    history.interval(None, 600).episode(0, 600, share=0.25).episode(0, 600, "disk_slow", "sda")
+    history.add("marks", history.id, history.moment(5), "upgrade")
+    load(history.path, command="why")
+    tips = browser.execute_script(TIPS, "#lost1")
+    assert "600s from 2026-03-01 01:10:00.000 on\ncpu_contention: 25.0%\ndisk_slow: 50.0%" in tips
+    assert "stall of 412ms at 2026-03-01 01:01:10.000" in tips and "2026-03-01 01:10:05.000: upgrade" in tips
+    lower, upper = (browser.find_element("css selector", f"#lost1 .c{place}").rect for place in (0, 1))
+    assert (upper["y"] + upper["height"], upper["height"]) == pytest.approx((lower["y"], lower["height"] / 2), abs=1)
 
 
 def test_sorting_drilling_down_and_hovering(recording, load, browser):

@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 
 from builder import US, Trace
-from driver import ROOT
+from driver import ROOT, TRACES
 from lab_results import note, only_on, recorded
 
 MONITORING = ROOT / "data" / "monitoring"
@@ -40,6 +40,19 @@ def test_a_files_metrics(scope, recording):
     assert (lossy["lost_events_total"], lossy["gaps_total"]) == (23556, 4)
 
 
+def test_the_metrics_have_the_lost_time_the_stalls_and_the_culprit(scope):
+    """A task takes half of the guest's CPU for the 3 s of the first. In the second, one takes it once for 150 ms."""
+    found = samples(scope.text("report", TRACES / "trial/hog.dat", "--format", "prometheus"))
+    assert found['lost_seconds_total{vm="ledger",resource="cpu",problem="cpu_contention"}'] == pytest.approx(1.5, rel=0.05)
+    assert found['lost_seconds_total{vm="ledger",resource="disk",problem="disk_slow"}'] == 0
+    assert found['vm_lost_ratio{vm="ledger"}'] == pytest.approx(0.5, abs=0.05)
+    assert [name for name in found if "updatedb" in name] == [
+        'vm_verdict{vm="ledger",standing="slow",problem="cpu_contention",culprit="updatedb"}']
+    found = samples(scope.text("report", TRACES / "trial/one-stall.dat", "--format", "prometheus"))
+    assert [value for name, value in found.items() if "stall" in name and "vm=" in name] == pytest.approx(
+        [1, 0.15, 0.15], rel=0.02)
+
+
 def test_buckets_are_exact_at_their_bounds(scope):
     trace = Trace().pair(10, 1023).pair(10, 1024).pair(10, 5000 * 1000 * US)
     found = samples(scope.text("report", trace, "--format", "prometheus", "--by", "reason"))
@@ -63,7 +76,7 @@ def test_names_stay_text_and_series_are_bounded(scope):
 
 def test_promtool_accepts_the_rules():
     result = subprocess.run(["promtool", "check", "rules", MONITORING / "alerts.yml"], capture_output=True, text=True)
-    assert result.returncode == 0 and "11 rules found" in result.stdout
+    assert result.returncode == 0 and "13 rules found" in result.stdout
 
 
 def finding(kind, severity):
@@ -75,15 +88,19 @@ def finding(kind, severity):
     return series
 
 
-def check_firing(folder, series, alerts):
+def check_rules(folder, series, **tests):
     (folder / "test.yml").write_text(json.dumps({"rule_files": [str(MONITORING / "alerts.yml")], "tests": [{
         "interval": "1m",
         "input_series": [{"series": f"kvmscope_{name}", "values": values} for name, values in series.items()],
-        "promql_expr_test": [{
-            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "20m",
-            "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts]}]}]}))
+        **tests}]}))
     result = subprocess.run(["promtool", "test", "rules", folder / "test.yml"], capture_output=True, text=True)
     assert result.returncode == 0, result
+
+
+def check_firing(folder, series, alerts, time="20m"):
+    check_rules(folder, series, promql_expr_test=[{
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": time,
+        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts]}])
 
 
 @pytest.mark.parametrize("kind, severity, alert", [
@@ -104,6 +121,31 @@ def test_steal_time_fires_only_through_its_finding(tmp_path):
     check_firing(tmp_path, finding("runqueue_wait", "warning"), ["KvmVcpusWaitForCpu", "KvmVmSlow"])
     check_firing(tmp_path, {'vcpu_seconds_total{vm="web",state="exits"}': "0+60x20",
                             'vcpu_steal_seconds_total{vm="web"}': "0+30x20"}, [])
+
+
+@pytest.mark.parametrize("resource, seconds_a_minute, alerts", [("disk", 15, ["KvmVmLosesTime"]), ("disk", 9, []), ("guest", 15, [])])
+def test_lost_time_fires_from_a_tenth_of_all_vcpus_time(tmp_path, resource, seconds_a_minute, alerts):
+    check_firing(tmp_path, {'vcpu_seconds_total{vm="web",state="guest"}': "0+60x60",
+                            'vcpu_seconds_total{vm="web",state="halted"}': "0+60x60",
+                            f'lost_seconds_total{{vm="web",resource="{resource}"}}': f"0+{seconds_a_minute}x60"},
+                 alerts, "60m")
+
+
+@pytest.mark.parametrize("problem, seconds, alerts", [("swap", 0.6, ["KvmVmStalled"]), ("swap", 0.4, []), ("paused", 9, [])])
+def test_one_long_stall_fires(tmp_path, problem, seconds, alerts):
+    check_firing(tmp_path, {f'vm_longest_stall_seconds{{vm="web",problem="{problem}"}}': f"_x17 {seconds} stale"}, alerts)
+
+
+def test_the_alert_for_a_slow_vm_names_the_culprit(tmp_path):
+    series = {'vm_finding{instance="kvm7",vm="web",kind="slow_vm",severity="warning"}': "1+0x20",
+              'vm_verdict{instance="kvm7",vm="web",standing="slow",problem="disk_slow",culprit="sda"}': "1+0x20",
+              'vm_verdict{instance="kvm7",vm="db",standing="slow",problem="swap",culprit="sdb"}': "1+0x20"}
+    check_rules(tmp_path, series, alert_rule_test=[{"alertname": "KvmVmSlow", "eval_time": "20m", "exp_alerts": [{
+        "exp_labels": {"instance": "kvm7", "vm": "web", "severity": "warning"},
+        "exp_annotations": {
+            "summary": "The VM web keeps losing time on its host.",
+            "description": "Its problem is disk_slow, and the culprit is sda. For more, run kvmscope why --since 1h "
+                           "--vm web there."}}]}])
 
 
 def test_systemd_rates_the_unit_as_hardened():
@@ -191,7 +233,7 @@ def test_every_query_of_the_dashboard_returns_data(prometheus):
         return re.sub(r"\$(instance|vm)", ".*", query).replace("$__rate_interval", "1m")
 
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    assert len(queries) == 13 and [query for query in queries if not prometheus.ever(filled(query))] == []
+    assert len(queries) == 16 and [query for query in queries if not prometheus.ever(filled(query))] == []
     for variable in dashboard["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert prometheus.ask(f"label/{label}/values", **{"match[]": filled(selector)})

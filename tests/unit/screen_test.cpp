@@ -56,11 +56,46 @@ std::string screen_text(const View& view, size_t width = 80) {
   return text;
 }
 
+// From the line above the table's heading on.
+Texts table_lines(const View& view) {
+  Texts lines;
+  for (const ScreenLine& line : render(view, {80, 24, true})) lines.push_back(line.text);
+  const auto heading =
+      std::ranges::find_if(lines, [](const std::string& line) { return contains(line, "P99"); });
+  return {heading - 1, lines.end()};
+}
+
 Texts first_labels(const View& view, size_t count) {
   Texts labels;
-  for (const ScreenLine& line : render(view, {80, 24, true}))
-    labels.push_back(line.text.substr(0, line.text.find_last_not_of(' ', 20) + 1));
-  return {labels.begin() + 4, labels.begin() + 4 + static_cast<std::ptrdiff_t>(count)};
+  for (const std::string& line : table_lines(view))
+    labels.push_back(line.substr(0, line.find_last_not_of(' ', 20) + 1));
+  return {labels.begin() + 2, labels.begin() + 2 + static_cast<std::ptrdiff_t>(count)};
+}
+
+TEST_CASE("the first screen has the worst VMs' verdicts, and counts the others") {
+  Report report;
+  report.live = LiveSummary{};
+  for (int number = 0; number < 30; ++number) {
+    VmAccount& account = report.accounts.emplace_back();
+    account.vm = fmt::format("web{}", number);
+    account.verdict.standing = Standing::healthy;
+    account.verdict.lost = 0.01;
+  }
+  Verdict& verdict = report.accounts[20].verdict;
+  verdict.standing = Standing::slow;
+  verdict.basis = Verdict::Basis::total;
+  verdict.lost = 0.66;
+  verdict.cause.problem = Problem::cpu_quota;
+  verdict.cause.culprit = "/machine.slice/machine-qemu-20-web20.scope/libvirt/emulator";
+  View view({}, "key");
+  view.show(std::move(report), {});
+  const std::string text = screen_text(view);
+  CHECK(contains(text,
+                 "VM     VERDICT LOST  PROBLEM          CULPRIT\n"
+                 "web20  slow     66%  cpu_quota        .../libvirt/emulator\n"
+                 "web0   healthy   1%\n"));
+  CHECK(contains(text, "and 20 more: 20 healthy\n"));
+  CHECK(std::ranges::count(text, '\n') == 24);
 }
 
 TEST_CASE("many VMs start collapsed, and expand alone or together") {
@@ -97,10 +132,10 @@ TEST_CASE("the filter finds VMs and their reasons, and outlasts a drill-down") {
 TEST_CASE("a VM's line has the latencies of its exits other than halts") {
   View view = view_of_50_vms();
   press_all(view, {Keystroke::expand});
-  const std::vector<ScreenLine> lines = render(view, {80, 24, true});
-  CHECK(contains(lines[2].text, "omit halts"));
-  CHECK(contains(lines[4].text, "5.00us 5.00us"));
-  CHECK(contains(lines[5].text, "900us  900us"));
+  const Texts lines = table_lines(view);
+  CHECK(contains(lines[0], "omit halts"));
+  CHECK(contains(lines[2], "5.00us 5.00us"));
+  CHECK(contains(lines[3], "900us  900us"));
 }
 
 TEST_CASE("findings of one kind and VM are kept apart by their causes") {

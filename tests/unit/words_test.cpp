@@ -35,6 +35,8 @@ TEST_CASE("figures keep three digits and never round to a wrong extreme") {
   CHECK(format_duration(999) == "999ns");
   CHECK(format_duration(999600) == "1.00ms");
   CHECK(format_duration(12345678) == "12.3ms");
+  CHECK(format_duration(28800 * kSecond) == "8.00h");
+  CHECK(format_duration(604800 * kSecond) == "7.00d");
   CHECK(format_count(1234567) == "1,234,567");
   CHECK(format_share(99999, 100000) == "99.9%");
   CHECK(format_share(1, 100000) == "<0.1%");
@@ -118,7 +120,9 @@ TEST_CASE("default buffers stay reasonable on large and small hosts") {
 
 TEST_CASE("every table is well formed") {
   for (const EmbeddedFile& file : embedded_files()) {
-    if (file.name.starts_with("text/") || file.name.starts_with("html/")) continue;
+    if (file.name.starts_with("text/") || file.name.starts_with("html/") ||
+        file.name.starts_with("history/"))
+      continue;
     if (file.name.starts_with("devices/")) continue;  // test_devices.py reads each of these
     INFO(file.name);
     std::set<std::string_view> numbers;

@@ -159,10 +159,10 @@ void apply_gate(const Gate& gate, const Comparer& comparer, Comparison& comparis
     if (gate.measures.back() == "verdict" && has_worsened(vm))
       comparison.failures.push_back({{}, "verdict", {}, vm});
   }
-  for (ComparedRow row : comparison.rows) {
-    if (row.without_halts[1] && row.without_halts[1]->count == 0) continue;
-    row = {row.key, row.presence, row.without_halts[0], row.without_halts[1], {}, {}, {}, {}, {},
-           {}};
+  for (const ComparedRow& whole : comparison.rows) {
+    ComparedRow row;
+    row.presence = whole.presence;
+    std::tie(row.before, row.after) = std::tie(whole.without_halts[0], whole.without_halts[1]);
     comparer.fill(row);
     could_judge = could_judge || row.mean.difference();
     for (const std::string& measure : gate.measures) {
@@ -171,7 +171,7 @@ void apply_gate(const Gate& gate, const Comparer& comparer, Comparison& comparis
       const bool rose = change.is_significant.value_or(false) &&
                         *change.difference() > *change.before * gate.threshold * (1 + 1e-9);
       if (measure == "new" ? row.presence == Presence::added : rose)
-        comparison.failures.push_back({row.key, measure, change});
+        comparison.failures.push_back({whole.key, measure, change});
     }
   }
   const auto has_both = [](const ComparedVm& vm) { return vm.before && vm.after; };
