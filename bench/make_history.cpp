@@ -164,10 +164,10 @@ void make_history(const std::vector<std::string>& words) {
   std::vector<history::Entry> entries;
   for (u64 start = origin; start < end;) {
     const u64 age = end - start;
-    const u64 length = age > 73 * kHour   ? 30 * kMinute
-                       : age > 13 * kHour ? 5 * kMinute
-                       : age > 2 * kHour  ? 30 * kSecond
-                                          : 15 * kSecond;
+    const u64 length = age > 49 * kHour  ? 30 * kMinute
+                       : age > 7 * kHour ? 5 * kMinute
+                       : age > 2 * kHour ? 30 * kSecond
+                                         : 15 * kSecond;
     entries.push_back(history::entry_of(
         interval_of(parse_number(words[1]).value(), {start, start + length}, origin, random)));
     start += length;

@@ -46,6 +46,7 @@ class Service:
         wait_for("the recording to end", lambda: not self.is_recording(), 120)
         self.process.terminate()
         require(self.process.wait() == 0, "the service to end well")
+        print(f"The scene's question began at {moment(self.calm_until)}.")
         window = ["--time", f"{moment(self.calm_until)},"] if has_fault else []
         unrecorded = Path(shutil.copy(HISTORY, "/run/unrecorded.db"))
         with closing(sqlite3.connect(unrecorded)) as database, database:

@@ -3,15 +3,16 @@
 namespace kvmscope::history {
 namespace {
 
-constexpr u64 kInAnOctave = 32;
-constexpr u64 kBuckets = 60 * kInAnOctave;
+constexpr u64 kInAnOctave = 16;
+constexpr u64 kBuckets = 61 * kInAnOctave;
 
 void put_number(u64 number, Buffer& blob) {
   for (; number >= 0x80; number >>= 7) blob.push_back(static_cast<u8>(number | 0x80));
   blob.push_back(static_cast<u8>(number));
 }
 
-std::optional<u64> take_number(Bytes& blob) {
+// It is kNever if the blob ends within it.
+u64 take_number(Bytes& blob) {
   u64 number = 0;
   for (unsigned shift = 0; shift < 64 && !blob.empty(); shift += 7) {
     const u8 byte = blob.front();
@@ -19,7 +20,7 @@ std::optional<u64> take_number(Bytes& blob) {
     number |= u64{byte & 0x7fU} << shift;
     if (byte < 0x80) return number;
   }
-  return std::nullopt;
+  return kNever;
 }
 
 }  // namespace
@@ -28,8 +29,8 @@ BucketCounts counts_of(const std::vector<Histogram::Step>& steps) {
   BucketCounts counts;
   for (const Histogram::Step& step : steps) {
     const u64 shift = std::bit_width(step.lowest / (2 * kInAnOctave));
-    counts.resize(shift * kInAnOctave + (step.lowest >> shift));
-    counts.push_back(step.count);
+    counts.resize(shift * kInAnOctave + (step.lowest >> shift) + 1);
+    counts.back() += step.count;
   }
   return counts;
 }
@@ -39,7 +40,11 @@ std::vector<Histogram::Step> steps_of(const BucketCounts& counts) {
   for (u64 bucket = 0; bucket < counts.size(); ++bucket) {
     if (counts[bucket] == 0) continue;
     const u64 shift = std::max<u64>(bucket / kInAnOctave, 1) - 1;
-    steps.push_back({(bucket - shift * kInAnOctave) << shift, 0, counts[bucket]});
+    const u64 lowest = (bucket - shift * kInAnOctave) << shift;
+    // An odd one goes up and down in turn, so that the percentiles lean to neither side.
+    const u64 lower = (counts[bucket] + bucket % 2) / 2;
+    steps.push_back({lowest, 0, lower});
+    steps.push_back({lowest + (u64{1} << shift) / 2, 0, counts[bucket] - lower});
   }
   return steps;
 }
@@ -56,16 +61,17 @@ Buffer as_blob(const BucketCounts& counts) {
   return blob;
 }
 
-bool add_blob(Bytes blob, BucketCounts& counts) {
+std::optional<u64> add_blob(Bytes blob, BucketCounts& counts) {
+  u64 sum = 0;
   for (u64 bucket = 0; !blob.empty(); ++bucket) {
-    const auto count = take_number(blob);
-    const auto skipped = count == 0U ? take_number(blob) : 0;
-    if (!count || !skipped || *skipped >= kBuckets || (bucket += *skipped) >= kBuckets)
-      return false;
+    const u64 count = take_number(blob);
+    if (count == 0) bucket += std::min(take_number(blob), kBuckets);
+    if (count == kNever || bucket >= kBuckets) return std::nullopt;
     if (bucket >= counts.size()) counts.resize(bucket + 1);
-    counts[bucket] += *count;
+    counts[bucket] += count;
+    sum += count;
   }
-  return true;
+  return sum;
 }
 
 }  // namespace kvmscope::history

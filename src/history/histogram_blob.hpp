@@ -6,15 +6,16 @@
 
 namespace kvmscope::history {
 
-// By the buckets of a Histogram, up to the last that is used.
+// Up to the last bucket that is used. Each is two of a Histogram's, since these are most of a
+// history's bytes.
 using BucketCounts = std::vector<u64>;
 
 BucketCounts counts_of(const std::vector<Histogram::Step>& steps);
-// Each has only its lowest value and its count.
+// Each has only its lowest value and its count, which is half of a bucket's.
 std::vector<Histogram::Step> steps_of(const BucketCounts& counts);
 
 Buffer as_blob(const BucketCounts& counts);
-// False if the blob is damaged.
-bool add_blob(Bytes blob, BucketCounts& counts);
+// Returns the sum of the blob's counts, or nothing if it is damaged.
+std::optional<u64> add_blob(Bytes blob, BucketCounts& counts);
 
 }  // namespace kvmscope::history

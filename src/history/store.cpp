@@ -56,8 +56,11 @@ u64 Store::size_of_log() const { return std::min<u64>(bounds_.size / 16, 4 * kMi
 
 void Store::prepare() {
   if (!database_->has_known_tables()) {
+    // A row that is longer than a quarter of a page takes a further page. With pages of 4 KiB, the
+    // halts' histograms do, which made a history 45% larger.
     database_->execute(
-        fmt::format("PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA application_id = {}; PRAGMA "
+        fmt::format("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; PRAGMA "
+                    "application_id = {}; PRAGMA "
                     "user_version = {}; {} COMMIT",
                     kApplicationId, kVersion, embedded_text("history/history")));
   }
@@ -100,7 +103,7 @@ void Store::commit(std::span<const Entry> entries, bool is_last) {
   database_->execute("BEGIN IMMEDIATE");
   for (const Entry& entry : entries) write_entry(entry, *database_);
   // The rest is for the log, and for the pages that a merge needs before it frees others.
-  const u64 most = bounds_.size / 8 * 7 - size_of_log();
+  const u64 most = bounds_.size - std::min<u64>(bounds_.size / 8, 16 * kMiB) - size_of_log();
   std::vector<std::string> dropped = keep_within({bounds_.age, most}, 0, *database_);
   if (size_in_use(*database_) > may_grow_to) {
     std::ranges::move(keep_within({bounds_.age, may_grow_to}, kSparedAge, *database_),

@@ -12,7 +12,7 @@ struct Grain {
   u64 merged_into;
 };
 constexpr auto kGrains = std::to_array<Grain>(
-    {{kHour, kMinute}, {12 * kHour, 10 * kMinute}, {72 * kHour, kHour}, {kNever, 0}});
+    {{kHour, kMinute}, {6 * kHour, 10 * kMinute}, {48 * kHour, kHour}, {kNever, 0}});
 
 // Each merges the intervals from ?2 to ?3 into ?1.
 constexpr auto kMerges = std::to_array<const char*>({

@@ -19,7 +19,7 @@ def leb128(number):
 def histogram(times):
     """As docs/history.md has it."""
     blob, next_bucket = b"", 0
-    buckets = [time if time < 64 else 32 * (time.bit_length() - 6) + (time >> time.bit_length() - 6) for time in times]
+    buckets = [time if time < 32 else 16 * (time.bit_length() - 5) + (time >> time.bit_length() - 5) for time in times]
     for bucket in sorted(set(buckets)):
         blob += (b"\0" + leb128(bucket - next_bucket - 1) if bucket > next_bucket else b"") + leb128(buckets.count(bucket))
         next_bucket = bucket + 1

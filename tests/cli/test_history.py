@@ -121,7 +121,7 @@ def test_report_has_the_figures_of_all_the_exits_together(scope, history):
     figures = row["time_ns"]
     assert (figures["total"], figures["min"], figures["max"]) == (sum(times), min(times), max(times))
     assert figures["stddev"] == pytest.approx(statistics.stdev(times), abs=1)
-    assert [figures["p50"], figures["p99"]] == pytest.approx([sorted(times)[1499], sorted(times)[2969]], rel=0.016)
+    assert [figures["p50"], figures["p99"]] == pytest.approx([sorted(times)[1499], sorted(times)[2969]], rel=0.047)
     assert scope.counts(history.path, "vm", "--where", "reason!=HLT") == {"web": 3000, "db": 1}
     assert scope.counts(history.path, "reason", "--limit", "1") == {"io": 3001, None: 1}
     assert [column(one) for one in scope.lines("report", history.path, "-I", "10s")] == [{"io": 1001}, {"io": 2000, "hlt": 1}]
@@ -244,7 +244,7 @@ def generate(path, *words):
 def test_merging_keeps_every_exit_and_the_times_of_episodes_and_stalls(scope, tmp_path):
     lengths = generate(tmp_path / "long.db", "1", "5")
     assert lengths == sorted(lengths, reverse=True) and set(lengths) == {3600, 600, 60, 15} and sum(lengths) == 5 * 86400
-    assert lengths.count(3600) == 2 * 24 and lengths.count(15) == 240
+    assert lengths.count(3600) == 3 * 24 and lengths.count(15) == 240
     assert column(scope.report(tmp_path / "long.db"))["CPUID"] == 20 * 5 * 86400
     (vm,) = scope.why(tmp_path / "long.db")["vms"]
     assert [(one["time_of_day"][10:], one["ns"], one["lost"]) for one in vm["episodes"]] == [("T03:00:00.000Z", 600 * SECOND, 0.5)] * 5

@@ -23,7 +23,7 @@ void Tally::add_part(const TallyPart& part) {
   Exit exit;
   exit.traits = part.is_of_halts ? trait::kHalt : 0;
   add_sum(exit, {part.count - std::min(part.count, part.timed)});
-  if (part.timed == 0) return;
+  if (part.timed == 0 && part.steps.empty()) return;
   exit.is_timed = true;
   exit.idle = part.idle;
   exit.phases = part.phases;
