@@ -78,6 +78,12 @@ def test_top_names_the_limit_too(lab, collector):
             if found["kind"] == "runqueue_wait"] == [("cpu_quota", "/machines")]
 
 
+@pytest.mark.parametrize("name, problem, culprit", [("async", "disk_slow", "slow"), ("swap", "swap", "/dev/swap")])
+def test_ebpf_finds_a_slow_disk_and_missing_pages(lab, name, problem, culprit):
+    (verdict,) = checked_objects(note(lab, f"{name}-bpf.json"))[0]["verdicts"]
+    assert (verdict["standing"], verdict["problem"], verdict["culprit"]) == ("slow", problem, culprit)
+
+
 def test_a_killed_recorders_file_proves_the_limit(scope, lab):
     verdict = scope.why(lab / "spool.dat")["vms"][0]["verdict"]
     assert (verdict["problem"], verdict["culprit"]) == ("cpu_quota", "/machines")

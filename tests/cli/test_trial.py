@@ -188,6 +188,11 @@ def test_a_disk_has_as_many_requests_as_the_guest_counted(scope, scene):
     assert sum(disk["requests"] for disk in vm["disks"]) == pytest.approx(counted, rel=0.05, abs=4)
 
 
+def test_two_vcpus_that_lack_different_things_at_once_have_an_episode_each(scope):
+    episodes = saved_account(scope, "hog-and-slow-disk")["episodes"]
+    assert sorted(episode["problem"] for episode in episodes) == ["cpu_contention", "disk_slow"]
+
+
 def test_a_guests_known_shares_are_found_within_five_points(scope):
     truth = saved_truth("known-shares")
     arguments = SAVED / "known-shares.dat", "--symbols", truth.kallsyms.encode()

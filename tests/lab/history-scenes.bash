@@ -73,7 +73,7 @@ scene_history_troubles() {
     cp crowded.db "torn-$page.db"
     dd if=/dev/urandom of="torn-$page.db" bs=8192 seek=$page count=1 conv=notrunc status=none
     cp "torn-$page.db" "torn-$page.before"
-    run "torn-$page" kvmscope top "${quick[@]}" -n 3 --history "torn-$page.db" --format prometheus -o "torn-$page.prom"
+    run "torn-$page" kvmscope top "${quick[@]}" -n 3 --history "torn-$page.db" --record-time 0 --format prometheus -o "torn-$page.prom"
   done
   end "$endless"
 }

@@ -182,17 +182,20 @@ class Judge {
     for (const Moment& stall :
          std::span(stalls_).first(std::min(stalls_.size(), hearing_.most_stalls)))
       account_.stalls.push_back(describe(stall));
-    // Where several vCPUs share an episode, the one that lost most stands for it.
+    // Where several vCPUs lack one resource at the same time, the one that lost most stands for
+    // all.
     std::ranges::stable_sort(episodes_, std::greater(),
                              [](const Moment& episode) { return episode.named->lost; });
     for (const Moment& episode : episodes_) {
-      const auto holds_it = [&episode](const BadMoment& listed) {
+      if (account_.episodes.size() == kMostMoments) break;
+      BadMoment own = describe(episode);
+      const auto holds_it = [&](const BadMoment& listed) {
         return listed.vcpu != episode.vcpu &&
+               resource_of(listed.cause.problem) == resource_of(own.cause.problem) &&
                overlap({listed.start, listed.start + listed.length}, episode.span);
       };
-      if (account_.episodes.size() < kMostMoments &&
-          std::ranges::none_of(account_.episodes, holds_it))
-        account_.episodes.push_back(describe(episode));
+      if (std::ranges::none_of(account_.episodes, holds_it))
+        account_.episodes.push_back(std::move(own));
     }
     std::ranges::stable_sort(account_.episodes, {}, &BadMoment::start);
   }

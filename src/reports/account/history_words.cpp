@@ -61,11 +61,22 @@ void add_recording(const BadMoment& moment, std::set<std::string>& told,
     return;
   const auto& [path, message] = *moment.recording;
   sentences.push_back("Recording: " + message +
-                      (path.empty() ? " Its file has been removed."
+                      (path.empty() ? " Its file is no longer beside the history."
                                     : " For all of it: kvmscope why " + as_shell_word(path)));
 }
 
 }  // namespace
+
+std::vector<const BadMoment*> worst_of(const std::vector<BadMoment>& moments, size_t most) {
+  std::vector<const BadMoment*> worst;
+  worst.reserve(moments.size());
+  for (const BadMoment& moment : moments) worst.push_back(&moment);
+  std::ranges::stable_sort(
+      worst, {}, [](const BadMoment* one) { return std::pair(one->standing, ~one->lost); });
+  worst.resize(std::min(worst.size(), most));
+  std::ranges::stable_sort(worst, {}, &BadMoment::start);
+  return worst;
+}
 
 std::string kept_loss_in_words(const Loss& loss) {
   if (!loss.words.empty()) return loss.words;
@@ -117,13 +128,7 @@ VerdictWords kept_verdict_in_words(const VmAccount& account, const Report& repor
 std::vector<std::string> kept_moments_in_words(const VmAccount& account, const Report& report) {
   constexpr size_t kMostEpisodes = 20;
   constexpr size_t kMostStalls = 5;
-  std::vector<const BadMoment*> episodes;
-  episodes.reserve(account.episodes.size());
-  for (const BadMoment& episode : account.episodes) episodes.push_back(&episode);
-  std::ranges::stable_sort(
-      episodes, {}, [](const BadMoment* one) { return std::pair(one->standing, ~one->lost); });
-  episodes.resize(std::min(episodes.size(), kMostEpisodes));
-  std::ranges::stable_sort(episodes, {}, &BadMoment::start);
+  const std::vector<const BadMoment*> episodes = worst_of(account.episodes, kMostEpisodes);
   std::vector<std::string> sentences;
   std::set<std::string> told;
   for (const BadMoment* episode : episodes) {
@@ -141,8 +146,8 @@ std::vector<std::string> kept_moments_in_words(const VmAccount& account, const R
     add_recording(stall, told, sentences);
   }
   if (account.stall_count > stalls.size())
-    sentences.push_back(
-        fmt::format("And {}.", count_of(account.stall_count - stalls.size(), "shorter stall")));
+    sentences.push_back(fmt::format("And {}, none longer.",
+                                    count_of(account.stall_count - stalls.size(), "more stall")));
   return sentences;
 }
 

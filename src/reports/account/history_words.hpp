@@ -5,6 +5,9 @@
 
 namespace kvmscope {
 
+// In time order.
+std::vector<const BadMoment*> worst_of(const std::vector<BadMoment>& moments, size_t most);
+
 // "waiting for a host CPU, behind restic".
 std::string kept_loss_in_words(const Loss& loss);
 std::string kept_advice(const Loss& loss);

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/units.hpp"
+#include "reports/account/history_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/common/origin.hpp"
 #include "reports/report/html/plot.hpp"
@@ -9,8 +11,8 @@
 namespace kvmscope {
 namespace {
 
-constexpr size_t kMostDrawnProblems =
-    6;  // the style sheet has a colour for each, and grey for the rest
+// The style sheet has a colour for each, and grey for the rest.
+constexpr size_t kMostDrawnProblems = 6;
 constexpr size_t kMostDrawnMoments = 100;
 constexpr size_t kWidestCause = 160;
 // The losses have this share of the plot's height.
@@ -77,10 +79,11 @@ void draw_losses(const VmAccount& account, const std::vector<Problem>& problems,
 
 // Returns their part of the legend.
 std::string draw_moments(const VmAccount& account, const TraceSummary& trace, Plot& plot) {
-  const auto draw = [&](const std::vector<BadMoment>& moments, std::string_view kind,
+  const auto draw = [&](const std::vector<BadMoment>& moments, u64 count, std::string_view kind,
                         double bottom) {
-    for (const BadMoment& moment :
-         std::span(moments).first(std::min(moments.size(), kMostDrawnMoments))) {
+    const std::vector<const BadMoment*> drawn = worst_of(moments, kMostDrawnMoments);
+    for (const BadMoment* worst : drawn) {
+      const BadMoment& moment = *worst;
       const std::string cause = moment.standing <= Standing::stuck
                                     ? std::string(name_of(moment.standing))
                                     : loss_in_words(moment.cause, account);
@@ -90,12 +93,14 @@ std::string draw_moments(const VmAccount& account, const TraceSummary& trace, Pl
                2);
     }
     if (moments.empty()) return std::string();
-    return swatch(kind, moments.size() >= kMostDrawnMoments
-                            ? fmt::format("{} of its {}s", kMostDrawnMoments, kind)
+    return swatch(kind, count > drawn.size()
+                            ? fmt::format("the worst {} of {}", drawn.size(), count_of(count, kind))
                             : fmt::format("{}s", kind));
   };
-  const std::string stalls = draw(account.stalls, "stall", 0.87);
-  return stalls + draw(account.episodes, "episode", 0.94);
+  const std::string stalls = draw(account.stalls, account.stall_count, "stall", 0.87);
+  return stalls + draw(account.episodes,
+                       std::max<u64>(account.episode_count, account.episodes.size()), "episode",
+                       0.94);
 }
 
 }  // namespace
