@@ -340,8 +340,8 @@ cli_sources = files(
 # of one library cannot define the same name, even in an anonymous namespace. For quick rebuilds
 # while you work, configure with -Dunity=off.
 #
-# Only the code that runs for each event is fully optimized.
-light_optimization = get_option('optimization') in ['2', '3'] ? ['optimization=g'] : []
+# Only the code that runs for each event is optimized for speed. The rest is kept small.
+light_optimization = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
 stages = []
 foreach name, stage : {
   'sources': [base_sources + source_sources + [embedded_tables], []],

@@ -235,11 +235,12 @@ std::string_view why_no_lines(const View& view) {
 std::vector<ScreenLine> main_page(const View& view, const ScreenSize& size) {
   std::vector<ScreenLine> lines = overview(view);
   const std::vector<ScreenLine> bottom = alert_lines(view, size);
-  // The table keeps its two headings, the footer and a few lines.
-  constexpr size_t kLeastForTable = 7;
+  // The table keeps its two headings, the footer and a few lines. Once the user moves down in it,
+  // it has all that it needs.
+  const size_t for_table = 3 + std::max<size_t>(view.cursor() > 0 ? view.lines().size() : 0, 4);
   if (view.path().empty() && view.filter().empty()) {
     const size_t spare =
-        size.height - std::min(size.height, lines.size() + bottom.size() + kLeastForTable);
+        size.height - std::min(size.height, lines.size() + bottom.size() + for_table);
     std::ranges::move(verdict_lines(*view.report(), std::min(spare, size.height / 2), size.width),
                       std::back_inserter(lines));
   }

@@ -94,7 +94,16 @@ def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
 def labels(lab, name):
     """The first column of the table on that screen."""
     lines = (lab / f"screen-{name}").read_text().splitlines()
-    return [line[:21].rstrip() for line in lines[4:-1] if line and not line.startswith("!")]
+    (heading,) = (number for number, line in enumerate(lines) if " RATE/s " in line)
+    return [line[:21].rstrip() for line in lines[heading + 1:-1] if line and not line.startswith("!")]
+
+
+@only_on("6.12")
+def test_the_first_screen_has_each_vms_verdict(lab):
+    assert re.search(r"(?m)^VM +VERDICT LOST  PROBLEM +CULPRIT\n(.*\n)?api +slow +\d+%  vmm_wait +io 0x512:W$",
+                     note(lab, "screen-vms"))
+    assert re.search(r"(?m)^db.* stuck +100%  hung_exit$", note(lab, "screen-open"))
+    assert "\nand 43 more: " in note(lab, "screen-crowd")
 
 
 @only_on("6.12")
@@ -122,8 +131,9 @@ def test_the_keys(lab):
 @only_on("6.12")
 def test_resizing_and_leaving_the_screen(lab):
     wide = note(lab, "screen-wide").splitlines()
-    assert len(wide) == 40 and "MAX" in wide[3] and "MAX" not in note(lab, "screen-vms")
-    assert "GUEST STEAL  IDLE" in wide[3]
+    (heading,) = (line for line in wide if " RATE/s " in line)
+    assert len(wide) == 40 and "MAX" in heading and "MAX" not in note(lab, "screen-vms")
+    assert "GUEST STEAL  IDLE" in heading
     assert note(lab, "screen-quit") == "status 0"
     assert note(lab, "screen.before") == note(lab, "screen.after") == note(lab, "screen.killed")
     assert re.search(r"(?m)^api +io ", note(lab, "screen-ended"))
@@ -132,7 +142,8 @@ def test_resizing_and_leaving_the_screen(lab):
 @only_on("6.12")
 def test_50_vms_collapse_and_expand(lab):
     assert re.search(r"(?m)^queue-for-the-nightly-job \[\+\] +\d", note(lab, "screen-crowd"))
-    assert labels(lab, "crowd")[1:13] == [f"web-{number} [+]" for number in range(10, 22)]
+    assert labels(lab, "crowd")[1:] == [f"web-{number} [+]" for number in range(10, 13)]
+    assert len(labels(lab, "crowd-expanded")) == 13
     for name in ("crowd-expanded", "crowd-later"):
         assert labels(lab, name)[1] == "web-10" and {"  io", "  cpuid", "web-11 [+]"} <= set(labels(lab, name))
     assert "[+]" not in note(lab, "screen-crowd-all") and labels(lab, "crowd-end")[-1] == "web-58 [+]"

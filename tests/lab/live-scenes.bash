@@ -186,7 +186,7 @@ scene_service() {
   mount -t cgroup2 none /sys/fs/cgroup
   for path in /tmp /var/tmp /var/lib; do mount -t tmpfs scratch "$path"; done
   mkdir -p "$folder"
-  sed 's|=kvmscope|=/run/bin/kvmscope|; s|-I 15s|-I 500ms|; /^Restart=/a StandardError=append:/run/work/service.stderr' \
+  sed 's|Start=kvmscope|Start=/run/bin/kvmscope|; s|-I 15s|-I 500ms|; /^Restart=/a StandardError=append:/run/work/service.stderr' \
     /run/kvmscope.service >/run/manager/systemd/user/kvmscope.service
   chmod 666 /dev/kvm
   cp "$(command -v known_guest)" /run/bin/firecracker

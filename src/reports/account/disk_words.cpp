@@ -21,6 +21,10 @@ const DiskUse* use_of(const std::string& device, const VmAccount& account) {
 std::string slow_disk_in_words(const Loss& loss, const VmAccount& account) {
   const DiskUse* use = use_of(loss.culprit, account);
   if (use == nullptr || !use->layer(DiskLayer::device)) {
+    // Its requests were timed, and only the disk's figures are not at hand.
+    if (loss.row.cause == WaitCause::disk)
+      return "waiting for its disk" +
+             (loss.culprit.empty() ? "" : ": " + loss.culprit + " is slow");
     return blocked_in_words(loss.row) +
            (loss.culprit.empty() ? pressure_in_words(account, &HostSample::io_pressure, "I/O")
                                  : ", most likely for " + loss.culprit);
