@@ -39,7 +39,8 @@ class Service:
         self.calm_until = time.time()
 
     def is_recording(self) -> bool:
-        return any(file.read_text(encoding="utf-8") for file in Path(f"/proc/{self.process.pid}/task").glob("*/children"))
+        threads = Path(f"/proc/{self.process.pid}/task")
+        return any(file.read_text(encoding="utf-8") for file in threads.glob("*/children"))
 
     def ask(self, has_fault: bool) -> None:
         """A fault lasts until a recording that it has set off is over. A control answers for its whole life."""

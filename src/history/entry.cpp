@@ -127,7 +127,7 @@ class EntryMaker {
                account.stall_time};
     for (const Unseen unseen : {Unseen::cpu, Unseen::disk, Unseen::memory})
       row.emplace_back(u64{std::ranges::count(account.unseen, unseen) == 0});
-    for (u8 state = 0; state < kStateNames.size(); ++state)
+    for (size_t state = 0; state < kStateNames.size(); ++state)
       row.emplace_back(time_in(static_cast<State>(state), account.rows));
     add(kAddVm, std::move(row));
   }

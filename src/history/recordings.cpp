@@ -29,7 +29,7 @@ struct KeptFile {
   std::string path;
 };
 
-// The oldest first. The user's own files in that folder are left alone.
+// The newest first. The user's own files in that folder are left alone.
 std::vector<KeptFile> recordings_in(const std::string& folder) {
   std::vector<KeptFile> files;
   for (const std::string& name : list_directory(folder)) {
@@ -39,7 +39,7 @@ std::vector<KeptFile> recordings_in(const std::string& folder) {
       files.push_back(
           {static_cast<u64>(status.st_mtime) * kSecond, static_cast<u64>(status.st_size), path});
   }
-  std::ranges::sort(files, {}, &KeptFile::path);
+  std::ranges::sort(files, std::greater(), &KeptFile::path);
   return files;
 }
 
@@ -78,7 +78,7 @@ TroubleRecorder::TroubleRecorder(const std::string& history, const RecordingBudg
   const u64 now = wall_clock_now();
   for (const KeptFile& file : recordings_in(folder_)) {
     if (file.time <= now && file.time + kBudgetPeriod > now)
-      counts_until_.push_back(monotonic_now() + kBudgetPeriod - (now - file.time));
+      counts_until_.push_front(monotonic_now() + kBudgetPeriod - (now - file.time));
   }
   thread_ = std::thread([this] { work(); });
 }
@@ -179,10 +179,9 @@ void TroubleRecorder::work() {
 void TroubleRecorder::make_room() const {
   if (mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST)
     fail("cannot make {}: {}", folder_, errno_text());
-  const std::vector<KeptFile> files = recordings_in(folder_);
   u64 size = 0;
-  for (auto file = files.rbegin(); file != files.rend(); ++file) {
-    if ((size += file->size) > budget_.size / 2) std::filesystem::remove(file->path);
+  for (const KeptFile& file : recordings_in(folder_)) {
+    if ((size += file.size) > budget_.size / 2) std::filesystem::remove(file.path);
   }
 }
 

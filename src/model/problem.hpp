@@ -91,7 +91,7 @@ constexpr std::string_view word_for(Problem problem) {
 }
 // The first that has this word. One that a later kvmscope has added is unexplained.
 constexpr Problem problem_with_word(std::string_view word) {
-  for (u8 number = 0; number < kProblemNames.size(); ++number) {
+  for (size_t number = 0; number < kProblemNames.size(); ++number) {
     if (word_for(static_cast<Problem>(number)) == word) return static_cast<Problem>(number);
   }
   return Problem::unexplained;
@@ -99,7 +99,7 @@ constexpr Problem problem_with_word(std::string_view word) {
 // One for each word.
 inline std::vector<Problem> problems_with_own_words() {
   std::vector<Problem> problems;
-  for (u8 number = 1; number < kProblemNames.size(); ++number) {
+  for (size_t number = 1; number < kProblemNames.size(); ++number) {
     const auto problem = static_cast<Problem>(number);
     if (problem_with_word(word_for(problem)) == problem) problems.push_back(problem);
   }

@@ -21,7 +21,8 @@ def histogram(times):
     blob, next_bucket = b"", 0
     buckets = [time if time < 32 else 16 * (time.bit_length() - 5) + (time >> time.bit_length() - 5) for time in times]
     for bucket in sorted(set(buckets)):
-        blob += (b"\0" + leb128(bucket - next_bucket - 1) if bucket > next_bucket else b"") + leb128(buckets.count(bucket))
+        blob += b"\0" + leb128(bucket - next_bucket - 1) if bucket > next_bucket else b""
+        blob += leb128(buckets.count(bucket))
         next_bucket = bucket + 1
     return blob
 
@@ -32,8 +33,8 @@ class History:
     def __init__(self, path, zone_s=0):
         self.path, self.zone_s, self.id, self.start, self.length = path, zone_s, 0, 0, 0
         self.database = sqlite3.connect(path, isolation_level=None)
-        self.database.executescript("PRAGMA synchronous = OFF; PRAGMA application_id = 0x6b766d73; PRAGMA user_version = 1;" +
-                                    (ROOT / "data/history/history.sql").read_text())
+        self.database.executescript("PRAGMA synchronous = OFF; PRAGMA application_id = 0x6b766d73;"
+                                    "PRAGMA user_version = 1;" + (ROOT / "data/history/history.sql").read_text())
         self.add("host", "kvm7", "x86_64", "6.12")
 
     def add(self, table, *row):
@@ -68,11 +69,13 @@ class History:
 
     def stall(self, start, milliseconds, culprit="cron", vm="web"):
         self.database.execute("UPDATE vms SET stalls = stalls + 1 WHERE interval = ? AND vm = ?", (self.id, vm))
-        return self.add("stalls", self.id, vm, 0, self.moment(start), milliseconds * MILLISECOND, "cpu_contention", culprit)
+        return self.add("stalls", self.id, vm, 0, self.moment(start), milliseconds * MILLISECOND, "cpu_contention",
+                        culprit)
 
     def recording(self, start, *causes, standing="slow", vm="web", file="trouble.dat"):
         """Each cause is a problem and a culprit, the largest first."""
         for rank, (problem, culprit) in enumerate([causes[0] if causes else ("", ""), *causes]):
-            self.add("recordings", self.id, vm, file, rank, self.moment(start), self.moment(start + 3), standing, problem,
+            self.add("recordings", self.id, vm, file, rank, self.moment(start), self.moment(start + 3), standing,
+                     problem,
                      culprit, 2 * SECOND * bool(causes), "What it found.", f"see to {culprit}.")
         return self

@@ -91,7 +91,8 @@ def test_verdicts_and_losses_are_compared(scope):
     healthy, slowed = TRACES / "trial/computing.dat", TRACES / "trial/hog.dat"
     for before in (healthy, scope.text("report", healthy, "--json").encode()):
         (vm,) = diff(scope, before, slowed, "--fail-on", "verdict", status=3)["verdicts"]
-        assert (vm["before"]["standing"], vm["after"]["standing"], vm["after"]["culprit"]) == ("healthy", "slow", "updatedb")
+        assert (vm["before"]["standing"], vm["after"]["standing"], vm["after"]["culprit"]) == (
+            "healthy", "slow", "updatedb")
         assert vm["losses"][0] == {"problem": "cpu_contention", "before": pytest.approx(0, abs=0.02),
                                    "after": pytest.approx(0.5, abs=0.02)}
     assert "healthy -> slow (cpu_contention, updatedb)" in scope.text("diff", healthy, slowed)
@@ -103,7 +104,8 @@ def test_verdicts_and_losses_are_compared(scope):
 def test_two_times_of_one_trace(scope):
     (episode,) = scope.why(TRACES / "bad-seconds.dat")["vms"][0]["episodes"]
     start = episode["start_ns"] / 1e9
-    (vm,) = diff(scope, TRACES / "bad-seconds.dat", "--time-before", "0,3", "--time-after", f"{start},{start + 2}")["verdicts"]
+    sides = ["--time-before", "0,3", "--time-after", f"{start},{start + 2}"]
+    (vm,) = diff(scope, TRACES / "bad-seconds.dat", *sides)["verdicts"]
     assert (vm["before"]["standing"], vm["after"]["culprit"]) == ("healthy", "ceph-osd")
 
 

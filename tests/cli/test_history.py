@@ -34,7 +34,8 @@ def nights(history):
 
 
 def verdicts(answer):
-    return {vm["vm"]: (vm["verdict"]["standing"], vm["verdict"]["problem"], vm["verdict"]["culprit"]) for vm in answer["vms"]}
+    return {vm["vm"]: (vm["verdict"]["standing"], vm["verdict"]["problem"], vm["verdict"]["culprit"])
+            for vm in answer["vms"]}
 
 
 SLOW, HEALTHY = ("slow", "cpu_contention", "backup"), ("healthy", None, None)
@@ -91,10 +92,12 @@ def test_time_that_could_not_be_judged_is_not_healthy(scope, history):
 
 
 def test_a_recording_names_the_cause_of_its_episode_and_of_no_other(scope, history, tmp_path):
-    history.interval("2026-03-01T01:00Z", 600).episode(0, 60, "remapped", "").recording(1, ("migration", "live_migration"))
+    history.interval("2026-03-01T01:00Z", 600).episode(0, 60, "remapped", "")
+    history.recording(1, ("migration", "live_migration"))
     history.episode(300, 30, "disk_slow", "sda")
     (vm,) = scope.why(history.path)["vms"]
-    assert [(one["problem"], one["culprit"]) for one in vm["episodes"]] == [("migration", "live_migration"), ("disk_slow", "sda")]
+    assert [(one["problem"], one["culprit"]) for one in vm["episodes"]] == [
+        ("migration", "live_migration"), ("disk_slow", "sda")]
     assert [one["problem"] for one in vm["problems"]] == ["migration", "disk_slow"]
     assert vm["verdict"]["next_step"] == "see to live_migration."
     assert [one["recording"] for one in vm["episodes"]] == [{"path": None, "message": "What it found."}, None]
@@ -106,7 +109,8 @@ def test_a_recording_names_the_cause_of_its_episode_and_of_no_other(scope, histo
 
 
 @pytest.mark.parametrize("causes, standing, verdict", [
-    ([("exits", "e1000")], "slow", ("slow", "exits", "e1000")), ([], "stuck", ("stuck", None, None)), ([], "healthy", HEALTHY)])
+    ([("exits", "e1000")], "slow", ("slow", "exits", "e1000")), ([], "stuck", ("stuck", None, None)), ([], "healthy",
+                                                                                                       HEALTHY)])
 def test_a_recording_alone_is_an_episode_if_it_found_trouble(scope, history, causes, standing, verdict):
     history.interval("2026-03-01T01:00Z").recording(10, *causes, standing=standing)
     assert verdicts(scope.why(history.path)) == {"web": verdict}
@@ -124,7 +128,8 @@ def test_report_has_the_figures_of_all_the_exits_together(scope, history):
     assert [figures["p50"], figures["p99"]] == pytest.approx([sorted(times)[1499], sorted(times)[2969]], rel=0.047)
     assert scope.counts(history.path, "vm", "--where", "reason!=HLT") == {"web": 3000, "db": 1}
     assert scope.counts(history.path, "reason", "--limit", "1") == {"io": 3001, None: 1}
-    assert [column(one) for one in scope.lines("report", history.path, "-I", "10s")] == [{"io": 1001}, {"io": 2000, "hlt": 1}]
+    assert [column(one) for one in scope.lines("report", history.path, "-I", "10s")] == [
+        {"io": 1001}, {"io": 2000, "hlt": 1}]
 
 
 def test_a_merged_interval_is_never_cut_and_says_so(scope, history):
@@ -143,7 +148,8 @@ def test_diff_compares_two_times_of_one_history(scope, nights):
     (answer,) = scope.lines("diff", nights, *sides, "--fail-on", "verdict", status=3)
     assert [row["count"] for row in answer["rows"]] == [{"before": 10, "after": 30}]
     web, db = answer["verdicts"]
-    assert (web["before"]["standing"], web["after"]["culprit"], db["after"]["standing"]) == ("healthy", "backup", "healthy")
+    assert (web["before"]["standing"], web["after"]["culprit"], db["after"]["standing"]) == (
+        "healthy", "backup", "healthy")
     assert web["losses"] == [{"problem": "cpu_contention", "before": 0, "after": 0.25}]
     assert [failure["key"] for failure in answer["gate"]["failures"]] == [{"vm": "web"}]
     assert "healthy -> slow (cpu_contention, backup)" in scope.text("diff", nights, *sides)
@@ -158,7 +164,8 @@ def test_a_question_that_it_cannot_answer_is_told_what_it_keeps(scope, nights, w
 
 @pytest.mark.parametrize("words, message", [
     (["--keep", "1d"], "--keep needs --history"), (["--history", "h", "--keep-size", "100"], "1M or more"),
-    (["--history", "h", "--record-time", "1ms"], "at least 1s"), (["--history", "h", "--where", "reason=io"], "no --where"),
+    (["--history", "h", "--record-time", "1ms"], "at least 1s"), (["--history", "h", "--where", "reason=io"],
+                                                                  "no --where"),
     (["--history", "h", "-o", "./h"], "would overwrite the history")])
 def test_top_refuses_flags_that_make_no_history(scope, words, message):
     assert message in scope.error("top", *words, status=2)
@@ -183,7 +190,8 @@ def test_reading_a_copy_without_its_log_leaves_no_file(scope, history, tmp_path)
 
 
 @pytest.mark.parametrize("change, message", [
-    ("PRAGMA user_version = 2", "a newer kvmscope wrote it"), ("PRAGMA application_id = 7", "no history of kvmscope's")])
+    ("PRAGMA user_version = 2", "a newer kvmscope wrote it"), ("PRAGMA application_id = 7",
+                                                               "no history of kvmscope's")])
 def test_another_database_is_neither_read_nor_written(scope, history, change, message):
     history.interval("2026-03-01T01:00Z").database.execute(change)
     before = history.path.read_bytes()
@@ -214,7 +222,8 @@ def test_a_history_of_version_1_opens_whole(scope, recording):
     """The service wrote it in the trial's scene hog-and-slow-disk, which has these two culprits."""
     path = recording("history-1.db")
     (vm,) = scope.why(path)["vms"]
-    assert {(one["problem"], one["culprit"]) for one in vm["problems"]} >= {("cpu_contention", "restic"), ("disk_slow", "bulk0")}
+    assert {(one["problem"], one["culprit"]) for one in vm["problems"]} >= {
+        ("cpu_contention", "restic"), ("disk_slow", "bulk0")}
     with closing(sqlite3.connect(path)) as database:
         assert column(scope.report(path)) == dict(database.execute("SELECT reason, sum(count) FROM exits GROUP BY 1"))
         assert [(len(vm["stalls"]),)] == database.execute("SELECT count(*) FROM stalls").fetchall()
@@ -243,11 +252,13 @@ def generate(path, *words):
 
 def test_merging_keeps_every_exit_and_the_times_of_episodes_and_stalls(scope, tmp_path):
     lengths = generate(tmp_path / "long.db", "1", "5")
-    assert lengths == sorted(lengths, reverse=True) and set(lengths) == {3600, 600, 60, 15} and sum(lengths) == 5 * 86400
+    assert lengths == sorted(lengths, reverse=True) and set(lengths) == {3600, 600, 60, 15}
+    assert sum(lengths) == 5 * 86400
     assert lengths.count(3600) == 3 * 24 and lengths.count(15) == 240
     assert column(scope.report(tmp_path / "long.db"))["CPUID"] == 20 * 5 * 86400
     (vm,) = scope.why(tmp_path / "long.db")["vms"]
-    assert [(one["time_of_day"][10:], one["ns"], one["lost"]) for one in vm["episodes"]] == [("T03:00:00.000Z", 600 * SECOND, 0.5)] * 5
+    assert [(one["time_of_day"][10:], one["ns"], one["lost"]) for one in vm["episodes"]] == [
+        ("T03:00:00.000Z", 600 * SECOND, 0.5)] * 5
     assert vm["stall_count"] == 5 * 1440
     (vm,) = scope.why(tmp_path / "long.db", "--time", "0,3600")["vms"]
     assert sorted(stall["start_ns"] for stall in vm["stalls"]) == [(60 * minute + 30) * SECOND for minute in range(60)]

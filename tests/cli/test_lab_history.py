@@ -68,7 +68,8 @@ def test_steps_of_the_clock_lose_nothing(lab, scope):
     assert scope.report(history)["total"]["count"] == sum(report["total"]["count"] for report in printed)
     for year in ("2021", "2031"):
         then = scope.report(history, "--time", f"{year}-01-01 11:00,{year}-01-01 13:00")
-        assert then["total"]["count"] == sum(report["total"]["count"] for report in printed if report["time"][:4] == year) > 0
+        counts = [report["total"]["count"] for report in printed if report["time"][:4] == year]
+        assert then["total"]["count"] == sum(counts) > 0
 
 
 @only_on("6.12")

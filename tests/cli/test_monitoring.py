@@ -43,7 +43,8 @@ def test_a_files_metrics(scope, recording):
 def test_the_metrics_have_the_lost_time_the_stalls_and_the_culprit(scope):
     """A task takes half of the guest's CPU for the 3 s of the first. In the second, one takes it once for 150 ms."""
     found = samples(scope.text("report", TRACES / "trial/hog.dat", "--format", "prometheus"))
-    assert found['lost_seconds_total{vm="ledger",resource="cpu",problem="cpu_contention"}'] == pytest.approx(1.5, rel=0.05)
+    assert found['lost_seconds_total{vm="ledger",resource="cpu",problem="cpu_contention"}'] == pytest.approx(
+        1.5, rel=0.05)
     assert found['lost_seconds_total{vm="ledger",resource="disk",problem="disk_slow"}'] == 0
     assert found['vm_lost_ratio{vm="ledger"}'] == pytest.approx(0.5, abs=0.05)
     assert [name for name in found if "updatedb" in name] == [
@@ -123,7 +124,8 @@ def test_steal_time_fires_only_through_its_finding(tmp_path):
                             'vcpu_steal_seconds_total{vm="web"}': "0+30x20"}, [])
 
 
-@pytest.mark.parametrize("resource, seconds_a_minute, alerts", [("disk", 15, ["KvmVmLosesTime"]), ("disk", 9, []), ("guest", 15, [])])
+@pytest.mark.parametrize("resource, seconds_a_minute, alerts", [
+    ("disk", 15, ["KvmVmLosesTime"]), ("disk", 9, []), ("guest", 15, [])])
 def test_lost_time_fires_from_a_tenth_of_all_vcpus_time(tmp_path, resource, seconds_a_minute, alerts):
     check_firing(tmp_path, {'vcpu_seconds_total{vm="web",state="guest"}': "0+60x60",
                             'vcpu_seconds_total{vm="web",state="halted"}': "0+60x60",
@@ -131,9 +133,11 @@ def test_lost_time_fires_from_a_tenth_of_all_vcpus_time(tmp_path, resource, seco
                  alerts, "60m")
 
 
-@pytest.mark.parametrize("problem, seconds, alerts", [("swap", 0.6, ["KvmVmStalled"]), ("swap", 0.4, []), ("paused", 9, [])])
+@pytest.mark.parametrize("problem, seconds, alerts", [
+    ("swap", 0.6, ["KvmVmStalled"]), ("swap", 0.4, []), ("paused", 9, [])])
 def test_one_long_stall_fires(tmp_path, problem, seconds, alerts):
-    check_firing(tmp_path, {f'vm_longest_stall_seconds{{vm="web",problem="{problem}"}}': f"_x17 {seconds} stale"}, alerts)
+    check_firing(tmp_path, {f'vm_longest_stall_seconds{{vm="web",problem="{problem}"}}': f"_x17 {seconds} stale"},
+                 alerts)
 
 
 def test_the_alert_for_a_slow_vm_names_the_culprit(tmp_path):

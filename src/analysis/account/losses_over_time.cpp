@@ -34,7 +34,7 @@ std::vector<LostColumn> LossesOverTime::summarize(u64 end,
     const u64 length = std::min(end - start, u64{1} << width_bits_);
     const auto& times = columns_[columns.size()];
     LostColumn& column = columns.emplace_back(LostColumn{start, start + length, length});
-    for (u8 problem = 0; problem < times.size(); ++problem) {
+    for (size_t problem = 0; problem < times.size(); ++problem) {
       const Problem renamed =
           times[problem] > 0 ? rename(static_cast<Problem>(problem)) : Problem::none;
       if (renamed != Problem::none)

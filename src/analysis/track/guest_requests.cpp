@@ -221,7 +221,8 @@ u32 GuestRequests::awaiting_answer(Vm& vm, u64 time) {
 // KVM logs the address of a fast kick only after it has woken the VMM.
 void GuestRequests::on_doorbell(const Event& event) {
   const Vcpu* vcpu = vcpus_.find(event.thread);
-  const auto found = vcpu != nullptr ? vms_.find(vcpu->exit.vcpu.pid) : vms_.end();
+  if (vcpu == nullptr) return;
+  const auto found = vms_.find(vcpu->exit.vcpu.pid);
   if (found == vms_.end()) return;
   Vm& vm = found->second;
   if (vm.latest.vcpu != event.thread || vm.latest.time < vcpu->exit.time) return;

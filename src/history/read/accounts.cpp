@@ -56,7 +56,7 @@ VmAccount account_of(const std::string& vm, VmSums& sums, const Part& part) {
   VmAccount account;
   account.vm = vm;
   account.pid = sums.pid;
-  for (u8 state = 0; state < sums.states.size(); ++state) {
+  for (size_t state = 0; state < sums.states.size(); ++state) {
     account.observed += sums.states[state];
     if (sums.states[state] > 0)
       account.rows.push_back({.state = static_cast<State>(state), .time = sums.states[state]});
