@@ -64,7 +64,7 @@ TimeWindow::TimeWindow(std::string text) : text_(std::move(text)) {
     } else {
       fail_usage(
           "--time needs START,END in seconds, such as 1.5,3 or ,10, or as times of day, such as "
-          "14:03:05,14:04, and got '{}'",
+          "14:03:05,14:04 or '2026-12-24 23:00,04:00', and got '{}'",
           text_);
     }
   }

@@ -62,6 +62,7 @@ std::optional<TypedMoment> parse_moment(std::string_view text) {
     moment.day = timegm(&*date) / kSecondsPerDay;
     // timegm() turns 30 February into a day in March.
     if (date->tm_mday != day_of_month || date->tm_year > 300) return std::nullopt;
+    if (rest.empty()) return moment;
     if (rest.starts_with('T')) rest.erase(0, 1);
   }
   const auto time = take_fields(rest, "%H:%M");

@@ -56,7 +56,8 @@ constexpr std::array<Unit, 7> kDurationUnits{{{"ns", 1},
 }  // namespace
 
 std::optional<u64> parse_duration(std::string_view text) {
-  constexpr std::array<Unit, 2> kOtherUnits{{{"", kSecond}, {"min", 60 * kSecond}}};
+  constexpr std::array<Unit, 3> kOtherUnits{
+      {{"", kSecond}, {"min", 60 * kSecond}, {"w", 7 * kDurationUnits.back().scale}}};
   const auto duration = parse_scaled(text, kDurationUnits);
   return duration ? duration : parse_scaled(text, kOtherUnits);
 }

@@ -90,14 +90,24 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
 }
 
 void Reader::add_history_flags(std::vector<Flag>& flags) {
+  const auto settle = [this] {
+    if (!looks_back_) return;
+    if (window_) fail_usage("give --since or --time, not both");
+    since_ = parse_duration(*looks_back_);
+    if (since_ > 0U) return;
+    if (!parse_moment(*looks_back_))
+      fail_usage(
+          "--since needs a length such as 8h or 7d, or a moment such as 03:00 or 2026-12-24, and "
+          "got '{}'",
+          *looks_back_);
+    window_.emplace(*looks_back_ + ",");
+  };
   flags.push_back({"--since",
                    "TIME",
-                   "Only the last TIME of a history, such as 8h",
-                   [this](Text time) { since_ = positive_duration("--since", time); },
+                   "Only the last TIME of a history, such as 8h, or all from a moment on",
+                   [this](Text time) { looks_back_ = time; },
                    {},
-                   [this] {
-                     if (since_ && window_) fail_usage("give --since or --time, not both");
-                   }});
+                   settle});
 }
 
 void Reader::add_input_flags(std::vector<Flag>& flags) {
@@ -162,7 +172,7 @@ PipelineOptions Reader::pipeline_options() const {
 }
 
 Source Reader::open(bool keep_text) const {
-  if (input_.empty() && since_) {
+  if (input_.empty() && looks_back_) {
     if (access(kServiceHistory, R_OK) == 0) return open(kServiceHistory, keep_text);
     fail("cannot read the service's history, {}: {}. {}", kServiceHistory, errno_text(),
          errno == EACCES ? "Only root may"

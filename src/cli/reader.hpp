@@ -21,7 +21,7 @@ class Reader {
   void add_condition(std::string condition) { where_.push_back(std::move(condition)); }
   void set_window(const std::string& text);
   bool has_input() const { return !input_.empty(); }
-  bool looks_back() const { return since_.has_value(); }
+  bool looks_back() const { return looks_back_.has_value(); }
   // Removes the conditions on `key`, and returns their values.
   std::vector<std::string> take_conditions(std::string_view key);
   // A usage error if a key needs a flag that was not given.
@@ -67,6 +67,8 @@ class Reader {
   mutable std::vector<NameFile> name_files_;
   std::optional<size_t> vm_condition_;  // in `where_`
   std::optional<TimeWindow> window_;
+  // What --since says becomes either the window or a length.
+  std::optional<std::string> looks_back_;
   std::optional<u64> since_;
   unsigned jobs_ = 0;
   bool strict_ = false;

@@ -26,7 +26,7 @@ struct WhyOptions {
 void choose_in_file(WhyOptions& options) {
   const SessionOptions& session = options.session;
   const std::vector<std::pair<bool, std::string_view>> for_recording{
-      {session.targets.whole_host, "-a"},
+      {session.targets.whole_host && !options.reader.looks_back(), "-a"},
       {!session.command.empty(), "-- COMMAND"},
       {session.length != kNever, "--for"},
       {!session.capture.empty(), "--capture"},

@@ -15,7 +15,7 @@ EXAMPLES = [pytest.param(command, shown, id=command) for page in PAGES
 def test_an_example_is_real_output(scope, command, shown):
     """It may leave lines out, and cut their ends."""
     words = shlex.split(command)
-    for name in (word for word in words if ".dat" in word):
+    for name in (word for word in words if ".dat" in word or ".db" in word):
         (scope.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (scope.folder / name).symlink_to(ROOT / name if "/" in name else TRACES / name)
     output = scope.text(*words)

@@ -3,6 +3,7 @@ import datetime
 import gzip
 import os
 import random
+import re
 import sqlite3
 import statistics
 import subprocess
@@ -11,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from driver import KVMSCOPE, column, kinds, rows
+from driver import KVMSCOPE, ROOT, column, kinds, rows
 from histories import MILLISECOND, SECOND, History
 
 UTC = {**os.environ, "TZ": "UTC"}
@@ -47,6 +48,8 @@ SLOW, HEALTHY = ("slow", "cpu_contention", "backup"), ("healthy", None, None)
     ("2026-03-02T02:00Z,02:10Z", SLOW),
     ("23:00,04:00", SLOW),
     ("03:00,", SLOW),
+    ("2026-03-02,2026-03-03", SLOW),
+    ("2026-03-01,2026-03-02", HEALTHY),
     ("03:07,03:10", HEALTHY),
     ("2026-03-01 03:00,03:10", HEALTHY),
     (",3600", HEALTHY),
@@ -76,6 +79,13 @@ def test_since_looks_back_from_now_and_tells_of_the_time_that_was_not_watched(sc
     assert verdicts(answer) == {"web": SLOW} and kinds(answer["warnings"]) == ["not_watched"]
     assert "lacks 7.00h" in answer["warnings"][0]["message"]
     assert "has nothing of that time. It begins at" in scope.error("why", history.path, "--since", "1h")
+
+
+@pytest.mark.parametrize("since, verdict", [("2026-03-02", SLOW), ("02:05", SLOW), ("02:07", HEALTHY), ("5000w", SLOW)])
+def test_since_takes_a_moment_too(scope, nights, since, verdict):
+    (answer,) = scope.lines("why", nights, "-a", "--since", since, env=UTC)
+    assert verdicts(answer)["web"] == verdict
+    assert "such as 8h or 7d, or a moment" in scope.error("why", nights, "--since", "yesterday", status=2)
 
 
 def test_the_gravest_episode_is_the_verdict(scope, history):
@@ -227,6 +237,12 @@ def test_a_history_of_version_1_opens_whole(scope, recording):
     with closing(sqlite3.connect(path)) as database:
         assert column(scope.report(path)) == dict(database.execute("SELECT reason, sum(count) FROM exits GROUP BY 1"))
         assert [(len(vm["stalls"]),)] == database.execute("SELECT count(*) FROM stalls").fetchall()
+
+
+def test_the_manuals_query_works(recording):
+    query = re.search(r'(?s)sqlite3 -readonly history.db "(.*?)"', (ROOT / "docs/history.md").read_text())[1]
+    with closing(sqlite3.connect(recording("history-1.db"))) as database:
+        assert {row[2] for row in database.execute(query).fetchall()[:2]} == {"restic", "bulk0"}
 
 
 def test_names_stay_text(scope, history):
