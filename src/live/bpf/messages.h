@@ -59,7 +59,7 @@ struct Wait {
   uint16_t cpu, flags;
   uint8_t table, detail_kind, traits, was_logged, nesting, fault;
   uint8_t state, cause;
-  uint8_t softirq;     // one more than the number of the last one that `other` ran
+  uint8_t softirq;     // one more than its number; of ksoftirqd's turn, the longest
   struct Task other;   // who had the CPU, or ended the sleep; or an interrupt, as in Culprit
   struct Task helper;  // its id is 0 for the vCPU's own wait
   struct Meanwhile vcpu;

@@ -31,8 +31,7 @@ std::span<const CpuPart> Rivals::divide(const Wait& wait, Span time, VcpuAccount
   const bool is_vcpu = wait.helper.id == 0;
   const u32 pid = account.vcpu.pid;
   Culprit holder;
-  if (is_known && wait.softirq != 0 &&
-      std::string_view(comm_from(wait.other.name).data(), sizeof(Comm)).starts_with("ksoftirqd/")) {
+  if (is_known && wait.softirq != 0) {
     holder = {.cause = WaitCause::interrupt,
               .comm = common::soft_interrupt_name(wait.softirq - 1U)};
   } else if (is_known && !is_idle) {

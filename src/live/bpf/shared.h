@@ -281,9 +281,10 @@ struct Holder {
 struct CpuLog {
   uint64_t count;
   uint8_t in_timer, in_handler, in_soft_interrupt;
-  uint8_t has_just_completed;  // in the interrupt that goes on
-  uint64_t interrupted_at;     // 0 unless that has a vCPU's time
-  struct Bio completed;        // the latest
+  uint8_t has_just_completed;               // in the interrupt that goes on
+  uint64_t interrupted_at;                  // 0 unless that has a vCPU's time
+  uint64_t softirq_since, longest_softirq;  // in ksoftirqd's present turn
+  struct Bio completed;                     // the latest
   struct Holder ring[kHolders];
 };
 

@@ -6,6 +6,11 @@
 
 INLINE struct CpuLog* own_log(void) { return log_of(bpf_get_smp_processor_id()); }
 
+// The number is the first eight letters of that name.
+INLINE int is_ksoftirqd(const struct Holder* holder) {
+  return holder->task.name.words[0] == 0x71726974666f736b;
+}
+
 INLINE void begin_interrupt(struct CpuLog* log) {
   if (!log->in_handler && !log->in_soft_interrupt)
     log->interrupted_at = own_thread() ? bpf_ktime_get_ns() : 0;
@@ -73,6 +78,13 @@ int on_soft_interrupt_end(const u64* arguments) {
   if (!log) return 0;
   end_interrupt(log, 0, 0, (u8)(arguments[0] + 1));
   log->in_soft_interrupt = log->has_just_completed = 0;
+  struct Holder* holder = &log->ring[log->count % kHolders];
+  if (!is_ksoftirqd(holder)) return 0;
+  // It runs the pending ones in a fixed order, so the last of a turn need not be the busy one.
+  const u64 length = bpf_ktime_get_ns() - log->softirq_since;
+  if (length < log->longest_softirq) return 0;
+  log->longest_softirq = length;
+  holder->softirq = (u8)(arguments[0] + 1);
   return 0;
 }
 
@@ -82,6 +94,11 @@ int on_soft_interrupt(const u64* arguments) {
   if (!log) return 0;
   begin_interrupt(log);
   log->in_soft_interrupt = 1;
-  log->ring[log->count % kHolders].softirq = (u8)(arguments[0] + 1);
+  struct Holder* holder = &log->ring[log->count % kHolders];
+  if (!is_ksoftirqd(holder)) return 0;
+  log->softirq_since = bpf_ktime_get_ns();
+  if (holder->softirq != 0) return 0;
+  log->longest_softirq = 0;
+  holder->softirq = (u8)(arguments[0] + 1);
   return 0;
 }
