@@ -107,7 +107,7 @@ def test_trouble_records_itself_within_its_budget(lab, scope):
     (name,) = note(lab, "stalls.files").split()
     assert f"kvmscope why /run/work/stalls.db.recordings/{name}" in note(lab, "stalls.text")
     assert scope.why(lab / "stalls.dat")["trace"]["duration_ns"] == pytest.approx(1e9, rel=0.5)
-    assert "block_rq_issue" in subprocess.run(["trace-cmd", "report", "--events", lab / "stalls.dat"],
+    assert "block_rq_issue" in subprocess.run(["trace-cmd", "dump", "--events", "-i", lab / "stalls.dat"],
                                               capture_output=True, text=True, check=True).stdout
     assert column(scope.report(lab / "stalls.dat", "--by", "vm")).keys() == {"stalled"}
 
