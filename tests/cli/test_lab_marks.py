@@ -46,7 +46,8 @@ def test_a_boot_is_split_into_phases_that_add_up(scope, lab):
     whole = scope.report(path, "--by", "mark,reason")
     assert [mark["text"] for mark in whole["marks"]] == lines and len(lines) >= 3
     parts = scope.counts(path, "mark")
-    assert list(parts) == [None, *dict.fromkeys(lines)]
+    # The guest may be stopped within a line. That one is marked when the output ends, so no exit follows it.
+    assert list(parts) == [None, *dict.fromkeys(line for line in lines if f"{line}\n" in log)]
     listing = subprocess.check_output(["trace-cmd", "report", path], text=True)
     assert sum(parts.values()) == whole["total"]["count"] == listing.count(" kvm_exit: ")
     # The log takes an exit for each byte. A mark comes after its line, and cannot come before.
