@@ -39,9 +39,12 @@ endif
 cli11 = dependency('CLI11', include_type: 'system')
 libraries = [
   dependency('threads'),
+  dependency('expat'),
   dependency('fmt', include_type: 'system'),
   dependency('libelf'),
   dependency('liblzma'),
+  dependency('libmicrohttpd', version: '>=0.9.71'),
+  dependency('libseccomp', version: '>=2.5'),
   dependency('zlib'),
   dependency('libtraceevent', include_type: 'system'),
   dependency('libutf8proc'),

@@ -159,6 +159,7 @@ analysis_sources = files(
 
 # These run once for each report.
 summary_sources = files(
+  'model/cgroup_owner.cpp',
   'analysis/aggregate/from_sums.cpp',
   'analysis/findings/from_sums.cpp',
   'analysis/summary/labelled_table.cpp',
@@ -191,6 +192,7 @@ report_sources = files(
   'reports/account/folded.cpp',
   'reports/account/history_words.cpp',
   'reports/account/json.cpp',
+  'reports/account/limit_words.cpp',
   'reports/account/loss_words.cpp',
   'reports/account/memory_words.cpp',
   'reports/account/row_words.cpp',
@@ -232,12 +234,15 @@ report_sources = files(
 host_sources = files(
   'host/affinity.cpp',
   'host/capture.cpp',
+  'host/cgroup_tree.cpp',
   'host/cgroups.cpp',
+  'host/container.cpp',
   'host/death_switch.cpp',
   'host/guest_name.cpp',
   'host/instance.cpp',
   'host/kallsyms.cpp',
   'host/libvirt.cpp',
+  'host/libvirt_status.cpp',
   'host/machine.cpp',
   'host/marks.cpp',
   'host/processes.cpp',
@@ -287,6 +292,13 @@ host_sources = files(
   'live/stall_alarm.cpp',
   'live/tracefs_collector.cpp',
   'live/tracefs_source.cpp',
+)
+
+serve_sources = files(
+  'serve/address.cpp',
+  'serve/http.cpp',
+  'serve/page_server.cpp',
+  'serve/sandbox.cpp',
 )
 
 history_sources = files(
@@ -349,7 +361,7 @@ foreach name, stage : {
   'analysis': [analysis_sources, []],
   'summary': [summary_sources, light_optimization],
   'reports': [metadata_sources + report_sources, light_optimization],
-  'history': [history_sources, light_optimization],
+  'history': [history_sources + serve_sources, light_optimization],
   'host': [host_sources + tui_sources, light_optimization],
 }
   # Vectorized copies of an exit's members cost the plain report 1% more instructions.

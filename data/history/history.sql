@@ -1,4 +1,4 @@
--- The tables of kvmscope's history, in version 1. A later kvmscope may add tables and columns.
+-- The tables of kvmscope's history, in version 2. A later kvmscope may add tables and columns.
 --
 -- Times are nanoseconds, and moments are nanoseconds since 1970 by the host's clock. NULL is what the
 -- collector could not see. An empty problem or culprit is none. Every table's `interval` is an id of
@@ -41,6 +41,9 @@ CREATE TABLE vms (
   blocked_ns INTEGER NOT NULL,
   halted_ns INTEGER NOT NULL,
   unknown_ns INTEGER NOT NULL,
+  platform TEXT NOT NULL,        -- these three are as in the JSON's `machines`, and not in version 1
+  platform_name TEXT NOT NULL,
+  project TEXT NOT NULL,
   PRIMARY KEY (interval, vm)
 ) WITHOUT ROWID;
 

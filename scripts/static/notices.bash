@@ -28,10 +28,11 @@ The file kvmscope is a static program. It holds kvmscope's own code and that of 
 
 $(awk '{print "  " $2 "=" $3}' <<<"$built_in")
 
-Each is Debian's, unchanged. On Debian $suite, "apt-get source NAME=VERSION" fetches its source, and
+Each is from Debian's source, unchanged. On Debian $suite, "apt-get source NAME=VERSION" fetches its source, and
 Debian's snapshot archive keeps the versions that have been replaced.
 
-glibc and libtraceevent are used under the GNU LGPL 2.1, and the libelf of elfutils under the LGPL 3.
+glibc, libmicrohttpd, libseccomp and libtraceevent are used under the GNU LGPL 2.1, and the libelf of
+elfutils under the LGPL 3.
 You may change them and link the program again, and reverse engineer it to debug such changes. The
 folder relink/ holds all that this takes, and its script "link" says how. Of GCC, only the runtime
 libraries are built in, under the GCC Runtime Library Exception. libbpf is used under its BSD licence.

@@ -51,15 +51,31 @@ unpack_libraries() {
   find "$1/usr/lib" -name 'libm-2.*.a' -execdir cp {} libm.a ';'
 }
 
-# Debian has no static Zydis or fmt. Zydis needs only Zycore's headers.
+# Unpacks the source of a package of the tree into a folder of that name.
+# fetch_source TREE PACKAGE
+fetch_source() {
+  local source
+  source=$(awk -v package="$2" '$1 == package {print $2 "=" $3}' "$1/versions")
+  private_apt source --download-only "$source"
+  dpkg-source -q --no-check -x "${source%=*}"_*.dsc "$2"
+}
+
+# Debian has no static Zydis or fmt, and its libmicrohttpd would bring all of GnuTLS along. Zydis needs
+# only Zycore's headers.
 # build_missing_archives TREE
 build_missing_archives() (
   local options=(--sysroot="$1" -O2 -ffunction-sections -fdata-sections -c) into=$1/usr/lib/$triplet
   mkdir "$apt/source"
   cd "$apt/source" || exit
-  private_apt source --download-only "$(awk '$1 == "libzydis-dev" {print $2 "=" $3}' "$1/versions")"
-  dpkg-source -q --no-check -x ./*.dsc zydis
-  "$triplet-gcc" "${options[@]}" -DZYDIS_STATIC_BUILD -DZYCORE_STATIC_BUILD -Izydis/include -Izydis/src zydis/src/*.c
+  fetch_source "$1" libmicrohttpd-dev
+  (cd libmicrohttpd-dev &&
+    ./configure --host="$triplet" CC="$triplet-gcc --sysroot=$1" CFLAGS='-Os -ffunction-sections -fdata-sections' \
+      --disable-{shared,https,bauth,dauth,postprocessor,httpupgrade,messages,curl,dependency-tracking} \
+      --with-pic --without-gnutls && make -j2 -C src/microhttpd libmicrohttpd.la) &>log || die "$(tail log)"
+  cp libmicrohttpd-dev/src/microhttpd/.libs/libmicrohttpd.a "$into"
+  fetch_source "$1" libzydis-dev
+  "$triplet-gcc" "${options[@]}" -DZYDIS_STATIC_BUILD -DZYCORE_STATIC_BUILD -Ilibzydis-dev/{include,src} \
+    libzydis-dev/src/*.c
   "$triplet-ar" rcs "$into/libZydis.a" ./*.o
   # Compiling fmt's header-only form once, and not into each of our objects, lets those stay as they are.
   "$triplet-g++" "${options[@]}" -std=c++20 -DFMT_HEADER_ONLY -fkeep-inline-functions \

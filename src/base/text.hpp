@@ -18,6 +18,10 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> split_words(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+// "web (VMID 100)", or only the name if the alias is empty.
+inline std::string with_alias(const std::string& name, const std::string& alias) {
+  return alias.empty() ? name : name + " (" + alias + ")";
+}
 // "0-3,8", as the kernel writes a set of CPUs.
 std::string cpu_list(const std::set<u16>& cpus);
 // Whether such a list has the CPU.

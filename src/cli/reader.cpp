@@ -75,7 +75,8 @@ void Reader::add_file_flags(std::vector<Flag>& flags) {
   const std::vector<Flag> own{
       {"-p,--pid", "PID,...",
        "Short for --where pid=", [this](Text list) { where_.push_back("pid=" + list); }},
-      {"--vm", "NAME,...", "Short for --where vm=, which takes UUIDs and wildcards too",
+      {"--vm", "NAME,...",
+       "Short for --where vm=, which takes UUIDs, platforms' names and wildcards too",
        [this](Text list) { add_vms(list); }},
       {"--time", "START,END", "Only this part: seconds from the start, or times of day",
        [this](Text window) { window_.emplace(window); }},

@@ -41,7 +41,7 @@ void add_session_flags(SessionOptions& options, std::vector<Flag>& flags) {
            options.targets.pids.push_back(static_cast<u32>(positive_number("-p", pid, ~u32{0})));
          }
        }},
-      {"--vm", "NAME,...", "Trace the VMs with these names or UUIDs; wildcards are allowed",
+      {"--vm", "NAME,...", "Trace these VMs: names, UUIDs, VMIDs, PROJECT/NAME or wildcards",
        [&options](Text name) { options.targets.vm_names.push_back(name); }},
       {"--restart-wait", "TIME", "How long --vm waits for a VM that has ended to restart (15s)",
        [&options](Text time) {

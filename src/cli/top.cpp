@@ -5,8 +5,10 @@
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
+#include "host/container.hpp"
 #include "live/collector.hpp"
 #include "reports/report/writers.hpp"
+#include "serve/page_server.hpp"
 #include "tui/screen.hpp"
 #include "tui/terminal.hpp"
 
@@ -22,6 +24,7 @@ struct TopOptions {
   HistoryFlags history;
   u64 count = kNever;
   CollectorChoice collector = CollectorChoice::tracefs;
+  std::optional<ListenAddress> listen;
 };
 
 CollectorChoice collector_named(const std::string& name) {
@@ -57,6 +60,27 @@ void append(TopOptions& options, KeptHistory& history) {
   history.run(*collector, options.count, {[&](const Interval& interval) {
     write(interval.report);
     reader.warn(interval.report.warnings, shows_missing_data);
+  }});
+  reader.warn(history.last_warnings(), false);
+  collector->conclude();
+}
+
+// The page goes to -o too, if that was given.
+void serve(TopOptions& options, KeptHistory& history, const PageServer& server) {
+  Reader& reader = options.reader;
+  options.flags.prepare_for("prometheus");
+  options.flags.query.running_totals = most_metric_series(options.flags.limit);
+  const auto collector = open_collector(options);
+  Output output(reader.output().path());
+  output.give_up_on(collector->signals().stop_descriptor());
+  output.check_replaceable();
+  print_message("serving " + server.url());
+  const auto page_of = metric_pages(options.flags.limit);
+  history.run(*collector, options.count, {[&](const Interval& interval) {
+    const std::string page = page_of(interval.report);
+    server.publish(page);
+    if (!reader.output().path().empty()) output.replace(page);
+    reader.warn(interval.report.warnings, false);
   }});
   reader.warn(history.last_warnings(), false);
   collector->conclude();
@@ -128,9 +152,20 @@ ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
     if (are_one_file(options.history.path, output.path()))
       fail_usage("-o {} would overwrite the history", output.path());
   }
+  if (options.listen && output.format() != "prometheus" &&
+      (output.format_was_given() || output.format() != "text"))
+    fail_usage("--listen serves Prometheus' format, and cannot write {} too", output.format());
+  std::optional<PageServer> server;
+  if (options.listen) {
+    // Nobody would read a warning, and the metrics would have the wrong VMs and culprits.
+    if (const std::string obstacle = what_hides_the_host(); !obstacle.empty()) fail("{}", obstacle);
+    server.emplace(*options.listen);
+  }
   KeptHistory history(options.history);
-  if (output.format() == "text" && !query.histogram && Output(output.path()).wants_colour() &&
-      Terminal::is_usable()) {
+  if (server) {
+    serve(options, history, *server);
+  } else if (output.format() == "text" && !query.histogram &&
+             Output(output.path()).wants_colour() && Terminal::is_usable()) {
     show_on_screen(options, history);
   } else {
     append(options, history);
@@ -153,6 +188,9 @@ Command top_command() {
        "tracefs (the default); bpf, which costs the guest less; or auto",
        [options](const std::string& name) { options->collector = collector_named(name); },
        {"auto", "bpf", "tracefs"}});
+  flags.push_back({"--listen", "[HOST:]PORT",
+                   "Serve /metrics for Prometheus; a bare port is loopback",
+                   [options](const std::string& address) { options->listen.emplace(address); }});
   options->history.add_to(flags);
   options->flags.add_table_flags(flags);
   options->reader.add_flags({"text", "json", "csv", "prometheus"}, flags);

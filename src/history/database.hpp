@@ -17,7 +17,7 @@ namespace kvmscope::history {
 
 // "kvms", in the file's header, beside the version of the tables.
 constexpr u64 kApplicationId = 0x6b766d73;
-constexpr u64 kVersion = 1;
+constexpr u64 kVersion = 2;
 // An interval's id is its grain times this, and a serial number.
 constexpr u64 kIdsOfAGrain = u64{1} << 40;
 

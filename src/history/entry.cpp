@@ -16,7 +16,7 @@ constexpr const char* kAddReason = "INSERT OR IGNORE INTO reasons SELECT ?2, ?3 
 constexpr const char* kAddMark = "INSERT OR IGNORE INTO marks VALUES (?, ?, ?)";
 constexpr const char* kAddVm =
     "INSERT OR IGNORE INTO vms VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-    "?)";
+    "?, ?, ?, ?)";
 constexpr const char* kAddExits =
     "INSERT INTO exits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 constexpr const char* kAddLoss =
@@ -129,6 +129,7 @@ class EntryMaker {
       row.emplace_back(u64{std::ranges::count(account.unseen, unseen) == 0});
     for (size_t state = 0; state < kStateNames.size(); ++state)
       row.emplace_back(time_in(static_cast<State>(state), account.rows));
+    row.insert(row.end(), {account.platform.kind, account.platform.name, account.platform.project});
     add(kAddVm, std::move(row));
   }
 

@@ -68,6 +68,12 @@ void Store::prepare() {
     has_failed_check_ = row.text(0) != "ok";
     if (has_failed_check_) fail("{}", row.text(0).substr(row.text(0).rfind('\n') + 1));
   });
+  if (database_->number("PRAGMA user_version") < 2) {
+    database_->execute(
+        "BEGIN; ALTER TABLE vms ADD platform TEXT NOT NULL DEFAULT '';"
+        "ALTER TABLE vms ADD platform_name TEXT NOT NULL DEFAULT '';"
+        "ALTER TABLE vms ADD project TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 2; COMMIT");
+  }
   database_->execute(fmt::format(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; "
       "PRAGMA journal_size_limit = {}; PRAGMA wal_autocheckpoint = {}",

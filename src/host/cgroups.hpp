@@ -10,15 +10,13 @@
 
 #include <vector>
 
+#include "host/cgroup_tree.hpp"
 #include "model/host_evidence.hpp"
 
 namespace kvmscope {
 
 class Cgroups {
  public:
-  // Finds where the hierarchies are mounted.
-  Cgroups();
-
   // Sets the sample's cgroups, limit, weight, throttling and pressures, as far as the host has
   // them.
   void read(const std::vector<u32>& threads, HostSample& sample) const;
@@ -32,19 +30,21 @@ class Cgroups {
   void read_memory_and_disk_limits(u32 pid, VmSetup& setup) const;
   std::optional<u64> memory_limit_hits(const std::string& cgroup) const;
   // As members() names it. Empty if the thread has ended.
-  std::string cgroup_of(u32 thread) const;
+  std::string cgroup_of(u32 thread) const { return named_tree().cgroup_of(thread); }
   bool is_frozen(u32 thread) const;
   // The threads of each of the host's cgroups that has any.
-  std::map<std::string, std::vector<u32>> members() const;
+  std::map<std::string, std::vector<u32>> members() const { return named_tree().members(); }
 
  private:
-  bool has_v1_cpu() const { return !v1_cpu_mount_.empty(); }
+  bool has_v1_cpu() const { return v1_cpu_.is_mounted(); }
+  const CgroupTree& cpu_tree() const { return has_v1_cpu() ? v1_cpu_ : v2_; }
+  // On a host with both versions, systemd names its units in the second.
+  const CgroupTree& named_tree() const { return v2_.is_mounted() || !has_v1_cpu() ? v2_ : v1_cpu_; }
   void read_limit(const std::string& cgroup, HostSample& sample) const;
-  void read_weight(bool is_v1, HostSample& sample) const;
-  std::string file(const std::string& cgroup, bool is_v1, std::string_view name) const;
+  void read_weight(HostSample& sample) const;
 
-  std::string v2_mount_;
-  std::string v1_cpu_mount_;
+  CgroupTree v2_{CgroupTree::Version::v2};
+  CgroupTree v1_cpu_{CgroupTree::Version::v1_cpu};
 };
 
 }  // namespace kvmscope

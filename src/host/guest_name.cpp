@@ -75,6 +75,32 @@ constexpr auto kVmms = std::to_array<Vmm>({
     {"crosvm", "--name", "-s --socket"},
 });
 
+// Proxmox knows its own VMs by their pid files. Only its build of QEMU has the flag -id.
+std::optional<u32> proxmox_vmid(const Arguments& arguments) {
+  for (const std::string_view file : values_of(arguments, "-pidfile")) {
+    const size_t folder = file.rfind("/run/qemu-server/");
+    if (folder != std::string_view::npos)
+      return number_between(file.substr(folder), "/run/qemu-server/", ".pid");
+  }
+  const auto ids = values_of(arguments, "-id");
+  return ids.empty() ? std::nullopt : number_between(ids.back(), "", "");
+}
+
+// None of these is in every installation, nor is libvirt's file always within reach.
+bool has_mark_of_kubevirt(std::string_view argument) {
+  return contains(argument, "/run/kubevirt-private/") ||
+         contains(argument, "manufacturer=KubeVirt");
+}
+
+// The jailer runs a file of any name, and always adds these two flags.
+std::string firecracker_id(const Arguments& arguments) {
+  const auto ids = values_of(arguments, "--id");
+  const bool is_jailed = !values_of(arguments, "--start-time-us").empty();
+  return !ids.empty() && (is_jailed || split(arguments[0], '/').back().starts_with("firecracker"))
+             ? std::string(ids.back())
+             : "";
+}
+
 }  // namespace
 
 std::string guest_name(const Arguments& arguments) {
@@ -111,6 +137,25 @@ std::string guest_uuid(const Arguments& arguments) {
   std::ranges::transform(uuid, uuid.begin(),
                          [](u8 letter) { return static_cast<char>(std::tolower(letter)); });
   return uuid;
+}
+
+PlatformName platform_name(const Arguments& arguments, const std::optional<DomainStatus>& status) {
+  // Nova allows 255 characters, and the others less.
+  constexpr size_t kLongest = 1024;
+  if (status && !status->instance_name.empty())
+    return {"openstack", status->instance_name.substr(0, kLongest),
+            status->project.substr(0, kLongest)};
+  const std::string name = guest_name(arguments);
+  // KubeVirt names the domain NAMESPACE_NAME, and neither part can have an underscore.
+  if (const size_t joint = name.find('_');
+      joint != std::string::npos &&
+      ((status && status->is_of_kubevirt) || std::ranges::any_of(arguments, has_mark_of_kubevirt)))
+    return {"kubevirt", name.substr(joint + 1), name.substr(0, joint)};
+  if (status) return {"libvirt", name};
+  if (const auto vmid = proxmox_vmid(arguments)) return {"proxmox", std::to_string(*vmid)};
+  if (std::string id = firecracker_id(arguments); !id.empty())
+    return {"firecracker", std::move(id)};
+  return {};
 }
 
 }  // namespace kvmscope

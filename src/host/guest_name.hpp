@@ -9,11 +9,17 @@
 #include <string_view>
 #include <vector>
 
+#include "host/libvirt_status.hpp"
+#include "model/machine.hpp"
+
 namespace kvmscope {
 
 // Returns an empty string if the command line gives no name.
 std::string guest_name(const std::vector<std::string_view>& arguments);
 // In lower case, or likewise empty.
 std::string guest_uuid(const std::vector<std::string_view>& arguments);
+// `status` is libvirt's, if the process is one of its domains.
+PlatformName platform_name(const std::vector<std::string_view>& arguments,
+                           const std::optional<DomainStatus>& status);
 
 }  // namespace kvmscope

@@ -9,6 +9,7 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/container.hpp"
 #include "host/machine.hpp"
 #include "host/processes.hpp"
 #include "host/real_time.hpp"
@@ -105,8 +106,10 @@ Instance::Folder::Folder(const std::string& tracefs, std::string instance_name, 
     : name(std::move(instance_name)),
       path(fmt::format("{}/instances/{}", tracefs, name)),
       stays(is_kept) {
-  if (!is_kept && mkdir(path.c_str(), 0750) != 0)
-    fail("cannot create the tracefs instance {}: {}", path, errno_text());
+  if (is_kept || mkdir(path.c_str(), 0750) == 0) return;
+  // The folder's mode has been checked, so this is a security module.
+  fail("cannot create the tracefs instance {}: {}{}", path, errno_text(),
+       errno == EACCES ? fmt::format(". {}", kConfinementAdvice) : "");
 }
 
 Instance::Folder::~Folder() {

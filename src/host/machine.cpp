@@ -132,7 +132,8 @@ VmFacts vm_facts_of(u32 pid) {
   VmFacts facts{.uuid = guest_uuid_of(pid),
                 .vmm = std::string(split(program, '/').back()),
                 .vmm_version = "",
-                .vcpus = static_cast<u32>(vcpu_count(pid))};
+                .vcpus = static_cast<u32>(vcpu_count(pid)),
+                .platform = platform_name_of(pid)};
   const bool may_be_qemu = contains(facts.vmm, "qemu") || contains(facts.vmm, "kvm");
   facts.vmm_version = may_be_qemu ? qemu_version(link) : version_in_file_name(facts.vmm);
   return facts;

@@ -96,6 +96,14 @@ bool thread_exists(u32 thread) {
   return sched_getscheduler(static_cast<pid_t>(thread)) >= 0 || errno != ESRCH;
 }
 
+bool is_pid_of(u64 id, u32 pid) {
+  const std::string status = proc_file(pid, "status");
+  return id == pid || std::ranges::any_of(split(status, '\n'), [id](std::string_view line) {
+           return line.starts_with("NSpid:") &&
+                  std::ranges::count(split_words(line), std::to_string(id)) > 0;
+         });
+}
+
 std::vector<u32> all_processes() { return numbers_in("/proc"); }
 
 std::vector<u32> threads_of(u32 pid) { return numbers_in(fmt::format("/proc/{}/task", pid)); }
@@ -199,6 +207,11 @@ std::string guest_name_of(u32 pid, const std::string& root) {
 std::string guest_uuid_of(u32 pid) {
   const std::string command_line = proc_file(pid, "cmdline");
   return guest_uuid(split(command_line, '\0'));
+}
+
+PlatformName platform_name_of(u32 pid) {
+  const std::string command_line = proc_file(pid, "cmdline");
+  return platform_name(split(command_line, '\0'), domain_status_of(pid));
 }
 
 }  // namespace kvmscope

@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "base/bytes.hpp"
+#include "model/machine.hpp"
 
 namespace kvmscope {
 
@@ -26,6 +26,8 @@ std::optional<ThreadStatus> thread_status(u32 thread);
 // 0 if there is no such thread.
 u32 process_of(u32 thread);
 bool thread_exists(u32 thread);
+// Whether the process has that id in any of its PID namespaces.
+bool is_pid_of(u64 id, u32 pid);
 std::vector<u32> all_processes();
 std::vector<u32> threads_of(u32 pid);
 std::string comm_of(u32 thread, const std::string& root = "");
@@ -54,5 +56,6 @@ std::vector<u32> running_vms();
 // Empty if its command line gives none.
 std::string guest_name_of(u32 pid, const std::string& root = "");
 std::string guest_uuid_of(u32 pid);
+PlatformName platform_name_of(u32 pid);
 
 }  // namespace kvmscope

@@ -10,6 +10,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "host/container.hpp"
 
 namespace kvmscope {
 namespace {
@@ -23,8 +24,8 @@ std::string find_mount() {
     struct statfs status {};
     if (statfs(path.c_str(), &status) == 0 && status.f_type == TRACEFS_MAGIC) return path;
   }
-  fail("tracefs is not mounted. Mount it{} with: {}", geteuid() == 0 ? "" : ", as root,",
-       kMountCommand);
+  fail("tracefs is not mounted. {}. On the host, mount it{} with: {}", kTracefsAdvice,
+       geteuid() == 0 ? "" : ", as root,", kMountCommand);
 }
 
 void check_lockdown() {
@@ -42,6 +43,9 @@ std::string find_usable_tracefs() {
   std::string tracefs = find_mount();
   const std::string instances = tracefs + "/instances";
   if (faccessat(AT_FDCWD, instances.c_str(), W_OK, AT_EACCESS) != 0) {
+    if (errno == EROFS) fail("{} is mounted read-only. {}", tracefs, kTracefsAdvice);
+    if (errno == EACCES && geteuid() == 0)
+      fail("even root may not trace through {}. {}", tracefs, kConfinementAdvice);
     if (errno == EACCES)
       fail("no permission to trace through {}. Run as root, or with sudo", tracefs);
     fail("cannot use {}: {}. It must be writable, and not emptied by kernel lockdown", instances,
@@ -61,9 +65,11 @@ std::string find_usable_tracefs() {
   return tracefs;
 }
 
-std::vector<std::string> mounts_of(std::string_view type, const std::string& root) {
+std::vector<std::string> mounts_of(std::string_view type, const std::string& root,
+                                   const std::string& process) {
   std::vector<std::string> paths;
-  const std::string mounts = try_read_file(root + "/proc/self/mounts").value_or("");
+  const std::string mounts =
+      try_read_file(fmt::format("{}/proc/{}/mounts", root, process)).value_or("");
   for (const std::string_view line : split(mounts, '\n')) {
     if (const auto words = split_words(line); words.size() >= 3 && words[2] == type)
       paths.emplace_back(words[1]);

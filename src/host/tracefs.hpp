@@ -18,7 +18,8 @@ std::string find_usable_tracefs();
 // Tracefs uses the ids of the initial PID namespace. In any other, /proc's ids do not match them.
 bool in_initial_pid_namespace(const std::string& root = "");
 // `root` is a folder that stands in for /.
-std::vector<std::string> mounts_of(std::string_view type, const std::string& root = "");
+std::vector<std::string> mounts_of(std::string_view type, const std::string& root = "",
+                                   const std::string& process = "self");
 
 // As uname -r prints it.
 std::string kernel_release();

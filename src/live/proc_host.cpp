@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "host/libvirt_status.hpp"
 #include "host/machine.hpp"
 #include "host/processes.hpp"
 #include "host/storage.hpp"
@@ -55,6 +56,7 @@ void ProcHost::attend() {
   naming_pace_.run_if_due([this] {
     setup_.disk_names = disk_names();
     setup_.swap_areas = swap_areas_in_use();
+    for (auto& [pid, setup] : setup_.vms) read_vmm_disk_limits(pid, setup);
   });
 }
 

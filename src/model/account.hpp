@@ -6,6 +6,7 @@
 
 #include "model/host_evidence.hpp"
 #include "model/label.hpp"
+#include "model/machine.hpp"
 #include "model/problem.hpp"
 #include "model/wait.hpp"
 
@@ -29,6 +30,7 @@ struct StackTime {
 struct Blamed {
   std::string name{};   // a task, a VM, a cgroup or an exit; empty if the trace proves none
   std::string group{};  // a task's cgroup, or an exit's reason
+  std::string owner{};  // a task's container or service, or what a VM's platform calls it
   WaitCause cause = WaitCause::none;
   std::optional<u32> thread{};  // these two only if there was just one
   std::optional<u32> cpu{};
@@ -84,6 +86,17 @@ struct Loss {
   bool is_from_history = false;
   std::string words{};
   std::string advice{};
+
+  // The container, the service or the platform's VM that an operator knows the culprit as.
+  std::string known_as() const {
+    return !culprit.empty() && culprit == row.blamed.name ? row.blamed.owner : "";
+  }
+  // Of the culprit, if that is a container or a service, or a task of one.
+  std::string cgroup() const {
+    return !known_as().empty() || (!culprit.empty() && culprit == row.blamed.owner)
+               ? row.blamed.group
+               : "";
+  }
 };
 
 // The same in brief.
@@ -235,6 +248,7 @@ constexpr std::string_view name_of(Unseen unseen) {
 
 struct VmAccount {
   std::string vm;
+  PlatformName platform;
   std::optional<u32> pid;
   u64 observed = 0;
   std::vector<AccountRow> rows;  // the largest first; they add up to `observed`
@@ -242,7 +256,8 @@ struct VmAccount {
   std::vector<HelperThread> helpers;
   std::optional<HostEvidence> host;
   std::vector<DiskUse> disks;
-  std::vector<std::string> hidden_mounts;  // as in VmSetup
+  std::vector<std::string> hidden_mounts;  // these two as in VmSetup
+  std::vector<std::string> vmm_disk_limits;
   std::optional<CpuUse> cpu_use;
   std::vector<GuestCode> code;  // of all vCPUs, the largest first
 
@@ -258,6 +273,10 @@ struct VmAccount {
   u64 episode_count = 0;                   // only in a history, which may list fewer
   std::vector<LostColumn> lost_over_time;  // on request
 
+  // Without the pid that its label has while two VMs share the name.
+  std::string domain() const {
+    return vm.substr(0, vm.rfind(":" + std::to_string(pid.value_or(0))));
+  }
   u64 time_of_one_vcpu() const {
     u64 longest = 0;
     for (const VcpuAccountRows& vcpu : vcpus) longest = std::max(longest, vcpu.observed);

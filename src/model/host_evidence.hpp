@@ -102,6 +102,8 @@ struct VmSetup {
   std::string memory_cgroup{};
   u64 memory_limit = 0;
   std::vector<DiskLimit> disk_limits{};
+  // The VMM's own, as libvirt has them: "vda total_iops_sec=50".
+  std::vector<std::string> vmm_disk_limits{};
   // The mounts on which it has files open, and whose requests no block event follows.
   std::vector<std::string> hidden_mounts{};
 };

@@ -35,7 +35,8 @@ inline Warning pid_namespace_warning() {
       "pid_namespace",
       "the trace was made inside a PID namespace, which hides the host's processes. So VMs have "
       "no names, and where one was already running, each of its vCPUs counts as a VM. Trace on "
-      "the host, or with the host's PID namespace"};
+      "the host, or with the host's PID namespace: --pid=host for a container, and hostPID: true "
+      "for a pod"};
 }
 
 struct ThreadIdentity {

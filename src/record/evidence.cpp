@@ -1,6 +1,7 @@
 #include "record/evidence.hpp"
 
 #include "host/affinity.hpp"
+#include "host/libvirt_status.hpp"
 #include "host/processes.hpp"
 #include "host/storage.hpp"
 
@@ -60,6 +61,7 @@ void Evidence::note_setup(u32 pid) {
   if (is_new) {
     setup.memory = large_mappings_of(pid);
     setup.hidden_mounts = hidden_mounts_of(pid);
+    read_vmm_disk_limits(pid, setup);
   }
   cgroups_.read_memory_and_disk_limits(pid, setup);
 }
@@ -85,6 +87,12 @@ void Evidence::conclude(RecordingNotes& notes) {
     if (vm.evidence) notes.host_evidence[pid] = *vm.evidence;
   }
   if (!is_of_whole_host_ || notes.is_from_a_pid_namespace) return;
+  // A limit that was lifted meanwhile still explains the waits before that.
+  for (auto& [pid, setup] : setup_.vms) {
+    const std::vector<std::string> earlier = setup.vmm_disk_limits;
+    read_vmm_disk_limits(pid, setup);
+    if (setup.vmm_disk_limits.empty()) setup.vmm_disk_limits = earlier;
+  }
   notes.cgroups = members_;
   notes.setup = whole_setup();
   for (auto& [cgroup, threads] : cgroups_.members())

@@ -2,6 +2,7 @@
 
 #include "base/clocks.hpp"
 #include "base/text.hpp"
+#include "host/container.hpp"
 #include "host/processes.hpp"
 
 namespace kvmscope {
@@ -18,9 +19,17 @@ NamedVms::Vm::Vm(u32 process)
       start_time(process_start_time(pid)),
       name(guest_name_of(pid)),
       uuid(guest_uuid_of(pid)),
+      platform(platform_name_of(pid)),
       with_pid(fmt::format("{}:{}", name.empty() ? comm_of(pid) : name, pid)) {}
 
 bool NamedVms::Vm::is_called(const std::string& pattern) const {
+  return is_itself_called(pattern) ||
+         std::ranges::any_of(platform.spellings(), [&pattern](const std::string& spelling) {
+           return !spelling.empty() && matches_name(pattern, spelling);
+         });
+}
+
+bool NamedVms::Vm::is_itself_called(const std::string& pattern) const {
   return matches_name(pattern, name.empty() ? with_pid : name) ||
          (is_uuid(pattern) && matches_name(pattern, uuid));
 }
@@ -31,7 +40,9 @@ NamedVms::NamedVms(const std::vector<std::string>& lists, u64 patience) : patien
   for (const u32 pid : search_for_vms()) running.emplace_back(pid);
   for (const std::string& list : lists) {
     // A name can have a comma of its own.
-    if (std::ranges::count(running, list, &Vm::name) > 0) {
+    if (std::ranges::any_of(running, [&list](const Vm& vm) {
+          return vm.name == list || std::ranges::count(vm.platform.spellings(), list) > 0;
+        })) {
       choose(list, running);
       continue;
     }
@@ -45,19 +56,24 @@ void NamedVms::choose(const std::string& pattern, const std::vector<Vm>& running
     traced_.emplace(one->pid, *one);
     return;
   }
-  size_t matches = 0;
-  std::vector<std::string> choices;
+  // A tenant chooses an instance's name, and must not be able to take another domain's with it.
+  const bool is_own_name =
+      !has_wildcard(pattern) &&
+      std::ranges::any_of(running, [&](const Vm& vm) { return vm.is_itself_called(pattern); });
+  std::vector<std::string> all;
+  std::vector<std::string> matches;
   for (const Vm& vm : running) {
-    choices.push_back(vm.with_pid);
-    if (!vm.is_called(pattern)) continue;
+    all.push_back(with_alias(vm.with_pid, vm.platform.beside(vm.with_pid)));
+    if (!(is_own_name ? vm.is_itself_called(pattern) : vm.is_called(pattern))) continue;
     traced_.emplace(vm.pid, vm);
-    ++matches;
+    matches.push_back(all.back());
   }
+  if (const std::string obstacle = what_hides_the_host(); matches.empty() && !obstacle.empty())
+    fail("there is no VM named '{}' in sight: {}", pattern, obstacle);
   if (running.empty()) fail("there is no VM named '{}': no VM is running", pattern);
-  if (matches == 0 || (matches > 1 && !has_wildcard(pattern))) {
-    fail("{} named '{}'. Give one of: {}", matches == 0 ? "there is no VM" : "several VMs are",
-         pattern, join(choices, ", "));
-  }
+  if (matches.empty()) fail("there is no VM named '{}'. Give one of: {}", pattern, join(all, ", "));
+  if (matches.size() > 1 && !has_wildcard(pattern))
+    fail("several VMs are named '{}'. Give one of: {}", pattern, join(matches, ", "));
   followed_.push_back(pattern);
 }
 
@@ -108,9 +124,13 @@ void NamedVms::find_new(Changes& changes) {
     });
   });
   if (open.empty()) return;
+  // Reading libvirt's file of each VM at every look would make the looks rare on a large host.
+  std::erase_if(others_, [](const auto& entry) {
+    return !entry.second.start_time || process_start_time(entry.first) != entry.second.start_time;
+  });
   for (const u32 pid : running_vms()) {
     if (traced_.contains(pid)) continue;
-    const Vm vm(pid);
+    const Vm& vm = others_.try_emplace(pid, pid).first->second;
     const auto pattern =
         std::ranges::find_if(open, [&vm](const auto& one) { return vm.is_called(one); });
     if (pattern == open.end() || !vm.start_time) continue;

@@ -15,8 +15,9 @@ namespace kvmscope {
 
 class NamedVms {
  public:
-  // Each of `lists` has names, UUIDs or wildcards, between commas. Fails unless each of those
-  // matches a running VM. `patience` is how long the last VM to end is waited for.
+  // Each of `lists` has names, UUIDs, the platforms' names or wildcards, between commas. Fails
+  // unless each of those matches a running VM. `patience` is how long the last VM to end is waited
+  // for.
   NamedVms(const std::vector<std::string>& lists, u64 patience);
 
   std::vector<u32> pids() const;
@@ -34,11 +35,14 @@ class NamedVms {
   struct Vm {
     explicit Vm(u32 process);
     bool is_called(const std::string& pattern) const;
+    // Without the names that its platform has for it.
+    bool is_itself_called(const std::string& pattern) const;
 
     u32 pid;
     std::optional<u64> start_time;
     std::string name;  // the guest's, or empty
     std::string uuid;
+    PlatformName platform;
     std::string with_pid;
   };
 
@@ -48,7 +52,8 @@ class NamedVms {
 
   u64 patience_;
   std::vector<std::string> followed_;  // the patterns that are not bound to a process
-  std::map<u32, Vm> traced_;           // by pid
+  std::map<u32, Vm> traced_;           // these two by pid
+  std::map<u32, Vm> others_;
   u64 last_end_ = 0;
   Pace pace_{20 * kMillisecond};
 };

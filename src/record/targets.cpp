@@ -8,6 +8,7 @@
 #include "base/output.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/container.hpp"
 #include "host/machine.hpp"
 #include "host/processes.hpp"
 #include "host/tracefs.hpp"
@@ -26,10 +27,12 @@ Targets::Targets(const TargetChoice& choice)
   if (!ids_are_global_ && !whole_host_) {
     fail(
         "this is a PID namespace, and the kernel's trace filter knows only the host's pids, so "
-        "it would trace the wrong process. Run on the host (or with the host's PID namespace), "
-        "or use -a");
+        "it would trace the wrong process. {}. Without that, only -a works",
+        kHostPidAdvice);
   }
   for (const u32 pid : named_.emplace(choice.vm_names, choice.restart_wait).pids()) add(pid);
+  if (const std::string obstacle = what_hides_the_host(); ids_are_global_ && !obstacle.empty())
+    print_message("warning: " + obstacle);
   for (const u32 id : choice.pids) {
     const u32 pid = process_of(id);
     if (pid == 0 || !process_start_time(pid)) fail("there is no process {}", id);

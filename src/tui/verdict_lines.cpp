@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "reports/account/row_words.hpp"
 #include "reports/common/phrases.hpp"
 #include "reports/common/text_layout.hpp"
 
@@ -16,15 +17,23 @@ struct VerdictLine {
   std::string culprit{};
 };
 
-VerdictLine line_for(const VmAccount& account, const Report& report) {
+// Where only one of its names fits, that is the one that its operator knows.
+std::string name_within(const VmAccount& account, size_t width) {
+  const std::string both = printable(vm_in_words(account));
+  const std::string known_as = account.platform.beside(account.vm);
+  return display_width(both) <= width || known_as.empty() ? both : printable(known_as);
+}
+
+VerdictLine line_for(const VmAccount& account, const Report& report, size_t name_width) {
   const Verdict& verdict = account.verdict;
-  VerdictLine line{printable(account.vm), verdict.standing};
+  VerdictLine line{name_within(account, name_width), verdict.standing};
   if (verdict.lost) line.lost = fmt::format("{:.0f}%", 100 * *verdict.lost);
   if (verdict.basis == Verdict::Basis::finding)
     line.problem = name_of(report.findings[verdict.subject].kind);
   if (verdict.has_cause())
     std::tie(line.problem, line.culprit) =
-        std::pair(word_for(verdict.cause.problem), printable(verdict.cause.culprit));
+        std::pair(word_for(verdict.cause.problem),
+                  printable(with_alias(verdict.cause.culprit, verdict.cause.known_as())));
   return line;
 }
 
@@ -43,7 +52,7 @@ std::string fitted(const std::string& culprit, size_t width) {
 std::vector<ScreenLine> verdict_lines(const Report& report, size_t room, size_t width) {
   std::vector<VerdictLine> all;
   for (const VmAccount* account : slowest_first(report.accounts))
-    all.push_back(line_for(*account, report));
+    all.push_back(line_for(*account, report, width / 4));
   for (const std::string& vm : report.live->running_vms) {
     if (std::ranges::count(report.accounts, vm, &VmAccount::vm) == 0)
       all.push_back({printable(vm), Standing::unknown});

@@ -193,12 +193,15 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     const std::span vcpus(losses, last);
     VmAccount& account = accounts.emplace_back();
     account.vm = context.names.threads().vm_label(first.vm);
+    account.platform = context.names.threads().vm_facts(first.vm).platform;
     account.pid = unless_zero(first.pid);
     if (const HostEvidence* host = context.info.evidence_of(first.pid)) account.host = *host;
     account.helpers = std::exchange(helpers_by_pid[first.pid], {});
     if (context.disks != nullptr)
       account.disks = context.disks->disks_of(first.pid, context.info.host_setup());
-    account.hidden_mounts = context.info.host_setup().of(first.pid).hidden_mounts;
+    const VmSetup& setup = context.info.host_setup().of(first.pid);
+    account.hidden_mounts = setup.hidden_mounts;
+    account.vmm_disk_limits = setup.vmm_disk_limits;
     const RowNamer namer(context, vcpus, account);
     const bool is_64_bit = std::ranges::any_of(
         vcpus, [](const VcpuLosses& vcpu) { return vcpu.profile.has_64_bit_addresses(); });

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "decoders/devices/emulated.hpp"
+#include "model/cgroup_owner.hpp"
 
 namespace kvmscope {
 namespace {
@@ -163,6 +164,8 @@ Blamed Culprits::name(const Culprit& who) const {
   if (who.cause == WaitCause::vm) {
     named.is_own_vm = who.id == vm_;
     if (names_.threads().has_vm(who.id)) named.name = names_.threads().vm_label(who.id);
+    if (!named.name.empty() && !named.is_own_vm)
+      named.owner = names_.threads().vm_facts(who.id).platform.beside(named.name);
   } else if (who.cause == WaitCause::throttled) {
     const CpuLimits& limits = context_.info.limits();
     if (const auto limit = limits.find(who.id); limit != limits.end())
@@ -173,9 +176,21 @@ Blamed Culprits::name(const Culprit& who) const {
   } else {
     if (who.id != 0 || who.comm[0] != 0) named.name = thread_name(who.id, who.comm, context_);
     if (who.id != 0) named.thread = who.id;
-    if (who.cgroup != 0) named.group = context_.cgroups[who.cgroup];
+    if (who.cgroup != 0) add_cgroup(context_.cgroups[who.cgroup], named);
   }
   return named;
+}
+
+// A cgroup that holds the VM too, as the root does, tells nothing.
+void Culprits::add_cgroup(const std::string& cgroup, Blamed& named) const {
+  const auto holds_vm = [own = (account_.host ? account_.host->end.cgroup : "") +
+                               "/"](const std::string& path) {
+    return path == "/" || own.starts_with(path + "/");
+  };
+  if (holds_vm(cgroup)) return;
+  named.group = cgroup;
+  if (const CgroupOwner owner = owner_of_cgroup(cgroup); owner && !holds_vm(owner.cgroup))
+    named.owner = owner.label();
 }
 
 void Culprits::add_limit(const CpuLimit& limit, Blamed& named) const {

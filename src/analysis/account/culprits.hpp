@@ -20,6 +20,7 @@ class Culprits {
  private:
   Blamed for_disk(const Line& line, Problem problem) const;
   Blamed for_exit(const Line& line, const AccountRow& row) const;
+  void add_cgroup(const std::string& cgroup, Blamed& named) const;
   void add_limit(const CpuLimit& limit, Blamed& named) const;
 
   const AccountContext& context_;

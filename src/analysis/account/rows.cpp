@@ -71,6 +71,10 @@ AccountRow sum_of(AccountRows rows) {
   sum.problem = mostly([](Part row) { return row.problem; }).problem;
   sum.is_work = mostly([](Part row) { return row.is_work; }).is_work;
   sum.blamed = mostly([](Part row) { return std::tie(row.blamed.cause, row.blamed.name); }).blamed;
+  const Blamed& owned =
+      mostly([](Part row) { return std::tie(row.blamed.owner); }, kNearlyAll).blamed;
+  sum.blamed.owner = owned.owner;
+  if (!owned.owner.empty()) sum.blamed.group = owned.group;
   sum.blamed.thread = mostly([](Part row) { return row.blamed.thread; }, kNearlyAll).blamed.thread;
   sum.blamed.cpu = mostly([](Part row) { return row.blamed.cpu; }, kNearlyAll).blamed.cpu;
   sum.blamed.held_thread =

@@ -212,9 +212,10 @@ std::string ThreadDirectory::vm_label(u32 vm) const {
 
 std::vector<std::string> ThreadDirectory::vm_aliases(u32 vm) const {
   const Vm& machine = vms_.at(vm);
-  std::vector<std::string> aliases{machine.any_name(),
-                                   fmt::format("{}:{}", machine.any_name(), machine.id)};
-  if (!machine.facts.uuid.empty()) aliases.push_back(machine.facts.uuid);
+  std::vector<std::string> aliases = machine.facts.platform.spellings();
+  aliases.insert(aliases.end(), {machine.any_name(), machine.facts.uuid,
+                                 fmt::format("{}:{}", machine.any_name(), machine.id)});
+  std::erase(aliases, "");
   return aliases;
 }
 

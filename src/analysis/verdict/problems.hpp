@@ -11,7 +11,7 @@ struct LostRow {
   size_t vcpu;
 };
 
-// The largest first. Rows that are no loss are left out. `own_cgroup` is the VM's, or empty.
-std::vector<Loss> divide_losses(const std::vector<LostRow>& rows, std::string_view own_cgroup);
+// The largest first. Rows that are no loss are left out.
+std::vector<Loss> divide_losses(const std::vector<LostRow>& rows);
 
 }  // namespace kvmscope

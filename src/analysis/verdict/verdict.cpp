@@ -73,9 +73,7 @@ class Judge {
     Span span;
   };
 
-  std::vector<Loss> divide(const std::vector<LostRow>& rows) const {
-    return divide_losses(rows, account_.host ? account_.host->end.cgroup : "");
-  }
+  std::vector<Loss> divide(const std::vector<LostRow>& rows) const { return divide_losses(rows); }
   static void add_rows(const std::vector<AccountRow>& rows, size_t vcpu, std::vector<LostRow>& to) {
     for (const AccountRow& row : rows) to.push_back({&row, vcpu});
   }

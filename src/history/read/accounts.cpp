@@ -6,7 +6,8 @@ namespace {
 
 struct VmSums {
   std::optional<u32> pid;
-  std::string uuid;
+  VmFacts facts;                       // the latest
+  std::vector<std::string> spellings;  // all that it has had
   u64 vcpus = 0;
   u64 watched = 0;
   u64 unjudged = 0;
@@ -21,17 +22,21 @@ struct VmSums {
 
 std::map<std::string, VmSums, std::less<>> read_sums(const Part& part) {
   std::map<std::string, VmSums, std::less<>> all;
+  const std::string names = part.database.number("PRAGMA user_version") < 2
+                                ? "'', '', ''"
+                                : "platform, platform_name, project";
   part.for_each(
       "SELECT vm, pid, uuid, vcpus, watched_ns, unjudged_ns, lost_ns, stalls, stall_ns, sees_cpu, "
       "sees_disk, sees_memory, guest_ns, kvm_ns, vmm_ns, runqueue_ns, sleeping_ns, blocked_ns, "
-      "halted_ns, unknown_ns FROM vms WHERE interval = ?",
+      "halted_ns, unknown_ns, " +
+          names + " FROM vms WHERE interval = ?",
       [&](const KeptInterval& interval, const Result& row) {
         auto found = all.find(row.text(0));
         const bool is_new = found == all.end();
         if (is_new) found = all.emplace(row.text(0), VmSums{}).first;
         VmSums& sums = found->second;
         const auto pid = row.maybe(1) ? std::optional(static_cast<u32>(row[1])) : std::nullopt;
-        if (!row.text(2).empty()) sums.uuid = row.text(2);
+        if (!row.text(2).empty()) sums.facts.uuid = row.text(2);
         // A VM that has restarted is chosen by any of its pids.
         if (is_new || pid != sums.pid) {
           sums.is_chosen =
@@ -44,6 +49,13 @@ std::map<std::string, VmSums, std::less<>> read_sums(const Part& part) {
           *sum += row[column++];
         for (bool& sees : sums.sees) sees = row[column++] != 0 && sees;
         for (u64& time : sums.states) time += row[column++];
+        const PlatformName platform{std::string(row.text(column)),
+                                    std::string(row.text(column + 1)),
+                                    std::string(row.text(column + 2))};
+        if (!platform.kind.empty() && platform != sums.facts.platform) {
+          sums.facts.platform = platform;
+          std::ranges::move(platform.spellings(), std::back_inserter(sums.spellings));
+        }
         if (part.columns.empty()) return;
         sums.columns.resize(part.columns.size());
         sums.columns[interval.column].observed += row[4];
@@ -55,6 +67,7 @@ std::map<std::string, VmSums, std::less<>> read_sums(const Part& part) {
 VmAccount account_of(const std::string& vm, VmSums& sums, const Part& part) {
   VmAccount account;
   account.vm = vm;
+  account.platform = sums.facts.platform;
   account.pid = sums.pid;
   for (size_t state = 0; state < sums.states.size(); ++state) {
     account.observed += sums.states[state];
@@ -136,8 +149,8 @@ Accounts read_accounts(const Part& part, Report& report) {
   bool sees_cpu = true;
   for (auto& [vm, sums] : read_sums(part)) {
     // While two VMs share a name, each has its pid after it.
-    if (!sums.is_chosen || !passes(part.where, "vm", {vm, vm.substr(0, vm.rfind(':')), sums.uuid}))
-      continue;
+    sums.spellings.insert(sums.spellings.end(), {vm, vm.substr(0, vm.rfind(':')), sums.facts.uuid});
+    if (!sums.is_chosen || !passes(part.where, "vm", sums.spellings)) continue;
     const VmAccount& account = accounts[vm] = account_of(vm, sums, part);
     const auto in = [&account](State state) { return time_in(state, account.rows); };
     const VcpuTime time{in(State::guest),
@@ -148,7 +161,7 @@ Accounts read_accounts(const Part& part, Report& report) {
     report.vms.push_back(vm);
     report.vcpu_threads += sums.vcpus;
     report.vcpus.push_back({vm, {}, {}, 0, 0, 0, time, in(State::vmm), in(State::runqueue)});
-    if (!sums.uuid.empty()) report.machines.emplace_back(VmSummary{vm, {}}).facts.uuid = sums.uuid;
+    if (sums.facts != VmFacts()) report.machines.push_back({vm, sums.facts});
   }
   if (all.all() > 0) report.vcpu_time = all;
   if (sees_cpu) {

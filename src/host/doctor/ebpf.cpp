@@ -6,24 +6,12 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "host/container.hpp"
 #include "host/doctor/checks.hpp"
 #include "host/tracefs.hpp"
 #include "version.hpp"
 
 namespace kvmscope {
-namespace {
-
-// CAP_BPF and CAP_PERFMON are not enough to use a module's BTF. On Debian's kernels, they are not
-// enough to open a tracepoint either.
-bool is_administrator(const std::string& root) {
-  const std::string status = try_read_file(root + "/proc/self/status").value_or("");
-  return std::ranges::any_of(split(status, '\n'), [](std::string_view line) {
-    return line.starts_with("CapEff:") &&
-           (parse_number(trim(line.substr(7)), 16).value_or(0) >> CAP_SYS_ADMIN & 1) != 0;
-  });
-}
-
-}  // namespace
 
 Check check_ebpf(const std::string& root) {
   const auto lacks = [](std::string what, std::string message, std::string fix) {
@@ -53,12 +41,14 @@ Check check_ebpf(const std::string& root) {
     return lacks("lockdown", "kernel lockdown forbids eBPF programs to read the kernel",
                  "Boot with lockdown=integrity.");
   }
-  if (!is_administrator(root))
+  // CAP_BPF and CAP_PERFMON are not enough to use a module's BTF. On Debian's kernels, they are not
+  // enough to open a tracepoint either.
+  if (!has_capability(CAP_SYS_ADMIN, root))
     return lacks("capability", "the eBPF collector needs CAP_SYS_ADMIN",
-                 "Run as root, or with sudo.");
+                 "Run as root, or with sudo. A container needs --cap-add SYS_ADMIN.");
   if (!in_initial_pid_namespace(root)) {
     return lacks("pid_namespace", "the eBPF collector cannot name VMs inside a PID namespace",
-                 "Run with the host's PID namespace.");
+                 std::string(kHostPidAdvice) + ".");
   }
   return {
       "ebpf", Check::Status::ok, "top --collector bpf has what it needs", "", {{"missing", {}}}};

@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "decoders/architecture.hpp"
 #include "decoders/common/common.hpp"
+#include "host/container.hpp"
 #include "host/doctor/checks.hpp"
 #include "host/instance.hpp"
 #include "host/tracefs.hpp"
@@ -31,7 +32,8 @@ Check check_mount(const std::string& root, std::string& tracefs) {
     tracefs = root + mounts.front();
     return {"tracefs", ok, "mounted at " + mounts.front(), "", {{"path", mounts.front()}}};
   }
-  const std::string fix = fmt::format("As root: {}", kMountCommand);
+  const std::string fix =
+      fmt::format("{}. On the host, as root: {}", kTracefsAdvice, kMountCommand);
   if (!mounts_of("debugfs", root).empty()) {
     return {"tracefs", warning,
             "not mounted; recording would make the kernel mount it under debugfs", fix};
@@ -78,7 +80,7 @@ Check check_lockdown(const std::string& root, const std::string& tracefs) {
 Check check_namespace(const std::string& root) {
   if (in_initial_pid_namespace(root)) return {"pid_namespace", ok, "the host's own"};
   return {"pid_namespace", warning, "not the host's, so only -a works, and VMs cannot be named",
-          "Run on the host, or in its PID namespace (docker run --pid=host)."};
+          std::string(kHostPidAdvice) + "."};
 }
 
 Check check_tracepoints(const std::string& tracefs) {

@@ -1,6 +1,7 @@
 #include "reports/account/disk_words.hpp"
 
 #include "base/text.hpp"
+#include "reports/account/limit_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/common/text_layout.hpp"
 
@@ -50,8 +51,10 @@ std::string disk_loss_in_words(const Loss& loss, const VmAccount& account) {
                          blamed.disk, blamed.name);
     case Problem::vmm_throttle:
       return fmt::format(
-          "waiting for its disk: the VMM's own throttle held its requests to {} until a timer",
-          or_the_disk(blamed.disk));
+          "waiting for its disk: the VMM's own throttle held its requests to {} until a timer{}",
+          or_the_disk(blamed.disk),
+          account.vmm_disk_limits.empty() ? ""
+                                          : "; libvirt's iotune has " + setting_of(loss, account));
     default:
       return slow_disk_in_words(loss, account);
   }
@@ -60,16 +63,17 @@ std::string disk_loss_in_words(const Loss& loss, const VmAccount& account) {
 std::string step_against_disk_loss(const Loss& loss, const VmAccount& account) {
   const AccountRow& row = loss.row;
   if (loss.problem == Problem::vmm_throttle)
-    return "raise the disk's limits in the VMM, with virsh blkdeviotune or QEMU's "
-           "block_set_io_throttle";
+    return "raise the disk's limits in the VMM" + way_to_raise(loss, account);
   if (loss.problem == Problem::disk_limit) {
     return loss.culprit.empty()
                ? "raise io.max of its cgroup, or its share under io.cost or io.latency"
-               : "raise io.max of the cgroup " + loss.culprit;
+               : "raise io.max of the cgroup " + loss.culprit + way_to_raise(loss, account);
   }
   if (loss.problem == Problem::disk_contention) {
-    return fmt::format("limit {} with io.max, or move the VM's disk off {}",
+    const std::string way = way_to_limit_culprit(loss);
+    return fmt::format("limit {} with io.max{}, or move the VM's disk off {}",
                        loss.culprit.empty() ? "the others" : loss.culprit,
+                       way.empty() ? "" : ", that is" + way.substr(1),
                        or_the_disk(row.blamed.disk));
   }
   if (loss.culprit.empty()) {

@@ -1,4 +1,5 @@
 // The object of type "why", as docs/json.md describes it.
+#include "reports/account/limit_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/account/verdict_words.hpp"
@@ -40,7 +41,8 @@ Json verdict_json(const VmAccount& account, const Report& report) {
   const bool is_slow = verdict.standing == Standing::slow;
   Json json{{"slow", is_slow}, {"standing", name_of(verdict.standing)}};
   Json cause{{"problem", or_null(name_of(verdict.cause.problem))},
-             {"culprit", or_null(verdict.cause.culprit)}};
+             {"culprit", or_null(verdict.cause.culprit)},
+             {"culprit_known_as", or_null(verdict.cause.known_as())}};
   cause.update(cause_json(verdict.cause.row));
   for (const auto& [name, value] : cause.items()) json[name] = verdict.has_cause() ? value : Json();
   json["lost"] = or_null(verdict.lost);
@@ -67,12 +69,14 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
   return {{"problem", or_null(name_of(loss.problem))},
           {"resource", or_null(resource_of(loss.problem))},
           {"culprit", or_null(loss.culprit)},
+          {"culprit_known_as", or_null(loss.known_as())},
           {"ns", loss.row.time},
           {"vcpus", vcpus},
           {"evidence",
            {{"names", names},
             {"name_count", loss.names.size()},
             {"thread", or_null(blamed.thread)},
+            {"cgroup", or_null(loss.cgroup())},
             {"cpu", or_null(blamed.cpu)},
             {"real_time", blamed.is_real_time},
             {"held_thread", or_null(blamed.held_thread)},
@@ -80,7 +84,7 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
             {"cpu_period_ns", of_quota(blamed.period)},
             {"throttled_periods", of_quota(blamed.throttled_periods)},
             {"disk", or_null(blamed.disk)},
-            {"setting", or_null(blamed.setting)}}},
+            {"setting", or_null(setting_of(loss, account))}}},
           {"message", problem_in_words(loss, account)},
           {"next_step", advice_for(loss, account, report)}};
 }

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "reports/account/disk_words.hpp"
 #include "reports/account/history_words.hpp"
+#include "reports/account/limit_words.hpp"
 #include "reports/account/memory_words.hpp"
 #include "reports/account/row_words.hpp"
 #include "reports/common/suggested_command.hpp"
@@ -13,6 +14,10 @@ namespace kvmscope {
 namespace {
 
 constexpr std::string_view kRecordTheHost = "kvmscope record -a --capture host --for 10s";
+
+bool knows_cgroup(const VmAccount& account) {
+  return account.host && !account.host->end.cgroup.empty();
+}
 
 std::string against_interrupts(const Loss& loss) {
   const Blamed& blamed = loss.row.blamed;
@@ -80,10 +85,24 @@ std::string against_contention(const Loss& loss, const VmAccount& account, const
         "the VM{}",
         loss.culprit, cpu, pinning);
   }
-  return fmt::format(
-      "move {} off {}, or {}{}", loss.culprit, cpu,
-      blamed.is_real_time ? "take its real-time priority away with chrt" : "lower its cpu.weight",
-      pinning);
+  const std::string way = way_to_limit_culprit(loss);
+  return fmt::format("move {} off {}, or {}{}", loss.culprit, cpu,
+                     blamed.is_real_time ? "take its real-time priority away with chrt"
+                     : way.empty()       ? "lower its cpu.weight"
+                                         : "limit it" + way,
+                     pinning);
+}
+
+std::string quota_in_words(const Loss& loss, const VmAccount& account) {
+  const Blamed& blamed = loss.row.blamed;
+  std::string words = own_or_held(loss.row, "throttled", "was throttled");
+  if (!is_one_culprit(loss)) return words;
+  if (const std::string setting = setting_of(loss, account); !setting.empty())
+    words += " by libvirt's " + setting;
+  return fmt::format("{}: cpu.max allows {:g} ms in {:g} for {}, and it ran out {}", words,
+                     static_cast<double>(blamed.quota) / 1e6,
+                     static_cast<double>(blamed.period) / 1e6, blamed.name,
+                     count_of(blamed.throttled_periods, "time"));
 }
 
 std::string step_against(const Loss& loss, const VmAccount& account, const Report& report) {
@@ -98,11 +117,14 @@ std::string step_against(const Loss& loss, const VmAccount& account, const Repor
       return against_contention(loss, account, report);
     case Problem::cpu_quota:
       return "raise cpu.max of " +
-             (loss.culprit.empty() ? "its cgroups" : "the cgroup " + loss.culprit);
+             (loss.culprit.empty() ? "its cgroups" : "the cgroup " + loss.culprit) +
+             way_to_raise(loss, account);
     case Problem::cpu_withheld:
       return fmt::format(
           "check {}core scheduling, and the C-states from which the host's CPUs wake",
-          account.host ? "" : "its cgroup's cpu.max, of which this trace has no figures; then ");
+          knows_cgroup(account)
+              ? ""
+              : "its cgroup's cpu.max, of which this trace has no figures; then ");
     case Problem::host_interrupts:
       return against_interrupts(loss);
     case Problem::vmm_busy:
@@ -151,15 +173,10 @@ std::string loss_in_words(const Loss& loss, const VmAccount& account) {
       return own_or_held(row, "waiting for a host CPU", "waited for a host CPU") + ", behind " +
              holder_of(loss);
     case Problem::cpu_quota:
-      if (!is_one_culprit(loss)) return own_or_held(row, "throttled", "was throttled");
-      return fmt::format("{}: cpu.max allows {:g} ms in {:g} for {}, and it ran out {}",
-                         own_or_held(row, "throttled", "was throttled"),
-                         static_cast<double>(blamed.quota) / 1e6,
-                         static_cast<double>(blamed.period) / 1e6, blamed.name,
-                         count_of(blamed.throttled_periods, "time"));
+      return quota_in_words(loss, account);
     case Problem::cpu_withheld:
       return own_or_held(row, "ready to run beside an idle CPU", "was ready beside an idle CPU") +
-             (account.host ? ", and no quota ran out" : "");
+             (knows_cgroup(account) ? ", and no quota ran out" : "");
     case Problem::host_interrupts:
       return is_one_culprit(loss) ? "to the host's own interrupts: " + loss.culprit
                                   : "in the host's kernel, in exits for the host's own interrupts";

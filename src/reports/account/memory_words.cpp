@@ -1,6 +1,7 @@
 #include "reports/account/memory_words.hpp"
 
 #include "base/text.hpp"
+#include "reports/account/limit_words.hpp"
 #include "reports/account/row_words.hpp"
 
 namespace kvmscope {
@@ -72,7 +73,8 @@ std::string step_against_memory_loss(const Loss& loss, const VmAccount& account)
     return "back the guest with huge pages, or allocate its memory beforehand";
   if (loss.problem == Problem::memory_limit)
     return "raise memory.high or memory.max of " +
-           (loss.culprit.empty() ? "its cgroup" : "the cgroup " + loss.culprit);
+           (loss.culprit.empty() ? "its cgroup" : "the cgroup " + loss.culprit) +
+           way_to_raise(loss, account);
   if (loss.problem != Problem::swap) return std::string(words_for(loss.problem).step);
   if (swapped_out(account) == 0U) {
     return "none of its private memory is in swap, so check the file, the shared memory or the "

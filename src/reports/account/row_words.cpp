@@ -53,7 +53,15 @@ std::string cause_in_words(const AccountRow& row) {
   return row.state == State::runqueue ? "until the CPU left its idle state" : "";
 }
 
+std::string with_article(const std::string& owner) {
+  return owner.starts_with("container ") ? "the " + owner : owner;
+}
+
 }  // namespace
+
+std::string vm_in_words(const VmAccount& account) {
+  return with_alias(account.vm, account.platform.beside(account.vm));
+}
 
 std::string rough_share(u64 part, u64 whole) {
   const u64 percent = whole == 0 ? 0 : static_cast<u64>((u128{part} * 200 / whole + 1) / 2);
@@ -87,15 +95,17 @@ std::string holder_of(const Loss& loss) {
   const Blamed& blamed = loss.row.blamed;
   if (!is_mostly_named(loss)) return "tasks that the trace cannot name";
   if (!is_one_culprit(loss)) {
-    if (!loss.culprit.empty()) return count_of(loss.names.size(), "task") + " of " + loss.culprit;
+    if (!loss.culprit.empty())
+      return count_of(loss.names.size(), "task") + " of " + with_article(loss.culprit);
     return loss.names.size() == 1
                ? loss.names.front().first
                : fmt::format("{} tasks, such as {}", loss.names.size(), loss.names.front().first);
   }
   if (blamed.is_own_vm) return "its own threads";
-  if (blamed.cause == WaitCause::vm) return "the VM " + blamed.name;
+  if (blamed.cause == WaitCause::vm) return "the VM " + with_alias(blamed.name, blamed.owner);
   return (blamed.is_real_time ? "the real-time task " : "") +
-         task_in_words(blamed.name, blamed.thread);
+         task_in_words(blamed.name, blamed.thread) +
+         (blamed.owner.empty() ? "" : " of " + with_article(blamed.owner));
 }
 
 std::string own_or_held(const AccountRow& row, std::string_view own, std::string_view others) {

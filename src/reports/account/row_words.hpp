@@ -5,6 +5,8 @@
 
 namespace kvmscope {
 
+// "instance-0001e06e (shop/web-1)".
+std::string vm_in_words(const VmAccount& account);
 // All of the row but its state and its time.
 std::string row_in_words(const AccountRow& row);
 // "io 0x3f8:W COM1 data", or nothing.

@@ -295,7 +295,8 @@ std::vector<std::string> account_lines(const VmAccount& account, const Report& r
     std::ranges::move(wrap(lead, text, width), std::back_inserter(lines));
   };
   const VerdictWords words = verdict_in_words(account, report);
-  add("", fmt::format("{}: {}. {}", account.vm, name_of(account.verdict.standing), words.message));
+  add("", fmt::format("{}: {}. {}", vm_in_words(account), name_of(account.verdict.standing),
+                      words.message));
   lines.emplace_back();
   if (account.problems.size() > 1) {
     for (const Loss& loss :

@@ -76,7 +76,10 @@ inline Json machine_json(const VmSummary& machine) {
           {"uuid", or_null(facts.uuid)},
           {"vmm", or_null(facts.vmm)},
           {"vmm_version", or_null(facts.vmm_version)},
-          {"vcpus", facts.vcpus > 0 ? Json(facts.vcpus) : Json()}};
+          {"vcpus", facts.vcpus > 0 ? Json(facts.vcpus) : Json()},
+          {"platform", or_null(facts.platform.kind)},
+          {"platform_name", or_null(facts.platform.name)},
+          {"project", or_null(facts.platform.project)}};
 }
 
 inline Json key_json(const std::vector<Label>& labels, const std::vector<std::string>& by) {

@@ -37,7 +37,7 @@ FindingWords word(const facts::LostTime& lost, const Finding& finding, const Rep
                              loss.problem == verdict.cause.problem &&
                              loss.culprit == verdict.cause.culprit;
   FindingWords words{
-      .message = fmt::format("{} is {}. {}", account.vm, name_of(verdict.standing),
+      .message = fmt::format("{} is {}. {}", vm_in_words(account), name_of(verdict.standing),
                              is_the_moment ? verdict_in_words(account, report).message : cause),
       .next_step = advice_as_sentence(loss, account, report)};
   if (finding.kind == FindingKind::runqueue_wait) {

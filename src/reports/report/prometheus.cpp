@@ -83,11 +83,15 @@ void expose_machines(const Metrics& metrics, const Report& report, Exposition& o
   for (const auto& [vm, facts] : report.machines) {
     if (metrics.vms.contains(printable(vm))) known[printable(vm)] = &facts;
   }
-  out.family("vm_info", "gauge", "Always 1. Its uuid joins a VM's other metrics to libvirt's.");
+  out.family("vm_info", "gauge",
+             "Always 1. Its labels join a VM's other metrics to its platform's.");
   for (const auto& [name, facts] : known) {
     out.sample(join({label("vm", name), label("uuid", printable(facts->uuid)),
                      label("vmm", printable(facts->vmm)),
-                     label("vmm_version", printable(facts->vmm_version))},
+                     label("vmm_version", printable(facts->vmm_version)),
+                     label("platform", printable(facts->platform.kind)),
+                     label("platform_name", printable(facts->platform.name)),
+                     label("project", printable(facts->platform.project))},
                     ","),
                1);
   }
@@ -149,11 +153,13 @@ void expose_verdicts(const Metrics& metrics, const Report& report, Exposition& o
   for (const auto& [vm, account] : accounts) {
     const Verdict& verdict = account->verdict;
     const Loss cause = verdict.has_cause() ? verdict.cause : Loss();
-    out.sample(join({vm, label("standing", name_of(verdict.standing)),
-                     label("problem", word_for(cause.problem)),
-                     label("culprit", shorten(printable(cause.culprit), kWidestCulprit))},
-                    ","),
-               1);
+    out.sample(
+        join({vm, label("standing", name_of(verdict.standing)),
+              label("problem", word_for(cause.problem)),
+              label("culprit", shorten(printable(cause.culprit), kWidestCulprit)),
+              label("culprit_known_as", shorten(printable(cause.known_as()), kWidestCulprit))},
+             ","),
+        1);
   }
   out.family("vm_lost_ratio", "gauge",
              "The share of the latest interval that the VM's worst vCPU lost.");
@@ -214,8 +220,8 @@ size_t most_metric_series(std::optional<size_t> limit) {
   return limit == size_t{0} ? ~size_t{0} : limit.value_or(kDefault);
 }
 
-ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
-  return [&output, limit, findings = std::map<std::string_view, u64>(),
+std::function<std::string(const Report&)> metric_pages(std::optional<size_t> limit) {
+  return [limit, findings = std::map<std::string_view, u64>(),
           lost = LostTotals()](const Report& report) mutable {
     for (const Finding& finding : report.findings) ++findings[name_of(finding.kind)];
     const Metrics metrics(report, most_metric_series(limit));
@@ -228,7 +234,13 @@ ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
     expose_verdicts(metrics, report, out);
     expose_findings(findings, report, out);
     expose_host(report, out);
-    output.replace(out.text());
+    return std::string(out.text());
+  };
+}
+
+ReportWriter open_prometheus(Output& output, std::optional<size_t> limit) {
+  return [&output, page_of = metric_pages(limit)](const Report& report) {
+    output.replace(page_of(report));
   };
 }
 

@@ -96,9 +96,9 @@ void print_machines(const Report& report, Page& page) {
   page.line();
   for (const auto& [vm, facts] : first_rows(report.machines)) {
     page.paragraph(
-        "",
-        fmt::format("{}: {}{}{}", vm, facts.vcpus > 0 ? count_of(facts.vcpus, "vCPU") + ", " : "",
-                    describe_vmm(facts), facts.uuid.empty() ? "" : ", UUID " + facts.uuid));
+        "", fmt::format("{}: {}{}{}", with_alias(vm, facts.platform.beside(vm)),
+                        facts.vcpus > 0 ? count_of(facts.vcpus, "vCPU") + ", " : "",
+                        describe_vmm(facts), facts.uuid.empty() ? "" : ", UUID " + facts.uuid));
   }
   print_more(report.machines.size(), page);
 }

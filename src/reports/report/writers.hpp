@@ -27,7 +27,9 @@ void write_csv(const Report& report, bool is_first, Output& output);
 void write_html(const Report& report, bool is_first, Output& output);
 // The bound on a metric's label sets, given --limit.
 size_t most_metric_series(std::optional<size_t> limit);
-// Replaces the output with each report, which must hold running totals.
+// Makes a page of metrics of one report after another. They must hold running totals.
+std::function<std::string(const Report& report)> metric_pages(std::optional<size_t> limit);
+// Replaces the output with each of those pages.
 ReportWriter open_prometheus(Output& output, std::optional<size_t> limit);
 
 template <void (*Write)(const Report&, bool, Output&)>

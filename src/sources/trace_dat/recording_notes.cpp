@@ -10,7 +10,8 @@ namespace kvmscope {
 // These members have the same names in the notes.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DiskLimit, device, cgroup, setting)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(VmSetup, memory, memory_cgroup, memory_limit,
-                                                disk_limits, hidden_mounts)
+                                                disk_limits, vmm_disk_limits, hidden_mounts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PlatformName, kind, name, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HostSetup, disk_names, swap_areas, vms)
 
 namespace {
@@ -115,7 +116,7 @@ void add_noted_thread(const Node& thread, TraceInfo& info) {
   if (thread.contains("vcpu")) life.vcpu = thread["vcpu"].get<u32>();
   if (const auto vm = thread.find("vm"); vm != thread.end()) {
     life.vm_facts = {vm->value("uuid", ""), vm->value("vmm", ""), vm->value("vmm_version", ""),
-                     vm->value("vcpus", u32{0})};
+                     vm->value("vcpus", u32{0}), vm->value("platform", PlatformName())};
   }
   if (thread.contains("ended_ns")) life.ended_by = thread["ended_ns"].get<u64>();
   life.is_neighbour = thread.value("neighbour", false);
@@ -154,6 +155,7 @@ void add_noted_maps(const Node& notes, TraceInfo& info) {
 Node vm_facts_as_note(const VmFacts& facts) {
   Node note{{"vcpus", facts.vcpus}};
   if (!facts.uuid.empty()) note["uuid"] = facts.uuid;
+  if (!facts.platform.kind.empty()) note["platform"] = facts.platform;
   if (!facts.vmm.empty()) note["vmm"] = facts.vmm;
   if (!facts.vmm_version.empty()) note["vmm_version"] = facts.vmm_version;
   return note;

@@ -77,8 +77,9 @@ std::string verdict_boxes(const Report& report) {
   for (const VmAccount* account : slowest_first(report.accounts)) {
     if (html.size() - chart_bytes > kMostAccountBytes) break;
     const VerdictWords words = verdict_in_words(*account, report);
-    html += fmt::format(R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>)", escape(account->vm),
-                        name_of(account->verdict.standing), escape(words.message));
+    html += fmt::format(R"(<div class="verdict"><p><b>{}: {}.</b> {}</p>)",
+                        escape(vm_in_words(*account)), name_of(account->verdict.standing),
+                        escape(words.message));
     // Among many VMs, a healthy one gets only its verdict.
     if (++shown <= kFewAccounts || account->verdict.standing != Standing::healthy) {
       const std::string chart =

@@ -44,7 +44,8 @@ std::string machines(const Report& report) {
   size_t left = report.machines.size();
   for (const auto& [vm, facts] : report.machines) {
     if (html.size() > kMostNoteBytes / 4) break;
-    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>", escape(vm),
+    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>",
+                        escape(with_alias(vm, facts.platform.beside(vm))),
                         facts.vcpus > 0 ? std::to_string(facts.vcpus) : "-",
                         escape(describe_vmm(facts)), facts.uuid.empty() ? "-" : escape(facts.uuid));
     --left;

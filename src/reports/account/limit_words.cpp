@@ -1,0 +1,127 @@
+#include "reports/account/limit_words.hpp"
+
+#include "base/shell_word.hpp"
+#include "base/units.hpp"
+#include "model/cgroup_owner.hpp"
+
+namespace kvmscope {
+namespace {
+
+using Manager = CgroupOwner::Manager;
+
+// NAME stands for the name that the command takes.
+struct Settings {
+  std::string_view cpu;
+  std::string_view disk;
+  std::string_view memory;
+};
+
+constexpr Settings settings_of(Manager manager) {
+  switch (manager) {
+    case Manager::systemd:
+      return {"systemctl set-property NAME CPUQuota=", "IOReadIOPSMax= and the like of NAME",
+              "MemoryHigh= or MemoryMax= of NAME"};
+    case Manager::docker:
+      return {"docker update --cpus", "docker's --device-read-iops and the like",
+              "docker update --memory"};
+    case Manager::podman:
+      return {"podman update --cpus", "podman's --device-read-iops and the like",
+              "podman update --memory"};
+    case Manager::kubernetes:
+      return {"resources.limits.cpu of the pod that crictl ps --id NAME shows", "",
+              "resources.limits.memory of the pod that crictl ps --id NAME shows"};
+    case Manager::proxmox:
+      return {"pct set NAME --cpulimit", "", "pct set NAME --memory"};
+    default:
+      return {};
+  }
+}
+
+std::string with(const Settings& settings, Problem problem, const std::string& name) {
+  const std::string_view resource = resource_of(problem);
+  std::string way(resource == "cpu"    ? settings.cpu
+                  : resource == "disk" ? settings.disk
+                                       : settings.memory);
+  if (const size_t at = way.find("NAME"); at != std::string::npos)
+    way.replace(at, 4, as_shell_word(name));
+  return way.empty() ? "" : ", with " + way;
+}
+
+bool is_under_libvirt(const VmAccount& account) {
+  return account.platform.kind == "libvirt" || account.platform.kind == "openstack";
+}
+
+// libvirt puts each vCPU, each I/O thread and the rest of QEMU in a cgroup of its own, inside the
+// domain's.
+std::string_view domain_cgroup(const VmAccount& account) {
+  if (!is_under_libvirt(account) || !account.host) return "";
+  const std::string_view shared = account.host->end.cgroup;
+  // It can be told to make none.
+  if (!contains(shared, "/machine-qemu") && !contains(shared, ".libvirt-qemu")) return "";
+  const size_t last = shared.rfind('/');
+  return number_between(shared.substr(last + 1), "vcpu", "") ? shared.substr(0, last) : shared;
+}
+
+std::string_view libvirt_quota_of(std::string_view cgroup, const VmAccount& account) {
+  const std::string_view domain = domain_cgroup(account);
+  if (domain.empty() || !cgroup.starts_with(domain)) return "";
+  const std::string_view inner = cgroup.substr(domain.size());
+  if (inner.empty()) return "global_quota";
+  if (inner == "/emulator") return "emulator_quota";
+  if (number_between(inner, "/vcpu", "")) return "vcpu_quota";
+  return number_between(inner, "/iothread", "") ? "iothread_quota" : "";
+}
+
+std::string way_to_raise_vmm_throttle(const VmAccount& account) {
+  const PlatformName& platform = account.platform;
+  if (platform.kind == "proxmox")
+    return fmt::format(", with qm set {} and the disk's iops= or mbps=", platform.name);
+  if (!is_under_libvirt(account))
+    return ", with virsh blkdeviotune or QEMU's block_set_io_throttle";
+  return fmt::format(
+      ", with virsh blkdeviotune {}{}", as_shell_word(account.domain()),
+      platform.kind == "openstack"
+          ? "; Nova takes them from the flavor's quota:disk_ keys or the volume's QoS"
+          : "");
+}
+
+}  // namespace
+
+std::string setting_of(const Loss& loss, const VmAccount& account) {
+  const Blamed& blamed = loss.row.blamed;
+  if (loss.problem == Problem::vmm_throttle) return join(account.vmm_disk_limits, " and ");
+  if (loss.problem != Problem::cpu_quota) return blamed.setting;
+  const std::string_view quota = libvirt_quota_of(blamed.name, account);
+  return quota.empty() ? "" : fmt::format("{}={}", quota, blamed.quota / kMicrosecond);
+}
+
+std::string way_to_raise(const Loss& loss, const VmAccount& account) {
+  if (loss.problem == Problem::vmm_throttle) return way_to_raise_vmm_throttle(account);
+  const std::string& cgroup = loss.row.blamed.name;
+  const PlatformName& platform = account.platform;
+  if (const std::string_view quota = libvirt_quota_of(cgroup, account); !quota.empty()) {
+    const std::string cpu =
+        fmt::format("virsh schedinfo NAME --live --set {}=MICROSECONDS{}", quota,
+                    platform.kind == "openstack" && quota == "vcpu_quota"
+                        ? "; Nova takes it from the flavor's quota:cpu_quota"
+                        : "");
+    return with({cpu, "virsh blkiotune NAME", "virsh memtune NAME"}, loss.problem,
+                account.domain());
+  }
+  if (platform.kind == "proxmox" && cgroup == fmt::format("/qemu.slice/{}.scope", platform.name))
+    return with({"qm set NAME --cpulimit", "", ""}, loss.problem, platform.name);
+  if (platform.kind == "kubevirt" && contains(cgroup, "kubepods")) {
+    return with(
+        {"resources.limits.cpu of the VM NAME", "", "resources.limits.memory of the VM NAME"},
+        loss.problem, platform.qualified());
+  }
+  const CgroupOwner owner = owner_of_cgroup(cgroup);
+  return with(settings_of(owner.manager), loss.problem, owner.name);
+}
+
+std::string way_to_limit_culprit(const Loss& loss) {
+  const CgroupOwner owner = owner_of_cgroup(loss.cgroup());
+  return with(settings_of(owner.manager), loss.problem, owner.name);
+}
+
+}  // namespace kvmscope
