@@ -11,7 +11,12 @@ embedded_tables = custom_target(
   ],
 )
 
-install_data('history/history.sql', 'monitoring/alerts.yml', 'monitoring/dashboard.json')
+install_data(
+  'history/history.sql',
+  'monitoring/alerts.yml',
+  'monitoring/dashboard.json',
+  'monitoring/listen.conf',
+)
 install_data('monitoring/kvmscope.service', install_dir: 'lib/systemd/system')
 install_data(
   'completion/kvmscope.bash',

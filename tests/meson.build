@@ -2,6 +2,7 @@ catch2 = dependency('catch2-with-main', required: false, include_type: 'system')
 unit_sources = files(
   'unit/aggregate_test.cpp',
   'unit/analysis_test.cpp',
+  'unit/platforms_test.cpp',
   'unit/screen_test.cpp',
   'unit/cuts_test.cpp',
   'unit/devices_test.cpp',

@@ -53,7 +53,8 @@ groups:
           summary: The VM {{ $labels.vm }} keeps losing time on its host.
           description: >-
             {{ range query (printf "kvmscope_vm_verdict{instance=%q,vm=%q,problem!=''}" $labels.instance $labels.vm) }}Its
-            problem is {{ .Labels.problem }}{{ with .Labels.culprit }}, and the culprit is {{ . }}{{ end }}. {{ end }}For
+            problem is {{ .Labels.problem }}{{ with .Labels.culprit }}, and the culprit is {{ . }}{{ end }}{{
+            with .Labels.culprit_known_as }} ({{ . }}){{ end }}. {{ end }}For
             more, run kvmscope why --since 1h --vm {{ $labels.vm }} there.
       - alert: KvmVmLosesTime
         expr: >

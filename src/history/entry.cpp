@@ -115,10 +115,9 @@ class EntryMaker {
   void add_vm(const VmAccount& account) {
     const u64 watched = account.time_of_one_vcpu();
     const u64 lost = std::ranges::max_element(account.vcpus, {}, &VcpuAccountRows::lost)->lost;
-    const auto machine = std::ranges::find(report_.machines, account.vm, &VmSummary::vm);
     Fields row{account.vm,
                or_null(account.pid),
-               machine != report_.machines.end() ? machine->facts.uuid : "",
+               account.facts.uuid,
                account.vcpus.size(),
                watched,
                account.verdict.standing == Standing::unknown ? watched : 0,
@@ -129,7 +128,8 @@ class EntryMaker {
       row.emplace_back(u64{std::ranges::count(account.unseen, unseen) == 0});
     for (size_t state = 0; state < kStateNames.size(); ++state)
       row.emplace_back(time_in(static_cast<State>(state), account.rows));
-    row.insert(row.end(), {account.platform.kind, account.platform.name, account.platform.project});
+    row.insert(row.end(), {account.facts.platform.kind, account.facts.platform.name,
+                           account.facts.platform.project});
     add(kAddVm, std::move(row));
   }
 

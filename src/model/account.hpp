@@ -248,7 +248,7 @@ constexpr std::string_view name_of(Unseen unseen) {
 
 struct VmAccount {
   std::string vm;
-  PlatformName platform;
+  VmFacts facts;
   std::optional<u32> pid;
   u64 observed = 0;
   std::vector<AccountRow> rows;  // the largest first; they add up to `observed`

@@ -25,7 +25,8 @@ constexpr uid_t kNobody = 65534;
 // with which a descriptor can be made to signal a process.
 constexpr std::string_view kAllowedCalls =
     "accept4 recv recvfrom recvmsg send sendto sendmsg sendfile sendfile64 setsockopt shutdown "
-    "pread64 close poll ppoll epoll_ctl epoll_wait epoll_pwait clock_gettime clock_gettime64 "
+    "pread64 lseek _llseek close poll ppoll epoll_ctl epoll_wait epoll_pwait clock_gettime "
+    "clock_gettime64 "
     "gettimeofday time brk mmap mmap2 mremap munmap madvise futex restart_syscall rt_sigreturn "
     "exit exit_group";
 

@@ -20,7 +20,7 @@ struct VerdictLine {
 // Where only one of its names fits, that is the one that its operator knows.
 std::string name_within(const VmAccount& account, size_t width) {
   const std::string both = printable(vm_in_words(account));
-  const std::string known_as = account.platform.beside(account.vm);
+  const std::string known_as = account.facts.platform.beside(account.vm);
   return display_width(both) <= width || known_as.empty() ? both : printable(known_as);
 }
 

@@ -34,7 +34,7 @@ class History:
         self.path, self.zone_s, self.id, self.start, self.length = path, zone_s, 0, 0, 0
         self.database = sqlite3.connect(path, isolation_level=None)
         self.database.executescript("PRAGMA synchronous = OFF; PRAGMA application_id = 0x6b766d73;"
-                                    "PRAGMA user_version = 1;" + (ROOT / "data/history/history.sql").read_text())
+                                    "PRAGMA user_version = 2;" + (ROOT / "data/history/history.sql").read_text())
         self.add("host", "kvm7", "x86_64", "6.12")
 
     def add(self, table, *row):
@@ -51,7 +51,7 @@ class History:
                  lost_events, min(lost_events, 1))
         for vm in vms:
             self.add("vms", self.id, vm, 100 + sum(vm.encode()), "", 1, self.length, 0, 0, 0, 0, 1, 1, 1,
-                     *(self.length * (state == "guest") for state in STATES))
+                     *(self.length * (state == "guest") for state in STATES), "", "", "")
         return self
 
     def exits(self, reason, times, vm="web", is_halt=False):

@@ -200,7 +200,7 @@ def test_reading_a_copy_without_its_log_leaves_no_file(scope, history, tmp_path)
 
 
 @pytest.mark.parametrize("change, message", [
-    ("PRAGMA user_version = 2", "a newer kvmscope wrote it"), ("PRAGMA application_id = 7",
+    ("PRAGMA user_version = 3", "a newer kvmscope wrote it"), ("PRAGMA application_id = 7",
                                                                "no history of kvmscope's")])
 def test_another_database_is_neither_read_nor_written(scope, history, change, message):
     history.interval("2026-03-01T01:00Z").database.execute(change)
@@ -237,6 +237,13 @@ def test_a_history_of_version_1_opens_whole(scope, recording):
     with closing(sqlite3.connect(path)) as database:
         assert column(scope.report(path)) == dict(database.execute("SELECT reason, sum(count) FROM exits GROUP BY 1"))
         assert [(len(vm["stalls"]),)] == database.execute("SELECT count(*) FROM stalls").fetchall()
+
+
+def test_a_history_of_version_2_opens_whole(scope, recording):
+    """The DaemonSet's command wrote it in tests/lab/platform-scenes."""
+    answer = scope.why(recording("history-2.db"), "--vm", "shop/web & más")
+    assert [(vm["vm"], vm["verdict"]["problem"]) for vm in answer["vms"]] == [("instance-0001e06e", "cpu_quota")]
+    assert answer["machines"][0]["platform"] == "openstack"
 
 
 def test_the_manuals_query_works(recording):

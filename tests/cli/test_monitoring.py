@@ -48,7 +48,8 @@ def test_the_metrics_have_the_lost_time_the_stalls_and_the_culprit(scope):
     assert found['lost_seconds_total{vm="ledger",resource="disk",problem="disk_slow"}'] == 0
     assert found['vm_lost_ratio{vm="ledger"}'] == pytest.approx(0.5, abs=0.05)
     assert [name for name in found if "updatedb" in name] == [
-        'vm_verdict{vm="ledger",standing="slow",problem="cpu_contention",culprit="updatedb"}']
+        'vm_verdict{vm="ledger",standing="slow",problem="cpu_contention",culprit="updatedb",'
+        'culprit_known_as="updatedb.service"}']
     found = samples(scope.text("report", TRACES / "trial/one-stall.dat", "--format", "prometheus"))
     assert [value for name, value in found.items() if "stall" in name and "vm=" in name] == pytest.approx(
         [1, 0.15, 0.15], rel=0.02)
@@ -142,13 +143,15 @@ def test_one_long_stall_fires(tmp_path, problem, seconds, alerts):
 
 def test_the_alert_for_a_slow_vm_names_the_culprit(tmp_path):
     series = {'vm_finding{instance="kvm7",vm="web",kind="slow_vm",severity="warning"}': "1+0x20",
-              'vm_verdict{instance="kvm7",vm="web",standing="slow",problem="disk_slow",culprit="sda"}': "1+0x20",
+              'vm_verdict{instance="kvm7",vm="web",standing="slow",problem="disk_contention",culprit="restic",'
+              'culprit_known_as="backup.service"}': "1+0x20",
               'vm_verdict{instance="kvm7",vm="db",standing="slow",problem="swap",culprit="sdb"}': "1+0x20"}
     check_rules(tmp_path, series, alert_rule_test=[{"alertname": "KvmVmSlow", "eval_time": "20m", "exp_alerts": [{
         "exp_labels": {"instance": "kvm7", "vm": "web", "severity": "warning"},
         "exp_annotations": {
             "summary": "The VM web keeps losing time on its host.",
-            "description": "Its problem is disk_slow, and the culprit is sda. For more, run kvmscope why --since 1h "
+            "description": "Its problem is disk_contention, and the culprit is restic (backup.service). "
+                           "For more, run kvmscope why --since 1h "
                            "--vm web there."}}]}])
 
 

@@ -2,40 +2,27 @@
 
 All of it is marked as lab, because the first link downloads its libraries as the lab does its kernels.
 """
+import hashlib
+import json
+import os
 import re
 import shutil
-import subprocess
 import tarfile
 
 import pytest
 
 from driver import KVMSCOPE, ROOT, TRACES, checked_objects, column
-from lab_results import CANNOT_RUN, LAB, fixed_counts, note, rounds
+from lab_results import LAB, fixed_counts, note, rounds
+from static_file import package, run, run_or_skip, static_file
 
 pytestmark = pytest.mark.lab
 
 NAME = "gäst-日本"
 
 
-def run(*words, status=0, **options):
-    result = subprocess.run(words, capture_output=True, text=True, **options)
-    assert result.returncode == status, result
-    return result
-
-
-def run_or_skip(*words, **options):
-    result = subprocess.run(words, capture_output=True, text=True, **options)
-    if result.returncode == CANNOT_RUN:
-        pytest.skip(result.stderr.strip())
-    assert result.returncode == 0, result.stdout + result.stderr
-
-
 @pytest.fixture(scope="module")
 def static():
-    if not (KVMSCOPE.parent / "build.ninja").exists() or not shutil.which("apt-get"):
-        pytest.skip("the static file needs Debian, and a build folder")
-    run_or_skip(ROOT / "scripts" / "build-static", "--from", KVMSCOPE.parent)
-    return KVMSCOPE.parent / "static" / "kvmscope"
+    return static_file()
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +80,44 @@ def test_it_can_be_linked_again_with_a_changed_library(static, tmp_path):
     libc.write_bytes(libc.read_bytes().replace(b"No such file or directory", b"A changed library's words"))
     run(kit / "link", tmp_path / "changed")
     assert "A changed library's words" in run(tmp_path / "changed", "report", tmp_path / "none", status=1).stderr
+
+
+def test_the_image_has_the_file_and_nothing_else(static, tmp_path):
+    with tarfile.open(package("image", tmp_path)) as archive:
+        def blob(reference):
+            content = archive.extractfile("blobs/" + reference["digest"].replace(":", "/"))
+            assert "sha256:" + hashlib.file_digest(content, "sha256").hexdigest() == reference["digest"]
+            assert content.tell() == reference["size"]
+            content.seek(0)
+            return content
+
+        (index,) = json.load(archive.extractfile("index.json"))["manifests"]
+        (image,) = json.load(blob(index))["manifests"]
+        assert image["platform"] == {"os": "linux", "architecture": run("dpkg", "--print-architecture").stdout.strip()}
+        (layer,) = json.load(blob(image))["layers"]
+        with tarfile.open(fileobj=blob(layer)) as files:
+            assert [(file.name, file.mode, file.uid) for file in files] == [("kvmscope", 0o755, 0)]
+            assert files.extractfile("kvmscope").read() == static.read_bytes()
+    name = index["annotations"]["org.opencontainers.image.ref.name"]
+    assert name == run(static, "--version").stdout.splitlines()[0].replace(" ", ":")
+    assert f"/{name}\n" in (ROOT / "data/kubernetes/daemonset.yaml").read_text()
+
+
+def test_the_rpm_installs_into_an_empty_root_and_runs_there(static, tmp_path):
+    root = tmp_path / "root"
+    as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+    run(*as_root, "rpm", "--root", root, "--install", package("rpm", tmp_path))
+    shutil.copy(TRACES / "bad-seconds.dat", root)
+    assert "behind ceph-osd" in run(*as_root, "/usr/sbin/chroot", root, "/usr/bin/kvmscope", "why", "bad-seconds.dat").stdout
+    assert {page.stem for page in (root / "usr/share/man/man1").iterdir()} == {
+        page.name for page in (ROOT / "man").iterdir()}
+    for path in ("lib/systemd/system/kvmscope.service", "share/bash-completion/completions/kvmscope",
+                 "share/zsh/site-functions/_kvmscope", "share/licenses/kvmscope/NOTICES.txt"):
+        assert (root / "usr" / path).stat().st_size > 0
+    # The unit cannot start without this folder.
+    assert (root / "var/lib/prometheus/node-exporter").is_dir()
+    run(*as_root, "rpm", "--root", root, "--erase", "kvmscope")
+    assert [path for path in (root / "usr").rglob("*") if "kvmscope" in path.name] == []
 
 
 def answer(alone, name):

@@ -42,7 +42,8 @@ def test_many_small_tasks_add_up(scope):
     assert "84%" in vm["verdict"]["message"] and vm["problems"][0]["evidence"]["name_count"] == 12
 
 
-@pytest.mark.parametrize("cgroup, culprit", [("/system.slice/cron.service",) * 2, ("/", None)])
+@pytest.mark.parametrize("cgroup, culprit", [
+    ("/system.slice/cron.service", "cron.service"), ("/jobs",) * 2, ("/", None)])
 def test_many_small_tasks_are_named_by_their_cgroup(scope, cgroup, culprit):
     jobs = range(100, 112)
     trace = rounds(host(**{f"job{job}": job for job in jobs}), 20, 16 * MS, *((job, 7 * MS) for job in jobs))

@@ -193,7 +193,7 @@ std::vector<VmAccount> summarize_accounts(AccountBook& book, const std::vector<T
     const std::span vcpus(losses, last);
     VmAccount& account = accounts.emplace_back();
     account.vm = context.names.threads().vm_label(first.vm);
-    account.platform = context.names.threads().vm_facts(first.vm).platform;
+    account.facts = context.names.threads().vm_facts(first.vm);
     account.pid = unless_zero(first.pid);
     if (const HostEvidence* host = context.info.evidence_of(first.pid)) account.host = *host;
     account.helpers = std::exchange(helpers_by_pid[first.pid], {});

@@ -67,7 +67,7 @@ std::map<std::string, VmSums, std::less<>> read_sums(const Part& part) {
 VmAccount account_of(const std::string& vm, VmSums& sums, const Part& part) {
   VmAccount account;
   account.vm = vm;
-  account.platform = sums.facts.platform;
+  account.facts = sums.facts;
   account.pid = sums.pid;
   for (size_t state = 0; state < sums.states.size(); ++state) {
     account.observed += sums.states[state];

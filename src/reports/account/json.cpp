@@ -89,6 +89,15 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
           {"next_step", advice_for(loss, account, report)}};
 }
 
+// `report.machines` lacks a VM that has logged nothing, such as a paused one.
+std::vector<VmSummary> judged_machines(const Report& report) {
+  std::vector<VmSummary> machines;
+  for (const VmAccount& account : report.accounts) {
+    if (account.facts != VmFacts()) machines.push_back({account.vm, account.facts});
+  }
+  return machines;
+}
+
 Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
   Json json{{"vcpu", or_null(account.vcpus[moment.vcpu].who.vcpu)},
             {"start_ns", moment.start},
@@ -227,7 +236,7 @@ void write_accounts_json(const Report& report, bool /*is_first*/, Output& output
   const Json head{{"schema", kJsonSchema},
                   {"type", "why"},
                   {"trace", trace_json(report.trace)},
-                  {"machines", list(report.machines, machine_json)}};
+                  {"machines", list(judged_machines(report), machine_json)}};
   const Json tail{{"findings", findings_json(report)},
                   {"warnings", list(report.warnings, warning_json)}};
   write_with_rows(

@@ -22,11 +22,11 @@ constexpr Settings settings_of(Manager manager) {
       return {"systemctl set-property NAME CPUQuota=", "IOReadIOPSMax= and the like of NAME",
               "MemoryHigh= or MemoryMax= of NAME"};
     case Manager::docker:
-      return {"docker update --cpus", "docker's --device-read-iops and the like",
-              "docker update --memory"};
+      return {"docker update NAME --cpus", "docker's --device-read-iops and the like",
+              "docker update NAME --memory"};
     case Manager::podman:
-      return {"podman update --cpus", "podman's --device-read-iops and the like",
-              "podman update --memory"};
+      return {"podman update NAME --cpus", "podman's --device-read-iops and the like",
+              "podman update NAME --memory"};
     case Manager::kubernetes:
       return {"resources.limits.cpu of the pod that crictl ps --id NAME shows", "",
               "resources.limits.memory of the pod that crictl ps --id NAME shows"};
@@ -48,32 +48,27 @@ std::string with(const Settings& settings, Problem problem, const std::string& n
 }
 
 bool is_under_libvirt(const VmAccount& account) {
-  return account.platform.kind == "libvirt" || account.platform.kind == "openstack";
+  return account.facts.platform.kind == "libvirt" || account.facts.platform.kind == "openstack";
 }
 
 // libvirt puts each vCPU, each I/O thread and the rest of QEMU in a cgroup of its own, inside the
-// domain's.
-std::string_view domain_cgroup(const VmAccount& account) {
-  if (!is_under_libvirt(account) || !account.host) return "";
-  const std::string_view shared = account.host->end.cgroup;
-  // It can be told to make none.
-  if (!contains(shared, "/machine-qemu") && !contains(shared, ".libvirt-qemu")) return "";
-  const size_t last = shared.rfind('/');
-  return number_between(shared.substr(last + 1), "vcpu", "") ? shared.substr(0, last) : shared;
-}
-
+// domain's. Under systemd the domain's is the scope, or in newer versions a cgroup in the scope.
 std::string_view libvirt_quota_of(std::string_view cgroup, const VmAccount& account) {
-  const std::string_view domain = domain_cgroup(account);
-  if (domain.empty() || !cgroup.starts_with(domain)) return "";
-  const std::string_view inner = cgroup.substr(domain.size());
-  if (inner.empty()) return "global_quota";
-  if (inner == "/emulator") return "emulator_quota";
-  if (number_between(inner, "/vcpu", "")) return "vcpu_quota";
-  return number_between(inner, "/iothread", "") ? "iothread_quota" : "";
+  if (!is_under_libvirt(account) ||
+      (!contains(cgroup, "/machine-qemu") && !contains(cgroup, ".libvirt-qemu")))
+    return "";
+  const std::string_view last = cgroup.substr(cgroup.rfind('/') + 1);
+  if (last == "emulator") return "emulator_quota";
+  if (number_between(last, "vcpu", "")) return "vcpu_quota";
+  if (number_between(last, "iothread", "")) return "iothread_quota";
+  const bool is_outer_scope =
+      last.ends_with(".scope") &&
+      (!account.host || contains(account.host->end.cgroup, ".scope/libvirt"));
+  return is_outer_scope ? "" : "global_quota";
 }
 
 std::string way_to_raise_vmm_throttle(const VmAccount& account) {
-  const PlatformName& platform = account.platform;
+  const PlatformName& platform = account.facts.platform;
   if (platform.kind == "proxmox")
     return fmt::format(", with qm set {} and the disk's iops= or mbps=", platform.name);
   if (!is_under_libvirt(account))
@@ -98,7 +93,7 @@ std::string setting_of(const Loss& loss, const VmAccount& account) {
 std::string way_to_raise(const Loss& loss, const VmAccount& account) {
   if (loss.problem == Problem::vmm_throttle) return way_to_raise_vmm_throttle(account);
   const std::string& cgroup = loss.row.blamed.name;
-  const PlatformName& platform = account.platform;
+  const PlatformName& platform = account.facts.platform;
   if (const std::string_view quota = libvirt_quota_of(cgroup, account); !quota.empty()) {
     const std::string cpu =
         fmt::format("virsh schedinfo NAME --live --set {}=MICROSECONDS{}", quota,

@@ -89,7 +89,7 @@ std::string against_contention(const Loss& loss, const VmAccount& account, const
   return fmt::format("move {} off {}, or {}{}", loss.culprit, cpu,
                      blamed.is_real_time ? "take its real-time priority away with chrt"
                      : way.empty()       ? "lower its cpu.weight"
-                                         : "limit it" + way,
+                                         : "limit it" + way.substr(1),
                      pinning);
 }
 

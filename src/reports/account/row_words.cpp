@@ -60,7 +60,7 @@ std::string with_article(const std::string& owner) {
 }  // namespace
 
 std::string vm_in_words(const VmAccount& account) {
-  return with_alias(account.vm, account.platform.beside(account.vm));
+  return with_alias(account.vm, account.facts.platform.beside(account.vm));
 }
 
 std::string rough_share(u64 part, u64 whole) {

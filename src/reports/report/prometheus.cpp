@@ -83,6 +83,11 @@ void expose_machines(const Metrics& metrics, const Report& report, Exposition& o
   for (const auto& [vm, facts] : report.machines) {
     if (metrics.vms.contains(printable(vm))) known[printable(vm)] = &facts;
   }
+  // A VM that has logged nothing has a verdict too, which must be able to join this.
+  for (const VmAccount& account : report.accounts) {
+    if (metrics.vms.contains(printable(account.vm)) && account.facts != VmFacts())
+      known.try_emplace(printable(account.vm), &account.facts);
+  }
   out.family("vm_info", "gauge",
              "Always 1. Its labels join a VM's other metrics to its platform's.");
   for (const auto& [name, facts] : known) {
