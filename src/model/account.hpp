@@ -30,7 +30,7 @@ struct StackTime {
 struct Blamed {
   std::string name{};   // a task, a VM, a cgroup or an exit; empty if the trace proves none
   std::string group{};  // a task's cgroup, or an exit's reason
-  std::string owner{};  // a task's container or service, or what a VM's platform calls it
+  std::string owner{};  // of a task or a cgroup; for a VM, what its platform calls it
   WaitCause cause = WaitCause::none;
   std::optional<u32> thread{};  // these two only if there was just one
   std::optional<u32> cpu{};

@@ -1,7 +1,10 @@
 #include "serve/http.hpp"
 
 #include <microhttpd.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -72,6 +75,10 @@ HttpServer::HttpServer(int listener)
                                MHD_OPTION_END),
               MHD_stop_daemon) {
   if (!daemon_) fail("libmicrohttpd did not start: {}", errno_text());
+  // A short page is in the kernel's hands at once, and would stay there for a client that never
+  // reads.
+  const auto patience_ms = static_cast<unsigned>(kLongestVisit / kMillisecond);
+  setsockopt(listener, IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof patience_ms);
 }
 
 void HttpServer::set_page(int descriptor) {

@@ -24,6 +24,13 @@ std::string name_within(const VmAccount& account, size_t width) {
   return display_width(both) <= width || known_as.empty() ? both : printable(known_as);
 }
 
+// A container's or a service's name says all that the path of its cgroup does.
+std::string culprit_in_brief(const Loss& loss) {
+  return loss.culprit == loss.cgroup() && !loss.culprit.empty()
+             ? loss.known_as()
+             : with_alias(loss.culprit, loss.known_as());
+}
+
 VerdictLine line_for(const VmAccount& account, const Report& report, size_t name_width) {
   const Verdict& verdict = account.verdict;
   VerdictLine line{name_within(account, name_width), verdict.standing};
@@ -32,8 +39,7 @@ VerdictLine line_for(const VmAccount& account, const Report& report, size_t name
     line.problem = name_of(report.findings[verdict.subject].kind);
   if (verdict.has_cause())
     std::tie(line.problem, line.culprit) =
-        std::pair(word_for(verdict.cause.problem),
-                  printable(with_alias(verdict.cause.culprit, verdict.cause.known_as())));
+        std::pair(word_for(verdict.cause.problem), printable(culprit_in_brief(verdict.cause)));
   return line;
 }
 

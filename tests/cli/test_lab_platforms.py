@@ -152,7 +152,7 @@ def test_the_image_judges_a_vm_outside_and_one_in_another_container(lab):
     assert verdicts[NOVA]["problem"] == "cpu_quota"
     assert verdicts[NOVA]["culprit"] == printed(lab, "nova")["vms"][0]["verdict"]["culprit"]
     rival = note(lab, "rival.id")[:12]
-    assert (verdicts["inner"]["culprit"], verdicts["inner"]["culprit_known_as"]) == ("busybox", f"container {rival}")
+    assert (verdicts["inner"]["culprit"], verdicts["inner"]["culprit_known_as"]) == ("hog", f"container {rival}")
     assert f"podman update {rival} --cpus" in verdicts["inner"]["next_step"]
     recorded(lab, "pod")
     assert note(lab, "pod.err") == f"kvmscope: serving http://{POD_IP}:9477/metrics"

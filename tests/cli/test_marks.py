@@ -128,7 +128,8 @@ def test_each_report_says_where_and_when_it_was_made(scope):
     assert [report["trace"][name] for name in ("start_time", "host", "processor", "kvm_parameters")] == [
         "2026-12-26T22:59:59.500Z", "hv3", "EPYC", {"kvm_amd.avic": "N"}]
     assert report["machines"] == scope.why(path)["machines"] == [
-        {"vm": "web", "uuid": UUID, "vmm": "qemu-kvm", "vmm_version": "9.1.0", "vcpus": 4}]
+        {"vm": "web", "uuid": UUID, "vmm": "qemu-kvm", "vmm_version": "9.1.0", "vcpus": 4, "platform": None,
+         "platform_name": None, "project": None}]
     for form in ("text", "html"):
         output = scope.run("report", path, "--format", form, env={}).stdout
         for fact in ("2026-12-26 23:59:59.500 +01:00 to 00:00:00.100", "hv3", "EPYC", "avic=N", UUID, "qemu-kvm 9.1.0"):

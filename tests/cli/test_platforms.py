@@ -70,6 +70,14 @@ def test_a_quota_is_raised_where_it_was_set(scope, platform, cgroup, setting, st
     assert (problem["culprit"], problem["evidence"]["setting"]) == (cgroup, setting) and step in problem["next_step"]
 
 
+def test_a_limit_on_a_container_names_the_container(scope):
+    limits = [limit(DOCKER, (0, 0, 0), (2000 * MS, 20, 1600 * MS))]
+    (problem,) = account(scope, noted(rounds(host(), 20, 20 * MS, (0, 80 * MS)), limits=limits))["problems"]
+    assert (problem["culprit"], problem["culprit_known_as"]) == (DOCKER, "container 3f2a1b9c0d1e")
+    assert "20 ms in 100 for the container 3f2a1b9c0d1e" in problem["message"]
+    assert "docker update 3f2a1b9c0d1e --cpus" in problem["next_step"]
+
+
 def test_a_tenants_name_stays_text(scope):
     name = "<script>\x1b[2J\"\\\n,*"
     data = scope.save(on_platform(rounds(host(), 20, 20 * MS, (0, MS)), ["openstack", name, "shop"]))

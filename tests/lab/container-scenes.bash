@@ -32,7 +32,7 @@ start_unit() {
 query() {
   busybox wget -qO "$1.json" --post-data "query=$(jq -Rrs @uri <<<"$2")" http://127.0.0.1:9090/api/v1/query
 }
-has_both_culprits() { query slowest "$slowest_query" && (($(grep -o '"culprit":"\(busybox\|/machine\)' slowest.json | wc -l) == 4)); }
+has_both_culprits() { query slowest "$slowest_query" && (($(grep -o '"culprit":"\(hog\|/machine\)' slowest.json | wc -l) == 4)); }
 
 scene_containers() {
   # shellcheck source=/dev/null
@@ -67,10 +67,11 @@ scene_containers() {
   await fetch 127.0.0.1:9090/-/ready >/dev/null
 
   # A VM in a container of its own, and a rival in another, on one CPU.
-  local contained=(--network none --cgroupns private --rootfs /run/rootfs)
+  local contained=(--cpuset-cpus 1 --network none --cgroupns private --rootfs /run/rootfs)
   podman run -d --user 107 --device /dev/kvm --workdir /dev/shm "${contained[@]}" \
-    /busybox taskset 2 /slow_guest --name=inner none >inner.id
-  podman run -d --cpu-shares 10240 "${contained[@]}" /busybox taskset 2 /busybox sh -c 'while :; do :; done' >rival.id
+    /slow_guest --name=inner none >inner.id
+  podman run -d --cpu-shares 10240 "${contained[@]}" /hog 1 >rival.id
+  echo 10000 >/sys/fs/cgroup/machine/cpu.weight
   virsh -q 'vcpupin instance-0001e06e 0 0; resume instance-0001e06e' >/dev/null
   run pod-why in_pod '' why --vm 'shop/web & más,inner' --for 2s --json
   await has_both_culprits

@@ -1,7 +1,8 @@
-// Keeps every CPU busy.
+// Keeps every CPU of its cpuset busy.
 // usage: hog THREADS_ON_EACH_CPU
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #include <err.h>
+#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -30,7 +31,8 @@ int main(int argc, char** argv) {
     pthread_attr_init(&attributes);
     pthread_attr_setaffinity_np(&attributes, sizeof cpu, &cpu);
     pthread_t thread = 0;
-    if (pthread_create(&thread, &attributes, spin, 0) != 0) errx(1, "cannot start a thread");
+    const int error = pthread_create(&thread, &attributes, spin, 0);
+    if (error != 0 && error != EINVAL) errx(1, "cannot start a thread");
   }
   return pause();
 }

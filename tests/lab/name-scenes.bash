@@ -12,15 +12,15 @@ scene_names() {
   local proxmox=$!
   cp /run/bin/known_guest /run/jail/vmm
   cp -a /dev/kvm /run/jail/dev
-  unshare --pid --kill-child chroot --userspec 123:100 /run/jail /vmm --id=551e7604-e35c --start-time-us=1 \
+  unshare --pid --fork chroot --userspec 123:100 /run/jail /vmm --id=551e7604-e35c --start-time-us=1 \
     -s 50000 1 1000000000 2>/dev/null &
   local jailer=$!
   await has_vcpu "$proxmox"
   await has_vcpu "$(pgrep -P "$jailer")"
   run vmid kvmscope why --vm 100,551e7604-e35c --for 200ms --save vmid.dat --json
   run unknown-vmid kvmscope why --vm 101
-  kill -KILL "$jailer"
-  end "$proxmox" "$jailer"
+  kill -KILL "$(pgrep -P "$jailer")"
+  end "$proxmox"
 }
 
 # create DOMAIN METADATA: it stays paused.

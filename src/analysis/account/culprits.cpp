@@ -21,6 +21,16 @@ bool is_slow(const DiskUse& disk) {
   return device && device->mean >= threshold::kSlowRequest;
 }
 
+// For the cgroup whose limit was reached.
+Blamed limited(const std::string& cgroup) {
+  const CgroupOwner owner = owner_of_cgroup(cgroup);
+  // crun puts a container's processes and limits one level down.
+  const bool is_its_own =
+      owner && (cgroup == owner.cgroup || cgroup == owner.cgroup + "/container");
+  return {
+      .name = cgroup, .group = is_its_own ? cgroup : "", .owner = is_its_own ? owner.label() : ""};
+}
+
 }  // namespace
 
 std::string thread_name(u32 thread, const Comm& comm, const AccountContext& context) {
@@ -81,8 +91,9 @@ Blamed Culprits::blamed_for(const Line& line, const AccountRow& row) const {
       return line.is_work ? Blamed{} : Blamed{.name = row.reason + " " + row.detail.value};
     case memory_limit: {
       const VmSetup& own = setup.of(pid_);
-      return {.name = own.memory_cgroup,
-              .setting = own.memory_limit != 0 ? format_size(own.memory_limit) : ""};
+      Blamed blamed = limited(own.memory_cgroup);
+      if (own.memory_limit != 0) blamed.setting = format_size(own.memory_limit);
+      return blamed;
     }
     case swap:
       return {.name = account_.host && account_.host->end.swap_bytes > 0U
@@ -117,9 +128,10 @@ Blamed Culprits::for_disk(const Line& line, Problem problem) const {
     const auto& limits = setup.of(pid_).disk_limits;
     if (line.subject == 0 || line.subject > limits.size()) return {};
     const DiskLimit& limit = limits[number - 1];
-    return {.name = limit.cgroup,
-            .disk = disk_name(limit.device, pid_, setup),
-            .setting = limit.setting};
+    Blamed blamed = limited(limit.cgroup);
+    blamed.disk = disk_name(limit.device, pid_, setup);
+    blamed.setting = limit.setting;
+    return blamed;
   }
   std::string disk = disk_name(number, pid_, setup);
   // A thread can also wait for another's requests, such as those of the file system's journal.
@@ -194,7 +206,9 @@ void Culprits::add_cgroup(const std::string& cgroup, Blamed& named) const {
 }
 
 void Culprits::add_limit(const CpuLimit& limit, Blamed& named) const {
-  named.name = limit.cgroup;
+  const Blamed cgroup = limited(limit.cgroup);
+  std::tie(named.name, named.group, named.owner) =
+      std::tie(cgroup.name, cgroup.group, cgroup.owner);
   named.quota = limit.quota;
   named.period = limit.period;
   const u64 before = limit.at(context_.span.start).periods;

@@ -48,7 +48,7 @@ std::string disk_loss_in_words(const Loss& loss, const VmAccount& account) {
     case Problem::disk_limit:
       if (loss.culprit.empty()) return "waiting for its disk, whose requests io.max held back";
       return fmt::format("waiting for its disk: io.max allows {} on {} for {}", blamed.setting,
-                         blamed.disk, blamed.name);
+                         blamed.disk, limited_in_words(blamed));
     case Problem::vmm_throttle:
       return fmt::format(
           "waiting for its disk: the VMM's own throttle held its requests to {} until a timer{}",
@@ -73,8 +73,7 @@ std::string step_against_disk_loss(const Loss& loss, const VmAccount& account) {
     const std::string way = way_to_limit_culprit(loss);
     return fmt::format("limit {} with io.max{}, or move the VM's disk off {}",
                        loss.culprit.empty() ? "the others" : loss.culprit,
-                       way.empty() ? "" : ", that is" + way.substr(1),
-                       or_the_disk(row.blamed.disk));
+                       way.empty() ? "" : " (" + way + ")", or_the_disk(row.blamed.disk));
   }
   if (loss.culprit.empty()) {
     return fmt::format("check the latency of its disk on the host{}{}",

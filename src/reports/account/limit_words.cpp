@@ -19,31 +19,36 @@ struct Settings {
 constexpr Settings settings_of(Manager manager) {
   switch (manager) {
     case Manager::systemd:
-      return {"systemctl set-property NAME CPUQuota=", "IOReadIOPSMax= and the like of NAME",
-              "MemoryHigh= or MemoryMax= of NAME"};
+      return {"systemctl set-property NAME CPUQuota=N%",
+              "IOReadIOPSMax= or IOWriteIOPSMax= of NAME", "MemoryHigh= or MemoryMax= of NAME"};
     case Manager::docker:
-      return {"docker update NAME --cpus", "docker's --device-read-iops and the like",
-              "docker update NAME --memory"};
+      return {"docker update NAME --cpus N", "docker's --device-read-iops or --device-write-iops",
+              "docker update NAME --memory N"};
     case Manager::podman:
-      return {"podman update NAME --cpus", "podman's --device-read-iops and the like",
-              "podman update NAME --memory"};
+      return {"podman update NAME --cpus N", "podman's --device-read-iops or --device-write-iops",
+              "podman update NAME --memory N"};
     case Manager::kubernetes:
       return {"resources.limits.cpu of the pod that crictl ps --id NAME shows", "",
               "resources.limits.memory of the pod that crictl ps --id NAME shows"};
     case Manager::proxmox:
-      return {"pct set NAME --cpulimit", "", "pct set NAME --memory"};
+      return {"pct set NAME --cpulimit N", "", "pct set NAME --memory N"};
     default:
       return {};
   }
 }
 
-std::string with(const Settings& settings, Problem problem, const std::string& name) {
+std::string way_among(const Settings& settings, Problem problem, const std::string& name) {
   const std::string_view resource = resource_of(problem);
   std::string way(resource == "cpu"    ? settings.cpu
                   : resource == "disk" ? settings.disk
                                        : settings.memory);
   if (const size_t at = way.find("NAME"); at != std::string::npos)
     way.replace(at, 4, as_shell_word(name));
+  return way;
+}
+
+std::string with(const Settings& settings, Problem problem, const std::string& name) {
+  const std::string way = way_among(settings, problem, name);
   return way.empty() ? "" : ", with " + way;
 }
 
@@ -104,7 +109,7 @@ std::string way_to_raise(const Loss& loss, const VmAccount& account) {
                 account.domain());
   }
   if (platform.kind == "proxmox" && cgroup == fmt::format("/qemu.slice/{}.scope", platform.name))
-    return with({"qm set NAME --cpulimit", "", ""}, loss.problem, platform.name);
+    return with({"qm set NAME --cpulimit N", "", ""}, loss.problem, platform.name);
   if (platform.kind == "kubevirt" && contains(cgroup, "kubepods")) {
     return with(
         {"resources.limits.cpu of the VM NAME", "", "resources.limits.memory of the VM NAME"},
@@ -116,7 +121,7 @@ std::string way_to_raise(const Loss& loss, const VmAccount& account) {
 
 std::string way_to_limit_culprit(const Loss& loss) {
   const CgroupOwner owner = owner_of_cgroup(loss.cgroup());
-  return with(settings_of(owner.manager), loss.problem, owner.name);
+  return way_among(settings_of(owner.manager), loss.problem, owner.name);
 }
 
 }  // namespace kvmscope

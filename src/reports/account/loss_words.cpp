@@ -89,7 +89,7 @@ std::string against_contention(const Loss& loss, const VmAccount& account, const
   return fmt::format("move {} off {}, or {}{}", loss.culprit, cpu,
                      blamed.is_real_time ? "take its real-time priority away with chrt"
                      : way.empty()       ? "lower its cpu.weight"
-                                         : "limit it" + way.substr(1),
+                                         : "limit it with " + way,
                      pinning);
 }
 
@@ -101,7 +101,7 @@ std::string quota_in_words(const Loss& loss, const VmAccount& account) {
     words += " by libvirt's " + setting;
   return fmt::format("{}: cpu.max allows {:g} ms in {:g} for {}, and it ran out {}", words,
                      static_cast<double>(blamed.quota) / 1e6,
-                     static_cast<double>(blamed.period) / 1e6, blamed.name,
+                     static_cast<double>(blamed.period) / 1e6, limited_in_words(blamed),
                      count_of(blamed.throttled_periods, "time"));
 }
 

@@ -57,7 +57,8 @@ std::string memory_loss_in_words(const Loss& loss, const VmAccount& account) {
     const u64 swapped = swapped_out(account).value_or(0);
     const bool has_limit = loss.problem == Problem::memory_limit && !loss.culprit.empty();
     return wait_in_words(row) +
-           (has_limit ? fmt::format(": {} may use only {}", loss.culprit, row.blamed.setting)
+           (has_limit ? fmt::format(": {} may use only {}", limited_in_words(row.blamed),
+                                    row.blamed.setting)
                       : "") +
            (swapped == 0
                 ? pressure_in_words(account, &HostSample::memory_pressure, "memory")

@@ -63,6 +63,10 @@ std::string vm_in_words(const VmAccount& account) {
   return with_alias(account.vm, account.facts.platform.beside(account.vm));
 }
 
+std::string limited_in_words(const Blamed& blamed) {
+  return blamed.owner.empty() ? blamed.name : with_article(blamed.owner);
+}
+
 std::string rough_share(u64 part, u64 whole) {
   const u64 percent = whole == 0 ? 0 : static_cast<u64>((u128{part} * 200 / whole + 1) / 2);
   return fmt::format("{}%", part < whole ? std::min<u64>(percent, 99) : percent);

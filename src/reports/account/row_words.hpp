@@ -7,6 +7,8 @@ namespace kvmscope {
 
 // "instance-0001e06e (shop/web-1)".
 std::string vm_in_words(const VmAccount& account);
+// The cgroup that has a limit, or the container or service whose cgroup that is.
+std::string limited_in_words(const Blamed& blamed);
 // All of the row but its state and its time.
 std::string row_in_words(const AccountRow& row);
 // "io 0x3f8:W COM1 data", or nothing.
