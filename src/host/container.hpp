@@ -16,8 +16,8 @@ constexpr std::string_view kConfinementAdvice =
 
 // `capability` is one of the kernel's CAP_ numbers, and `root` a folder that stands in for /.
 bool has_capability(int capability, const std::string& root = "");
-// Why root cannot look at the host's processes and cgroups, and what to do. Empty if it can, and
-// for any other user, who is not expected to.
+// Why root cannot look at the host's processes and cgroups, and in a second sentence what to do.
+// Empty if it can, and for any other user, who is not expected to.
 std::string what_hides_the_host();
 
 }  // namespace kvmscope

@@ -97,7 +97,7 @@ PageServer::PageServer(ListenAddress address) : address_(address) {
 // The port is free once the server has ended. One that does not is not waited for, and it cannot be
 // killed without CAP_KILL.
 PageServer::~PageServer() {
-  channel_ = File();
+  shutdown(channel_.descriptor(), SHUT_RDWR);
   for (int waited_ms = 0; waited_ms < 1000 && waitpid(pid_, nullptr, WNOHANG) == 0; ++waited_ms)
     usleep(1000);
 }

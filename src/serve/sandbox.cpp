@@ -40,9 +40,10 @@ void drop_privileges(const std::set<int>& kept_descriptors) {
     descriptor <= STDERR_FILENO ? dup2(nothing, descriptor) : close(descriptor);
   }
   // A flood of requests must take the CPU neither from the collector nor from a guest.
+  constexpr int kLowestPriority = 19;
   const sched_param ordinary{};
   sched_setscheduler(0, SCHED_BATCH, &ordinary);
-  setpriority(PRIO_PROCESS, 0, std::max(getpriority(PRIO_PROCESS, 0), 0));
+  setpriority(PRIO_PROCESS, 0, kLowestPriority);
   if ((getuid() == 0 || geteuid() == 0) &&
       (setgroups(0, nullptr) != 0 || setresgid(kNobody, kNobody, kNobody) != 0 ||
        setresuid(kNobody, kNobody, kNobody) != 0)) {

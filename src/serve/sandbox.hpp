@@ -7,7 +7,7 @@
 
 namespace kvmscope {
 
-// Closes every other descriptor, and gives up the user, the capabilities and any raised priority.
+// Closes every other descriptor, and gives up the user, the capabilities and its priority.
 void drop_privileges(const std::set<int>& kept_descriptors);
 void restrict_system_calls();
 

@@ -136,7 +136,7 @@ def test_the_server_has_none_of_the_privileges(lab):
     assert int(status["CapPrm"][0], 16) == 0 and (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
     assert {re.sub(r"\[\d+]", "", line) for line in note(lab, "server.descriptors").splitlines()} == {
         "/dev/null", "socket:", "anon_inode:[eventpoll]", "/memfd:metrics (deleted)"}
-    assert note(lab, "server.nice") == "0"
+    assert note(lab, "server.nice") == "19"
 
 
 def test_neither_process_outlives_the_other(lab):
@@ -169,6 +169,11 @@ def test_the_pod_needs_all_that_it_asks_for_and_says_what_is_missing(lab, lackin
     recorded(lab, f"without-{lacking}", status)
     assert [word for word in words if word not in note(lab, f"without-{lacking}.err")] == []
     assert len(re.findall("--cap-add", pod_settings())) == 5
+
+
+def test_doctor_names_a_missing_capability_too(lab):
+    (check,) = [one for one in objects(lab, "pod-doctor.out")[0]["checks"] if "SYS_PTRACE" in one["message"]]
+    assert check["status"] == "warning"
 
 
 def test_one_query_has_the_slowest_vms_of_the_pod_and_the_unit(lab):

@@ -53,6 +53,7 @@ scene_containers() {
     --cap-add={SYS_PTRACE,DAC_READ_SEARCH,SETUID,SETGID,SYS_ADMIN}; do
     run "without-${flag##*[=/]}" in_pod "$flag" top --collector auto -n 1 -I 10ms --listen "$POD_IP:9477"
   done
+  run pod-doctor in_pod --cap-add=SYS_PTRACE doctor --json
 
   echo '{"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "kvmscope",
     "static_configs": [{"targets": ["127.0.0.1:9477", "'"$POD_IP"':9477"]}]}]}' >prometheus.yml

@@ -98,6 +98,22 @@ TEST_CASE("the first screen has the worst VMs' verdicts, and counts the others")
   CHECK(std::ranges::count(text, '\n') == 24);
 }
 
+TEST_CASE("a narrow screen has the names that an operator knows") {
+  Report report;
+  report.live = LiveSummary{};
+  VmAccount& account = report.accounts.emplace_back();
+  account.vm = "instance-0001e06e";
+  account.facts.platform = {"openstack", "web-1", "shop"};
+  account.verdict.standing = Standing::slow;
+  account.verdict.basis = Verdict::Basis::total;
+  account.verdict.cause = {Problem::cpu_contention, "java"};
+  account.verdict.cause.row.blamed = {.name = "java", .owner = "container 300"};
+  View view({}, "key");
+  view.show(std::move(report), {});
+  CHECK(contains(screen_text(view),
+                 "shop/web-1  slow       -  cpu_contention   java (container 300)\n"));
+}
+
 TEST_CASE("many VMs start collapsed, and expand alone or together") {
   View view = view_of_50_vms();
   CHECK(first_labels(view, 2) == Texts{"vmm:100 [+]", "vmm:101 [+]"});
