@@ -23,7 +23,11 @@ constexpr auto kMerges = std::to_array<const char*>({
     "sum(unjudged_ns), "
     "sum(lost_ns), sum(stalls), sum(stall_ns), min(sees_cpu), min(sees_disk), min(sees_memory), "
     "sum(guest_ns), sum(kvm_ns), sum(vmm_ns), sum(runqueue_ns), sum(sleeping_ns), sum(blocked_ns), "
-    "sum(halted_ns), sum(unknown_ns), max(platform), max(platform_name), max(project) FROM vms "
+    "sum(halted_ns), sum(unknown_ns), "
+    // These three are of the latest interval.
+    "substr(max(printf('%020d', interval) || platform), 21), "
+    "substr(max(printf('%020d', interval) || platform_name), 21), "
+    "substr(max(printf('%020d', interval) || project), 21) FROM vms "
     "WHERE interval BETWEEN ?2 AND ?3 GROUP BY vm",
     "INSERT INTO exits SELECT ?1, vm, reason, is_halt, sum(count), sum(timed), min(min_ns), "
     "max(max_ns), "

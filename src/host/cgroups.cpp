@@ -170,6 +170,7 @@ void Cgroups::read(const std::vector<u32>& threads, HostSample& sample) const {
   // Only version 2 measures pressure, and that of its root is the whole host's.
   const std::string measured =
       has_v1_cpu() ? shared_cgroup(cgroups_of(threads, v2_)) : sample.cgroup;
+  if (v2_.is_mounted() && measured != sample.cgroup) sample.unit_cgroup = measured;
   if (measured.size() <= 1) return;
   sample.cpu_pressure = pressure_total(v2_.file(measured, "cpu.pressure"));
   sample.memory_pressure = pressure_total(v2_.file(measured, "memory.pressure"));

@@ -17,13 +17,6 @@ namespace {
 // A domain with hundreds of devices takes a tenth of this.
 constexpr u64 kLargestStatus = 2 * kMiB;
 
-// Expat gives a name as "NAMESPACE NAME". Nova has had the versions 1.0 and 1.1 of its own.
-std::string short_name(std::string_view name) {
-  if (name.starts_with("http://openstack.org/xmlns/libvirt/nova/"))
-    return "nova:" + std::string(name.substr(name.rfind(' ') + 1));
-  return name == "http://kubevirt.io kubevirt" ? "kubevirt:" : std::string(name);
-}
-
 std::string attribute(const char** attributes, std::string_view name) {
   for (; *attributes != nullptr; attributes += 2) {
     if (attributes[0] == name) return attributes[1];
@@ -34,32 +27,57 @@ std::string attribute(const char** attributes, std::string_view name) {
 class StatusReader {
  public:
   void begin(const char* name, const char** attributes) {
-    lengths_.push_back(path_.size());
-    path_ += "/" + short_name(name);
+    enter(name, attributes);
     text_.clear();
     if (path_ == "/domstatus") status.pid = parse_number(attribute(attributes, "pid")).value_or(0);
-    if (is_at("metadata/kubevirt:")) status.is_of_kubevirt = true;
+    if (is_at("metadata/kubevirt") && attribute(attributes, "xmlns") == "http://kubevirt.io")
+      status.is_of_kubevirt = true;
     if (is_at(kProject)) status.project = attribute(attributes, "uuid");
-    if (is_at("devices/disk/target")) disk_ = attribute(attributes, "dev");
+    if (is_at("devices/disk/target")) disk_ = attribute(attributes, "dev").substr(0, kLongestWords);
   }
 
   void add_text(std::string_view text) { text_ += text; }
 
   void end(std::string_view name) {
-    if (is_at("metadata/nova:instance/nova:name")) status.instance_name = text_;
+    if (is_at("metadata/{nova}instance/{nova}name")) status.instance_name = text_;
     if (is_at(kProject) && !text_.empty() && text_ != "N/A") status.project = text_;
     if (is_at("devices/disk") && !limits_.empty())
       status.disk_limits.push_back(disk_ + std::exchange(limits_, ""));
-    path_.resize(lengths_.back());
-    lengths_.pop_back();
-    if (is_at("devices/disk/iotune") && contains(name, "_sec") && parse_number(text_) > 0U)
+    path_.resize(open_.back().length_before);
+    open_.pop_back();
+    if (is_at("devices/disk/iotune") && contains(name, "_sec") && limits_.size() < kLongestWords &&
+        parse_number(text_) > 0U)
       limits_ += fmt::format(" {}={}", name, text_);
   }
 
   DomainStatus status;
 
  private:
-  static constexpr std::string_view kProject = "metadata/nova:instance/nova:owner/nova:project";
+  static constexpr std::string_view kProject = "metadata/{nova}instance/{nova}owner/{nova}project";
+
+  static constexpr size_t kLongestWords = 256;
+
+  struct Element {
+    size_t length_before = 0;                  // of the path
+    std::optional<std::string> nova_prefix{};  // "nova:" as a rule; empty for the default namespace
+  };
+
+  // Expat could resolve the prefixes, but it would copy a namespace into every name. A small file
+  // can make gigabytes of that. Nova has had the versions 1.0 and 1.1 of its namespace.
+  void enter(std::string_view name, const char** attributes) {
+    Element element{path_.size(), open_.back().nova_prefix};
+    for (; *attributes != nullptr; attributes += 2) {
+      const std::string_view key = attributes[0];
+      if (key.size() < kLongestWords && (key == "xmlns" || key.starts_with("xmlns:")) &&
+          std::string_view(attributes[1]).starts_with("http://openstack.org/xmlns/libvirt/nova/"))
+        element.nova_prefix = key == "xmlns" ? "" : std::string(key.substr(6)) + ":";
+    }
+    const size_t local = name.find(':') + 1;
+    path_ += name.substr(0, local) == element.nova_prefix
+                 ? "/{nova}" + std::string(name.substr(local))
+                 : "/" + std::string(name);
+    open_.push_back(std::move(element));
+  }
 
   bool is_at(std::string_view place) const {
     constexpr std::string_view kDomain = "/domstatus/domain/";
@@ -67,7 +85,7 @@ class StatusReader {
   }
 
   std::string path_;
-  std::vector<size_t> lengths_;  // of the paths of the open elements' parents
+  std::vector<Element> open_{Element{}};
   std::string text_;
   std::string disk_;
   std::string limits_;
@@ -94,8 +112,10 @@ std::string file_in_root_of(u32 pid, std::string_view path) {
 }  // namespace
 
 std::optional<DomainStatus> parse_domain_status(std::string_view xml) {
-  const std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser(
-      XML_ParserCreateNS(nullptr, ' '), XML_ParserFree);
+  // libvirt writes no DOCTYPE, whose entities could make a small file large, and no UTF-16.
+  if (contains(xml, "<!DOCTYPE") || contains(xml, std::string_view("\0", 1))) return std::nullopt;
+  const std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser(XML_ParserCreate(nullptr),
+                                                                       XML_ParserFree);
   StatusReader reader;
   XML_SetUserData(parser.get(), &reader);
   XML_SetElementHandler(

@@ -1,5 +1,6 @@
 #include "model/cgroup_owner.hpp"
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace kvmscope {
@@ -52,12 +53,20 @@ CgroupOwner container_at(std::string_view cgroup, std::string_view level) {
 // The host's operator knows the outermost container, and the innermost service.
 CgroupOwner owner_of_cgroup(std::string_view path) {
   CgroupOwner service;
+  std::string user;
   for (const std::string_view level : split(path, '/')) {
     const std::string_view cgroup(path.data(), level.data() + level.size());
-    if (CgroupOwner container = container_at(cgroup, level)) return container;
-    // A user's manager holds that user's sessions and programs.
-    if (level.ends_with(".service") && !level.starts_with("user@"))
-      service = {Manager::systemd, std::string(level), std::string(cgroup)};
+    if (CgroupOwner container = container_at(cgroup, level)) {
+      if (!user.empty()) return {Manager::other, container.name + user, container.cgroup};
+      return container;
+    }
+    // A user can give a service any name, also that of one of the system's.
+    if (const auto id = number_between(level, "user@", ".service"); id && user.empty()) {
+      user = fmt::format(" of user {}", *id);
+    } else if (level.ends_with(".service")) {
+      service = {user.empty() ? Manager::systemd : Manager::user, std::string(level) + user,
+                 std::string(cgroup)};
+    }
   }
   return service;
 }

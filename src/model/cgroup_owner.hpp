@@ -13,8 +13,9 @@
 namespace kvmscope {
 
 struct CgroupOwner {
-  // Who sets its limits. `other` is a container of any other runtime.
-  enum class Manager : u8 { none, systemd, docker, podman, kubernetes, proxmox, other };
+  // Who sets its limits. `user` is a user's own systemd, and `other` any other runtime or a
+  // user's own. Root's commands reach neither.
+  enum class Manager : u8 { none, user, systemd, docker, podman, kubernetes, proxmox, other };
 
   Manager manager = Manager::none;
   std::string name{};    // as its manager's commands take it

@@ -22,16 +22,20 @@ NamedVms::Vm::Vm(u32 process)
       platform(platform_name_of(pid)),
       with_pid(fmt::format("{}:{}", name.empty() ? comm_of(pid) : name, pid)) {}
 
-bool NamedVms::Vm::is_called(const std::string& pattern) const {
-  return is_itself_called(pattern) ||
-         std::ranges::any_of(platform.spellings(), [&pattern](const std::string& spelling) {
-           return !spelling.empty() && matches_name(pattern, spelling);
-         });
+bool NamedVms::Vm::is_called(const Pattern& pattern) const {
+  const std::string& text = pattern.text;
+  const auto matches = [&text](const std::string& one) {
+    return !one.empty() && matches_name(text, one);
+  };
+  return matches(name.empty() ? with_pid : name) || (is_uuid(text) && matches(uuid)) ||
+         (!pattern.is_own_name && std::ranges::any_of(platform.spellings(), matches));
 }
 
-bool NamedVms::Vm::is_itself_called(const std::string& pattern) const {
-  return matches_name(pattern, name.empty() ? with_pid : name) ||
-         (is_uuid(pattern) && matches_name(pattern, uuid));
+// A tenant chooses an instance's name, and must not be able to take another domain's with it.
+bool NamedVms::is_own_name(const std::string& text, const std::vector<Vm>& running) {
+  return !has_wildcard(text) && std::ranges::any_of(running, [&text](const Vm& vm) {
+    return vm.is_called({text, true});
+  });
 }
 
 NamedVms::NamedVms(const std::vector<std::string>& lists, u64 patience) : patience_(patience) {
@@ -40,8 +44,10 @@ NamedVms::NamedVms(const std::vector<std::string>& lists, u64 patience) : patien
   for (const u32 pid : search_for_vms()) running.emplace_back(pid);
   for (const std::string& list : lists) {
     // A name can have a comma of its own.
-    if (std::ranges::any_of(running, [&list](const Vm& vm) {
-          return vm.name == list || std::ranges::count(vm.platform.spellings(), list) > 0;
+    const bool may_be_instance = !is_own_name(std::string(trim(split(list, ',')[0])), running);
+    if (std::ranges::any_of(running, [&](const Vm& vm) {
+          return vm.name == list ||
+                 (may_be_instance && std::ranges::count(vm.platform.spellings(), list) > 0);
         })) {
       choose(list, running);
       continue;
@@ -56,15 +62,15 @@ void NamedVms::choose(const std::string& pattern, const std::vector<Vm>& running
     traced_.emplace(one->pid, *one);
     return;
   }
-  // A tenant chooses an instance's name, and must not be able to take another domain's with it.
-  const bool is_own_name =
-      !has_wildcard(pattern) &&
-      std::ranges::any_of(running, [&](const Vm& vm) { return vm.is_itself_called(pattern); });
+  const Pattern given{pattern, is_own_name(pattern, running)};
+  Pattern followed = given;
   std::vector<std::string> all;
   std::vector<std::string> matches;
   for (const Vm& vm : running) {
     all.push_back(with_alias(vm.with_pid, vm.platform.beside(vm.with_pid)));
-    if (!(is_own_name ? vm.is_itself_called(pattern) : vm.is_called(pattern))) continue;
+    if (!vm.is_called(given)) continue;
+    // An instance of the same name in another project is no restart of this one.
+    if (!given.is_own_name && !has_wildcard(pattern)) followed.text = vm.platform.qualified();
     traced_.emplace(vm.pid, vm);
     matches.push_back(all.back());
   }
@@ -74,7 +80,7 @@ void NamedVms::choose(const std::string& pattern, const std::vector<Vm>& running
   if (matches.empty()) fail("there is no VM named '{}'. Give one of: {}", pattern, join(all, ", "));
   if (matches.size() > 1 && !has_wildcard(pattern))
     fail("several VMs are named '{}'. Give one of: {}", pattern, join(matches, ", "));
-  followed_.push_back(pattern);
+  followed_.push_back(followed);
 }
 
 std::vector<u32> NamedVms::pids() const {
@@ -117,9 +123,9 @@ void NamedVms::note_ended(Changes& changes) {
 }
 
 void NamedVms::find_new(Changes& changes) {
-  std::vector<std::string> open = followed_;
-  std::erase_if(open, [this](const std::string& pattern) {
-    return !has_wildcard(pattern) && std::ranges::any_of(traced_, [&](const auto& entry) {
+  std::vector<Pattern> open = followed_;
+  std::erase_if(open, [this](const Pattern& pattern) {
+    return !has_wildcard(pattern.text) && std::ranges::any_of(traced_, [&](const auto& entry) {
       return entry.second.is_called(pattern);
     });
   });
@@ -138,8 +144,8 @@ void NamedVms::find_new(Changes& changes) {
     changes.new_pids.push_back(pid);
     changes.news.push_back(
         {"vm_started", fmt::format("{} has {} as process {}, which is traced from now on",
-                                   vm.name.empty() ? *pattern : vm.name,
-                                   has_wildcard(*pattern) ? "started" : "restarted", pid)});
+                                   vm.name.empty() ? pattern->text : vm.name,
+                                   has_wildcard(pattern->text) ? "started" : "restarted", pid)});
   }
 }
 

@@ -32,11 +32,13 @@ class NamedVms {
   bool is_waiting() const;
 
  private:
+  struct Pattern {
+    std::string text;
+    bool is_own_name;  // the names that platforms have for the VMs do not count
+  };
   struct Vm {
     explicit Vm(u32 process);
-    bool is_called(const std::string& pattern) const;
-    // Without the names that its platform has for it.
-    bool is_itself_called(const std::string& pattern) const;
+    bool is_called(const Pattern& pattern) const;
 
     u32 pid;
     std::optional<u64> start_time;
@@ -46,13 +48,14 @@ class NamedVms {
     std::string with_pid;
   };
 
+  static bool is_own_name(const std::string& text, const std::vector<Vm>& running);
   void choose(const std::string& pattern, const std::vector<Vm>& running);
   void note_ended(Changes& changes);
   void find_new(Changes& changes);
 
   u64 patience_;
-  std::vector<std::string> followed_;  // the patterns that are not bound to a process
-  std::map<u32, Vm> traced_;           // these two by pid
+  std::vector<Pattern> followed_;  // the patterns that are not bound to a process
+  std::map<u32, Vm> traced_;       // these two by pid
   std::map<u32, Vm> others_;
   u64 last_end_ = 0;
   Pace pace_{20 * kMillisecond};

@@ -24,7 +24,8 @@ def pod_settings():
     (container,) = pod["containers"]
     security, volumes = container["securityContext"], {volume["name"]: volume for volume in pod["volumes"]}
     assert security["seccompProfile"] == {"type": "RuntimeDefault"} and "privileged" not in security
-    flags = ["--cgroupns=private", f"--pid={'host' if pod['hostPID'] else 'private'}", f"--user={security['runAsUser']}",
+    flags = ["--cgroupns=private", f"--pid={'host' if pod['hostPID'] else 'private'}",
+             f"--user={security['runAsUser']}",
              f"--read-only={security['readOnlyRootFilesystem']}", "--read-only-tmpfs=false",
              f"--security-opt=apparmor={security['appArmorProfile']['type'].lower()}",
              *([] if security["allowPrivilegeEscalation"] else ["--security-opt=no-new-privileges"]),
@@ -80,7 +81,9 @@ def test_a_domain_is_found_by_novas_name_and_its_quota_is_named(lab):
     assert "<domstatus" in note(lab, "libvirt.records") and "taint" not in note(lab, "libvirt.records")
 
 
-def test_a_tenants_name_takes_no_other_vm(lab):
+def test_a_tenants_name_takes_no_other_vm(scope, lab):
+    assert NOVA in names_in(printed(lab, "project")) and "instance-0001e070" in names_in(printed(lab, "project"))
+    assert list(names_in(scope.why(lab / "project.dat", "--vm", NOVA))) == [NOVA]
     assert list(names_in(printed(lab, "domain"))) == [NOVA]
     recorded(lab, "ambiguous", 1)
     choices = re.findall(r"(instance-\w+):\d+ \((\w+)/web & más\)", note(lab, "ambiguous.err"))
@@ -91,7 +94,8 @@ def test_a_domains_name_on_a_command_line_proves_nothing(lab):
     recorded(lab, "all")
     infos = [name for name in note(lab, "all.out").splitlines() if name.startswith("kvmscope_vm_info")]
     assert {re.search(r'vmm="(\w+).*platform=(.*)}', info).groups() for info in infos} >= {
-        ("qemu", '"openstack",platform_name="web & más",project="shop"'), ("slow_guest", '"",platform_name="",project=""')}
+        ("qemu", '"openstack",platform_name="web & más",project="shop"'),
+        ("slow_guest", '"",platform_name="",project=""')}
 
 
 def test_kubevirts_name_comes_from_its_domain(lab):

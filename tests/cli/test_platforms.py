@@ -11,21 +11,22 @@ DOCKER = f"/system.slice/docker-{ID}.scope"
 SCOPE = r"/machine.slice/machine-qemu\x2d1\x2dweb.scope"
 
 
-def behind(scope, *tasks):
+def behind(scope, *tasks, **notes):
     """Each task is a name, a cgroup and the length of its turns."""
     trace = host()
     trace.comms.update({100 + number: name.encode() for number, (name, _, _) in enumerate(tasks)})
     rounds(trace, 20, 16 * MS, *((100 + number, turn * MS) for number, (_, _, turn) in enumerate(tasks)))
     cgroups = [{"path": path, "at_start": [100 + number for number, task in enumerate(tasks) if task[1] == path],
                 "at_end": []} for path in {task[1] for task in tasks}]
-    return account(scope, noted(trace, all_switches=True, cgroups=cgroups))["problems"]
+    return account(scope, noted(trace, all_switches=True, cgroups=cgroups, **notes))["problems"]
 
 
 @pytest.mark.parametrize("cgroup, known_as, words, step", [
     (DOCKER, "container 3f2a1b9c0d1e", "java (pid 100) of the container 3f2a1b9c0d1e.", "docker update 3f2a1b9c0d1e"),
     (f"/kubepods/pod1-2/{ID}", "container 3f2a1b9c0d1e", "of the container", "crictl ps --id 3f2a1b9c0d1e"),
     ("/lxc/300/ns", "container 300", "of the container 300.", "pct set 300 --cpulimit"),
-    ("/system.slice/a b.service", "a b.service", "java (pid 100) of a b.service.", "set-property 'a b.service' CPUQuota="),
+    ("/system.slice/a b.service", "a b.service", "(pid 100) of a b.service.", "set-property 'a b.service' CPUQuota="),
+    ("/user.slice/user@7.service/dbus.service", "dbus.service of user 7", "of user 7.", "lower its cpu.weight"),
     ("/user.slice/session-3.scope", None, "java (pid 100).", "lower its cpu.weight")])
 def test_a_task_is_named_with_its_container_or_service(scope, cgroup, known_as, words, step):
     (problem,) = behind(scope, ("java", cgroup, 20))
@@ -47,6 +48,14 @@ def test_one_container_is_not_blamed_for_another_that_runs_the_same_program(scop
     assert (problem["culprit"], problem["culprit_known_as"]) == ("java", None)
 
 
+def test_the_vms_own_service_is_not_to_be_limited(scope):
+    """The host has both versions of cgroups, and the first has no cgroup for the service."""
+    sample = {"cgroup": "/", "unit_cgroup": "/system.slice/vm.service"}
+    evidence = [{"pid": PID, "start": sample, "end": sample}]
+    (problem,) = behind(scope, ("helper", sample["unit_cgroup"], 20), host=evidence)
+    assert (problem["culprit"], problem["culprit_known_as"]) == ("helper", None)
+
+
 def on_platform(trace, platform, **notes):
     threads = [{"thread": PID, "pid": PID, "comm": "qemu", "from_ns": 0, "seen_ns": START,
                 "vm": {"vcpus": 1, "platform": dict(zip(("kind", "name", "project"), platform))}},
@@ -58,10 +67,12 @@ def on_platform(trace, platform, **notes):
     (["libvirt", "web"], f"{SCOPE}/libvirt/vcpu0", "vcpu_quota=20000", "virsh schedinfo web --live --set vcpu_quota="),
     (["libvirt", "web"], f"{SCOPE}/libvirt", "global_quota=20000", "--set global_quota="),
     (["libvirt", "web"], f"{SCOPE}/libvirt/iothread1", "iothread_quota=20000", "--set iothread_quota="),
-    (["libvirt", "web"], "/machine.slice", None, "the cgroup /machine.slice."),
+    (["libvirt", "web"], "/machine.slice", None, "set-property machine.slice CPUQuota="),
+    (["libvirt", "web"], "/system.slice/vms.service/vm1", None, "the cgroup /system.slice/vms.service/vm1."),
     (["libvirt", "web"], "/system.slice/libvirtd.service", None, "set-property libvirtd.service CPUQuota="),
     (["proxmox", "100"], "/qemu.slice/100.scope", None, "qm set 100 --cpulimit"),
-    (["proxmox", "100"], "/qemu.slice", None, "the cgroup /qemu.slice."),
+    (["proxmox", "100"], "/qemu.slice", None, "set-property qemu.slice CPUQuota="),
+    (["kubevirt", "db", "shop"], "/kubepods.slice", None, "the cgroup /kubepods.slice."),
     (["kubevirt", "db", "shop"], f"/kubepods/pod1-2/{ID}", None, "resources.limits.cpu of the VM shop/db")])
 def test_a_quota_is_raised_where_it_was_set(scope, platform, cgroup, setting, step):
     trace = rounds(host(), 20, 20 * MS, (0, 80 * MS))

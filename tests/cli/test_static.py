@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tarfile
 
 import pytest
@@ -106,9 +107,12 @@ def test_the_image_has_the_file_and_nothing_else(static, tmp_path):
 def test_the_rpm_installs_into_an_empty_root_and_runs_there(static, tmp_path):
     root = tmp_path / "root"
     as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+    if subprocess.run([*as_root, "true"]).returncode != 0:
+        pytest.skip("a chroot needs root, or a user namespace")
     run(*as_root, "rpm", "--root", root, "--install", package("rpm", tmp_path))
     shutil.copy(TRACES / "bad-seconds.dat", root)
-    assert "behind ceph-osd" in run(*as_root, "/usr/sbin/chroot", root, "/usr/bin/kvmscope", "why", "bad-seconds.dat").stdout
+    answer = run(*as_root, "/usr/sbin/chroot", root, "/usr/bin/kvmscope", "why", "bad-seconds.dat")
+    assert "behind ceph-osd" in answer.stdout
     assert {page.stem for page in (root / "usr/share/man/man1").iterdir()} == {
         page.name for page in (ROOT / "man").iterdir()}
     for path in ("lib/systemd/system/kvmscope.service", "share/bash-completion/completions/kvmscope",

@@ -46,6 +46,7 @@ scene_libvirt() {
   run nova kvmscope why --vm 'shop/web & más' --for 2s --save nova.dat --json
   run ambiguous kvmscope why --vm 'web & más'
   run domain kvmscope why --vm instance-0001e06e --for 200ms --json
+  run project kvmscope why --vm 'shop/*' --for 200ms --save project.dat --json
   run kubevirt kvmscope why --vm shop/db-1 --for 200ms --json
   cp "$results/old.db" names.db
   run all kvmscope top --collector bpf -n 2 -I 500ms --format prometheus --history names.db --record-time 0

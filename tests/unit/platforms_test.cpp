@@ -52,6 +52,15 @@ TEST_CASE("a platform's name from libvirt's file") {
   CHECK_FALSE(parse_domain_status("<domain pid='33'/>").has_value());
 }
 
+TEST_CASE("a tenant's small file cannot become a large one") {
+  std::string nested = "<a xmlns='" + std::string(1 << 20, 'u') + "'>";
+  for (int depth = 0; depth < 100000; ++depth) nested += "<a>";
+  for (int depth = 0; depth <= 100000; ++depth) nested += "</a>";
+  CHECK(status_with(nested).has_value());
+  CHECK_FALSE(
+      parse_domain_status("<!DOCTYPE d [<!ENTITY a '33'>]><domstatus pid='&a;'/>").has_value());
+}
+
 TEST_CASE("each disk's limits from libvirt's file") {
   const auto status = status_with(
       "<devices><disk><target dev='vda'/></disk><disk><iotune><read_bytes_sec>9</read_bytes_sec>"
@@ -76,7 +85,10 @@ TEST_CASE("the container or service of a cgroup") {
   const std::vector<std::pair<std::string, std::string>> others{
       {"/system.slice/system-getty.slice/getty@tty1.service", "getty@tty1.service"},
       {"/system.slice/systemd-udevd.service/udev", "systemd-udevd.service"},
-      {"/user.slice/user-1000.slice/user@1000.service/app.slice/sync.service", "sync.service"},
+      {"/user.slice/user-1000.slice/user@1000.service/app.slice/sync.service",
+       "sync.service of user 1000"},
+      {"/user.slice/user-7.slice/user@7.service/user.slice/libpod-" + id + ".scope",
+       "container 3f2a1b9c0d1e of user 7"},
       {"/user.slice/user-1000.slice/user@1000.service/app.slice/term.scope", ""},
       {"/user.slice/user-0.slice/session-3.scope", ""},
       {"/lxc/300/ns/system.slice/cron.service", "container 300"},

@@ -195,9 +195,10 @@ Blamed Culprits::name(const Culprit& who) const {
 
 // A cgroup that holds the VM too, as the root does, tells nothing.
 void Culprits::add_cgroup(const std::string& cgroup, Blamed& named) const {
-  const auto holds_vm = [own = (account_.host ? account_.host->end.cgroup : "") +
-                               "/"](const std::string& path) {
-    return path == "/" || own.starts_with(path + "/");
+  std::string own = account_.host ? account_.host->end.unit_cgroup : "";
+  if (account_.host && own.empty()) own = account_.host->end.cgroup;
+  const auto holds_vm = [&own](const std::string& path) {
+    return path == "/" || (own + "/").starts_with(path + "/");
   };
   if (holds_vm(cgroup)) return;
   named.group = cgroup;

@@ -213,6 +213,10 @@ std::string ThreadDirectory::vm_label(u32 vm) const {
 std::vector<std::string> ThreadDirectory::vm_aliases(u32 vm) const {
   const Vm& machine = vms_.at(vm);
   std::vector<std::string> aliases = machine.facts.platform.spellings();
+  // A tenant chooses an instance's name, and must not get its exits counted as another VM's.
+  std::erase_if(aliases, [&](const std::string& name) {
+    return name_counts_.contains(name) || is_uuid(name);
+  });
   aliases.insert(aliases.end(), {machine.any_name(), machine.facts.uuid,
                                  fmt::format("{}:{}", machine.any_name(), machine.id)});
   std::erase(aliases, "");

@@ -23,7 +23,7 @@ constexpr Settings settings_of(Manager manager) {
               "IOReadIOPSMax= or IOWriteIOPSMax= of NAME", "MemoryHigh= or MemoryMax= of NAME"};
     case Manager::docker:
       return {"docker update NAME --cpus N", "docker's --device-read-iops or --device-write-iops",
-              "docker update NAME --memory N"};
+              "docker update NAME --memory N --memory-swap N"};
     case Manager::podman:
       return {"podman update NAME --cpus N", "podman's --device-read-iops or --device-write-iops",
               "podman update NAME --memory N"};
@@ -72,10 +72,22 @@ std::string_view libvirt_quota_of(std::string_view cgroup, const VmAccount& acco
   return is_outer_scope ? "" : "global_quota";
 }
 
+// The kubelet makes slices too, and sets their limits itself.
+bool is_slice_or_scope(std::string_view cgroup) {
+  const auto levels = split(cgroup, '/');
+  const auto is_slice = [](std::string_view level) { return level.ends_with(".slice"); };
+  return levels.size() > 1 && !contains(cgroup, "kubepods") &&
+         std::all_of(levels.begin() + 1, levels.end() - 1, is_slice) &&
+         (is_slice(levels.back()) || levels.back().ends_with(".scope"));
+}
+
 std::string way_to_raise_vmm_throttle(const VmAccount& account) {
   const PlatformName& platform = account.facts.platform;
   if (platform.kind == "proxmox")
     return fmt::format(", with qm set {} and the disk's iops= or mbps=", platform.name);
+  if (platform.kind == "kubevirt")
+    return fmt::format(", with virsh blkdeviotune {} in its virt-launcher pod",
+                       as_shell_word(account.domain()));
   if (!is_under_libvirt(account))
     return ", with virsh blkdeviotune or QEMU's block_set_io_throttle";
   return fmt::format(
@@ -110,12 +122,16 @@ std::string way_to_raise(const Loss& loss, const VmAccount& account) {
   }
   if (platform.kind == "proxmox" && cgroup == fmt::format("/qemu.slice/{}.scope", platform.name))
     return with({"qm set NAME --cpulimit N", "", ""}, loss.problem, platform.name);
-  if (platform.kind == "kubevirt" && contains(cgroup, "kubepods")) {
+  if (platform.kind == "kubevirt" && (contains(cgroup, "/pod") || contains(cgroup, "-pod"))) {
     return with(
         {"resources.limits.cpu of the VM NAME", "", "resources.limits.memory of the VM NAME"},
         loss.problem, platform.qualified());
   }
-  const CgroupOwner owner = owner_of_cgroup(cgroup);
+  // A limit on a cgroup inside a container or a service is not the one that its manager sets.
+  const CgroupOwner owner =
+      is_slice_or_scope(cgroup) && !owner_of_cgroup(cgroup)
+          ? CgroupOwner{Manager::systemd, cgroup.substr(cgroup.rfind('/') + 1)}
+          : owner_of_cgroup(loss.cgroup());
   return with(settings_of(owner.manager), loss.problem, owner.name);
 }
 

@@ -26,6 +26,7 @@ constexpr auto kSleepNames =
 
 constexpr auto kSampleTexts = std::to_array<std::pair<const char*, std::string HostSample::*>>({
     {"cgroup", &HostSample::cgroup},
+    {"unit_cgroup", &HostSample::unit_cgroup},
     {"limited_cgroup", &HostSample::limited_cgroup},
     {"allowed_cpus", &HostSample::allowed_cpus},
 });
