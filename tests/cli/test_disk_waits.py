@@ -2,6 +2,7 @@
 import pytest
 
 from builder import MS, US
+from driver import TRACES
 from host_story import BLOCKED, HELPER, HLT, OTHER, PID, SIBLING, SLEEPING, SOFT_IRQ, VCPU, account, answer, host, noted
 
 MISCONFIG = 49
@@ -93,6 +94,11 @@ def with_ticks(story, milliseconds):
 def test_a_slow_device_is_named_whatever_ends_the_halts(scope, wait):
     vm = account(scope, Story().play(lambda story: wait(story.kick().send()).finish()))
     assert (blamed(vm), means(vm)) == ([("disk_slow", "nvme0n1", 20 * MS)], [200 * US, 0, 0, 20 * MS])
+
+
+def test_a_slow_device_is_named_although_no_kick_wakes_the_vmm(scope):
+    """At each interrupt the vCPU preempts the I/O thread, which so never sleeps. The disk takes 20 ms."""
+    assert answer(scope, TRACES / "unseen-kicks.dat") == ("slow", "disk_slow", "slow")
 
 
 def starved(story, by):

@@ -69,7 +69,8 @@ def test_a_recording_says_where_it_came_from(scope, lab):
     assert parameters == note(lab, "boot.parameters").split()
     version = note(lab, "boot.version").splitlines()[0].removeprefix("QEMU emulator version ")
     assert report["machines"] == [
-        {"vm": "web", "uuid": UUID, "vmm": "qemu-system-x86_64", "vmm_version": version, "vcpus": 2}]
+        {"vm": "web", "uuid": UUID, "vmm": "qemu-system-x86_64", "vmm_version": version, "vcpus": 2,
+         "platform": None, "platform_name": None, "project": None}]
     assert "+02:00" in scope.run("report", lab / "boot.dat", env={}).stdout
     assert "hunter2" not in scope.text("report", lab / "boot.dat", "--format", "html")
 
@@ -88,6 +89,6 @@ def test_metrics_carry_the_uuid(lab):
     recorded(lab, "joined")
     uuid = "5d1b7c0e-2f44-4a9b-b3e1-90aa61c4d7f2"
     lines = note(lab, "joined.out").splitlines()
-    assert (f'kvmscope_vm_info{{vm="{uuid}",uuid="{uuid}",vmm="firecracker-v1.7.0-x86_64",vmm_version="1.7.0"}} 1'
-            in lines)
+    assert (f'kvmscope_vm_info{{vm="{uuid}",uuid="{uuid}",vmm="firecracker-v1.7.0-x86_64",vmm_version="1.7.0",'
+            f'platform="firecracker",platform_name="{uuid}",project=""}} 1' in lines)
     assert f'kvmscope_vm_vcpus{{vm="{uuid}"}} 2' in lines

@@ -180,8 +180,11 @@ void GuestRequests::on_wake(const Event& event) {
       (waker != nullptr && waker->pid != woken->pid))
     waker = nullptr;
   if (woken->is_vcpu) {
-    if (waker != nullptr && vcpus_.find(woken->id)->exit.has_trait(trait::kHalt))
+    if (waker != nullptr && vcpus_.find(woken->id)->exit.has_trait(trait::kHalt)) {
+      if (const auto vm = vms_.find(woken->pid); vm != vms_.end())
+        vm->second.last_woken = woken->id;
       on_interrupt(event);
+    }
     return;
   }
   if (woken->now().state != State::runqueue || woken->now().start != event.time) return;
@@ -286,6 +289,9 @@ void GuestRequests::on_interrupt(const Event& event) {
         request.vcpu = vm.unserved.vcpu;
       }
       if (request.vcpu == 0) request.vcpu = last_kicker != 0 ? last_kicker : vm.latest.vcpu;
+      // A kick wakes nothing while the VMM's thread is awake, as on a CPU that it shares with the
+      // vCPU.
+      if (request.vcpu == 0) request.vcpu = vm.last_woken;
       if (vm.unserved.time < request.queued_at) vm.unserved = {};
       request.answered_at = std::max(event.time, request.completed_at);
     }

@@ -66,6 +66,7 @@ class GuestRequests {
     Errands errands;
     u64 completed_at = 0;
     u32 under_way = 0;
+    u32 last_woken = 0;                              // the vCPU whose halt the VMM last ended
     std::vector<DiskRequest> completed;              // and awaiting an interrupt
     std::vector<std::pair<u64, DiskRequest>> rings;  // under way, by their address
   };
