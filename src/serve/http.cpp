@@ -57,7 +57,7 @@ struct HttpServer::Callbacks {
     std::list<Client>& clients = static_cast<HttpServer*>(self)->clients_;
     if (change == MHD_CONNECTION_NOTIFY_STARTED) {
       const auto* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-      *own = &clients.emplace_back(Client{info->connect_fd, monotonic_now() + kLongestVisit});
+      *own = &clients.emplace_front(Client{info->connect_fd, monotonic_now() + kLongestVisit});
     } else {
       clients.remove_if([own](const Client& client) { return &client == *own; });
     }
@@ -92,15 +92,15 @@ void HttpServer::set_page(int descriptor) {
 void HttpServer::dismiss_surplus() {
   const u64 now = monotonic_now();
   std::array<size_t, 2> staying{};  // by `has_asked`
-  for (auto client = clients_.rbegin(); client != clients_.rend(); ++client) {
-    if (client->is_dismissed ||
-        (now < client->deadline && ++staying.at(client->has_asked ? 1 : 0) <= kMostClients / 2))
+  for (Client& client : clients_) {
+    if (client.is_dismissed ||
+        (now < client.deadline && ++staying.at(client.has_asked ? 1 : 0) <= kMostClients / 2))
       continue;
     // Otherwise the kernel would go on holding what the client has not read.
     const linger at_once{1, 0};
-    setsockopt(client->socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    shutdown(client->socket, SHUT_RDWR);
-    client->is_dismissed = true;
+    setsockopt(client.socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    shutdown(client.socket, SHUT_RDWR);
+    client.is_dismissed = true;
   }
 }
 

@@ -35,7 +35,7 @@ class HttpServer {
 
   using Response = std::unique_ptr<MHD_Response, void (*)(MHD_Response*)>;
   Response page_;
-  std::list<Client> clients_;  // the oldest first
+  std::list<Client> clients_;  // the newest first
   std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon_;
 };
 

@@ -75,13 +75,17 @@ TEST_CASE("the container or service of a cgroup") {
   const std::string id = "3f2a1b9c0d1e" + std::string(52, 'a');
   const std::string pod =
       "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice";
-  for (const std::string& path :
-       {"/system.slice/docker-" + id + ".scope", "/docker/" + id, "/libpod_parent/libpod-" + id,
-        "/machine.slice/libpod-" + id + ".scope/container/system.slice/cron.service",
-        "/system.slice/web.service/libpod-payload-" + id, pod + "/cri-containerd-" + id + ".scope",
-        pod + "/crio-" + id + ".scope", "/kubepods/burstable/pod1-2/" + id}) {
+  const std::vector<std::string> containers{
+      "/system.slice/docker-" + id + ".scope",
+      "/docker/" + id,
+      "/libpod_parent/libpod-" + id,
+      "/machine.slice/libpod-" + id + ".scope/container/system.slice/cron.service",
+      "/system.slice/web.service/libpod-payload-" + id,
+      pod + "/cri-containerd-" + id + ".scope",
+      pod + "/crio-" + id + ".scope",
+      "/kubepods/burstable/pod1-2/" + id};
+  for (const std::string& path : containers)
     CHECK(owner_of_cgroup(path).label() == "container 3f2a1b9c0d1e");
-  }
   const std::vector<std::pair<std::string, std::string>> others{
       {"/system.slice/system-getty.slice/getty@tty1.service", "getty@tty1.service"},
       {"/system.slice/systemd-udevd.service/udev", "systemd-udevd.service"},
