@@ -97,11 +97,12 @@ bool thread_exists(u32 thread) {
 }
 
 bool is_pid_of(u64 id, u32 pid) {
+  if (id == pid) return true;
   const std::string status = proc_file(pid, "status");
-  return id == pid || std::ranges::any_of(split(status, '\n'), [id](std::string_view line) {
-           return line.starts_with("NSpid:") &&
-                  std::ranges::count(split_words(line), std::to_string(id)) > 0;
-         });
+  return std::ranges::any_of(split(status, '\n'), [id](std::string_view line) {
+    return line.starts_with("NSpid:") &&
+           std::ranges::count(split_words(line), std::to_string(id)) > 0;
+  });
 }
 
 std::vector<u32> all_processes() { return numbers_in("/proc"); }

@@ -16,8 +16,8 @@ namespace kvmscope {
 // One look at those files. Each figure is null if the host lacks its file. Times are nanoseconds.
 struct HostSample {
   std::string cgroup;  // the path in the v2 hierarchy, or of the v1 cpu controller
-  std::string
-      unit_cgroup;  // the path in the v2 hierarchy, if the host has both and that is another
+  // The path in the v2 hierarchy, if the host has both and that is another.
+  std::string unit_cgroup;
   // The tightest limit on the vCPU threads' cgroup and those above it, from cpu.max.
   std::string limited_cgroup;
   std::optional<u64> cpu_quota;

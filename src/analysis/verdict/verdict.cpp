@@ -73,7 +73,6 @@ class Judge {
     Span span;
   };
 
-  std::vector<Loss> divide(const std::vector<LostRow>& rows) const { return divide_losses(rows); }
   static void add_rows(const std::vector<AccountRow>& rows, size_t vcpu, std::vector<LostRow>& to) {
     for (const AccountRow& row : rows) to.push_back({&row, vcpu});
   }
@@ -164,7 +163,7 @@ class Judge {
     std::vector<LostRow> rows;
     add_rows(named.rows, moment.vcpu, rows);
     BadMoment bad{moment.vcpu, moment.span.start, length_of(moment.span), named.lost};
-    if (const auto losses = divide(rows); !losses.empty()) bad.cause = losses.front();
+    if (const auto losses = divide_losses(rows); !losses.empty()) bad.cause = losses.front();
     if (named.chains.empty()) return bad;
     const auto main = std::ranges::max_element(named.rows, {}, [&bad](const AccountRow& row) {
       return std::tuple(row.problem == bad.cause.problem, row.blamed.name == bad.cause.culprit,
@@ -204,7 +203,7 @@ class Judge {
     const auto worst =
         static_cast<size_t>(std::ranges::max_element(account_.vcpus, {}, &VcpuAccountRows::lost) -
                             account_.vcpus.begin());
-    for (const Loss& loss : divide(rows)) {
+    for (const Loss& loss : divide_losses(rows)) {
       const auto part = std::ranges::find(loss.vcpus, worst, &std::pair<size_t, u64>::first);
       account_.losses.push_back(
           {loss.problem, loss.culprit, loss.row.time, part != loss.vcpus.end() ? part->second : 0});
@@ -215,8 +214,8 @@ class Judge {
     Verdict& verdict = account_.verdict;
     std::vector<LostRow> rows;
     for (const Bad& bad : bad_) rows.insert(rows.end(), bad.rows.begin(), bad.rows.end());
-    verdict.cause = divide(bad_[verdict.vcpu].rows).front();
-    account_.problems = divide(rows);
+    verdict.cause = divide_losses(bad_[verdict.vcpu].rows).front();
+    account_.problems = divide_losses(rows);
     const u64 largest = account_.problems.front().row.time;
     std::erase_if(account_.problems, [&](const Loss& loss) {
       const u64 percent = loss.row.is_work ? threshold::kLostPercent : threshold::kWaitPercent;
