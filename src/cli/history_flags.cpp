@@ -56,7 +56,7 @@ bool KeptHistory::run(Collector& collector, u64 count, Collector::Listener liste
   std::optional<history::TroubleRecorder> recorder;
   if (!flags_.budget.is_off()) {
     recorder.emplace(store_->path(), flags_.budget, keeper);
-    listener.suspect = [&recorder](const Suspect& suspect) { recorder->see(suspect); };
+    listener.suspects = [&recorder](const std::vector<Suspect>& found) { recorder->see(found); };
   }
   listener.deliver = [&, deliver = listener.deliver](Interval interval) {
     keeper.add(history::entry_of(interval));

@@ -92,8 +92,7 @@ TroubleRecorder::~TroubleRecorder() {
   thread_.join();
 }
 
-void TroubleRecorder::see(const Suspect& suspect, Standing standing, u64 period) {
-  const std::lock_guard lock(mutex_);
+void TroubleRecorder::note(const Suspect& suspect, Standing standing, u64 period) {
   const u64 now = monotonic_now();
   std::erase_if(
       vms_, [now](const auto& entry) { return entry.second.troubled_until + kLongestRest < now; });
@@ -113,8 +112,14 @@ void TroubleRecorder::see(const Suspect& suspect, Standing standing, u64 period)
   news_.notify_one();
 }
 
+void TroubleRecorder::see(const std::vector<Suspect>& suspects) {
+  const std::lock_guard lock(mutex_);
+  for (const Suspect& suspect : suspects) note(suspect, Standing::slow, kSecond);
+}
+
 // An episode or a stall that is over would be in no recording.
 void TroubleRecorder::see(const Report& report) {
+  const std::lock_guard lock(mutex_);
   const u64 end = report.interval->end;
   for (const VmAccount& account : report.accounts) {
     const Verdict& verdict = account.verdict;
@@ -127,8 +132,8 @@ void TroubleRecorder::see(const Report& report) {
         (verdict.basis == Verdict::Basis::stall && is_recent(account.stalls[verdict.subject]));
     if (account.pid &&
         (verdict.standing < Standing::slow || (verdict.standing == Standing::slow && goes_on)))
-      see({account.vm, *account.pid, verdict.cause.problem}, verdict.standing,
-          end - report.interval->start);
+      note({account.vm, *account.pid, verdict.cause.problem}, verdict.standing,
+           end - report.interval->start);
   }
 }
 
@@ -141,7 +146,7 @@ std::map<u32, std::string> TroubleRecorder::take_wanted() {
   std::map<u32, std::string> wanted;
   for (auto& [pid, watched] : vms_) {
     if (wanted.size() == kMostVmsAtOnce) break;
-    if (!std::exchange(watched.is_wanted, false) || !has_time || !thread_exists(pid)) continue;
+    if (!std::exchange(watched.is_wanted, false) || !has_time || !process_start_time(pid)) continue;
     wanted[pid] = watched.vm;
     watched.recorded_at = now + kLongestRest;  // until it is over
   }
@@ -159,12 +164,7 @@ void TroubleRecorder::work() {
       continue;
     }
     lock.unlock();
-    std::set<u32> explained;
-    try {
-      explained = record(wanted);
-    } catch (const std::exception& error) {
-      keeper_.warn(fmt::format("cannot record a VM that is in trouble: {}", error.what()));
-    }
+    const std::set<u32> explained = record_survivors(wanted);
     lock.lock();
     for (const auto& [pid, vm] : wanted) {
       Watched& watched = vms_[pid];
@@ -173,6 +173,22 @@ void TroubleRecorder::work() {
       watched.rest = std::clamp(4 * watched.rest, kShortestRest, kLongestRest);
     }
   }
+}
+
+// A VM that is in trouble is likely to be ended, and `why` refuses a pid that has gone. That is no
+// failure to report, and the other VMs still get their recording.
+std::set<u32> TroubleRecorder::record_survivors(std::map<u32, std::string> vms) {
+  while (!vms.empty()) {
+    try {
+      return record(vms);
+    } catch (const std::exception& error) {
+      if (std::erase_if(vms, [](const auto& vm) { return !process_start_time(vm.first); }) > 0)
+        continue;
+      keeper_.warn(fmt::format("cannot record a VM that is in trouble: {}", error.what()));
+      break;
+    }
+  }
+  return {};
 }
 
 // One may take a quarter of the space, and twice that while it is finished.

@@ -30,8 +30,8 @@ class TroubleRecorder {
   // It waits for a recording that is under way.
   ~TroubleRecorder();
 
-  // Both return at once.
-  void see(const Suspect& suspect) { see(suspect, Standing::slow, kSecond); }
+  // Both return at once. The VMs of one call share a recording.
+  void see(const std::vector<Suspect>& suspects);
   void see(const Report& report);
 
  private:
@@ -46,11 +46,12 @@ class TroubleRecorder {
     u64 rest = 0;
   };
 
-  // It will be said again within `period` if the trouble goes on.
-  void see(const Suspect& suspect, Standing standing, u64 period);
+  // With the mutex held. It will be said again within `period` if the trouble goes on.
+  void note(const Suspect& suspect, Standing standing, u64 period);
   void work();
   std::map<u32, std::string> take_wanted();
-  // Returns the pids of the VMs that it found in trouble.
+  // Both return the pids of the VMs that they found in trouble.
+  std::set<u32> record_survivors(std::map<u32, std::string> vms);
   std::set<u32> record(const std::map<u32, std::string>& vms);
   void make_room() const;
 

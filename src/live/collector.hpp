@@ -26,9 +26,9 @@ class Collector {
     // Called at every wake-up, which `input` can cause. False ends the run.
     std::function<bool(bool was_resized)> attend = [](bool /*was_resized*/) { return true; };
     int input = -1;
-    // Called between two reports for each VM that is losing much time. That is no verdict, but
+    // Called between two reports with the VMs that are losing much time. That is no verdict, but
     // a reason to look closer. Only eBPF needs it, since it sees less.
-    std::function<void(const Suspect& suspect)> suspect{};
+    std::function<void(const std::vector<Suspect>& found)> suspects{};
   };
 
   virtual ~Collector() = default;

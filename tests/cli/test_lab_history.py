@@ -1,5 +1,6 @@
 """`top --history` on real KVM, after tests/lab/history-scenes.bash."""
 import datetime
+import re
 import sqlite3
 import subprocess
 from collections import Counter
@@ -110,6 +111,13 @@ def test_trouble_records_itself_within_its_budget(lab, scope):
     assert "block_rq_issue" in subprocess.run(["trace-cmd", "dump", "--events", "-i", lab / "stalls.dat"],
                                               capture_output=True, text=True, check=True).stdout
     assert column(scope.report(lab / "stalls.dat", "--by", "vm")).keys() == {"stalled"}
+
+
+@only_on("6.12")
+def test_a_vm_that_ends_is_no_failure_and_takes_no_other_vms_recording(lab, scope):
+    assert re.search(r" -p \d+,\d+ ", note(lab, "ending.asked"))
+    assert [vm["vm"] for vm in scope.why(recorded(lab, "ending"))["vms"]] == ["staying"]
+    assert "cannot record" not in note(lab, "ending.err") + note(lab, "ending.out")
 
 
 @only_on("6.1")

@@ -78,6 +78,30 @@ scene_history_troubles() {
   end "$endless"
 }
 
+# Two VMs are in trouble, and one ends when `top` has already asked for their recording. The loader of
+# each kvmscope waits at a FIFO until the scene opens it.
+scene_history_ending_vm() {
+  local name guests=()
+  for name in leaving staying; do
+    slow_guest --name=$name sleep &
+    guests+=($!)
+    await test -s $name.ready
+  done
+  mkfifo /run/gate
+  LD_PRELOAD=/run/gate kvmscope top --json --collector tracefs -I 2s --history ending.db --record-time 1s \
+    >ending.out 2>ending.err &
+  top=$!
+  : >/run/gate
+  await pgrep -af '^kvmscope why' >ending.asked
+  end "${guests[0]}"
+  { rm /run/gate; } 3<>/run/gate
+  await has_recorded ending.db
+  stop_with TERM ending "$top"
+  end "${guests[1]}"
+  mv ending.db.recordings/* ending.dat
+  rmdir ending.db.recordings
+}
+
 # A real-time task takes the vCPU's CPU 200 times, and lets it run in between.
 scene_history_stalls() {
   cp /bin/bash /run/bin/planter

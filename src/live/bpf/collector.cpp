@@ -138,8 +138,7 @@ bool BpfCollector::run(u64 count, const Listener& listener) {
                              !listener.attend(requests.resize);
     attend();
     const bool is_last = was_stopped || is_over();
-    if (!is_last && listener.suspect)
-      std::ranges::for_each(reporter_->take_suspects(), listener.suspect);
+    if (!is_last && listener.suspects) listener.suspects(reporter_->take_suspects());
     if (!is_last && monotonic_now() < due) continue;
     if (is_last && detached_at_) reporter_->add_outage();
     // The watchdog may have stopped it just before the interval before was cut.
