@@ -22,7 +22,11 @@ scene_clients() {
   start_server clients -a --by reason -I 200ms -o clients.prom
   await serves "127.0.0.1:$port" kvmscope_vms
   cp "/proc/$server/status" server.status
+  # Each page has a new descriptor, so the server stands still while they are listed.
+  kill -STOP "$server"
+  await grep -q '^State:.T' "/proc/$server/status"
   readlink "/proc/$server"/fd/* >server.descriptors
+  kill -CONT "$server"
   ps -o nice= -p "$server" >server.nice
   run taken kvmscope top --listen "$port"
   "$here/http-clients" "$port" "$top" "$server" >clients.json
