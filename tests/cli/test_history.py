@@ -118,6 +118,22 @@ def test_a_recording_names_the_cause_of_its_episode_and_of_no_other(scope, histo
     assert verdicts(scope.why(history.path, "--time", "30,50")) == {"web": ("slow", "migration", "live_migration")}
 
 
+@pytest.mark.parametrize("cause", [("cpu_quota", "/machine/web"), ("cpu_contention", "backup"), ("disk_slow", "sda")])
+@pytest.mark.parametrize("passing", [("cpu_contention", "podman"), ("cpu_contention", ""), ("remapped", "KSM")])
+def test_a_recording_of_one_moment_does_not_overrule_the_culprit_of_a_whole_episode(scope, history, cause, passing):
+    history.interval("2026-03-01T01:00Z", 600).episode(0, 600, *cause, share=0.8).recording(20, passing)
+    (vm,) = scope.why(history.path)["vms"]
+    assert (vm["verdict"]["problem"], vm["verdict"]["culprit"]) == cause
+    assert [(one["problem"], one["culprit"] or "", one["ns"]) for one in vm["problems"]] == [
+        (*cause, 480 * SECOND), (*passing, 2 * SECOND)]
+    assert not vm["verdict"]["next_step"].startswith("see to") and vm["episodes"][0]["recording"]
+
+
+def test_a_recording_names_a_culprit_where_the_collector_has_none(scope, history):
+    history.interval("2026-03-01T01:00Z").episode(0, 60, culprit="").recording(1, ("cpu_contention", "cron.service"))
+    assert verdicts(scope.why(history.path)) == {"web": ("slow", "cpu_contention", "cron.service")}
+
+
 @pytest.mark.parametrize("causes, standing, verdict", [
     ([("exits", "e1000")], "slow", ("slow", "exits", "e1000")), ([], "stuck", ("stuck", None, None)), ([], "healthy",
                                                                                                        HEALTHY)])

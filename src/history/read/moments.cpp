@@ -14,6 +14,13 @@ using Cause = std::pair<Problem, std::string>;
 
 Cause cause_of(const Loss& loss) { return {loss.problem, loss.culprit}; }
 
+// Each collector finds the culprit of a wait for a CPU or a disk as a recording would, and has
+// watched the whole episode. A recording that says otherwise has caught a few unusual seconds.
+bool is_seen_in_full(const Loss& loss) {
+  const std::string_view resource = resource_of(loss.problem);
+  return !loss.culprit.empty() && (resource == "cpu" || resource == "disk");
+}
+
 // A BadMoment takes a kilobyte, so only the worst of the rows become one.
 struct KeptMoment {
   u64 vcpu;
@@ -207,8 +214,10 @@ class MomentReader {
       return std::pair(is_large && cause_of(loss) == cause_of(episode.cause),
                        is_large && resource_of(loss.problem) == resource_of(episode.cause.problem));
     });
+    const bool agrees = cause_of(like) == cause_of(episode.cause);
+    if (!agrees && is_seen_in_full(episode.cause)) return true;
     episode.cause.advice = like.advice;
-    if (cause_of(like) == cause_of(episode.cause)) return true;
+    if (agrees) return true;
     renamed[cause_of(episode.cause)] = cause_of(like);
     std::tie(episode.cause.problem, episode.cause.culprit, episode.cause.words) =
         std::tuple(like.problem, like.culprit, "");
