@@ -40,9 +40,21 @@ std::unique_ptr<Collector> open_collector(TopOptions& options) {
                         options.flags.query);
 }
 
-void append(TopOptions& options, KeptHistory& history) {
+// The page goes to -o too, if that was given.
+ReportWriter open_served(const PageServer& server, Output& output, const TopOptions& options) {
+  print_message("serving " + server.url());
+  return [&, page_of = metric_pages(options.flags.limit)](const Report& report) {
+    const std::string page = page_of(report);
+    server.publish(page);
+    if (!options.reader.output().path().empty()) output.replace(page);
+  };
+}
+
+void append(TopOptions& options, KeptHistory& history, const std::optional<PageServer>& server) {
   Reader& reader = options.reader;
-  const ReportFormat& format = reader.output().format_in(kReportFormats);
+  const ReportFormat& format =
+      server ? *std::ranges::find(kReportFormats, "prometheus", &ReportFormat::name)
+             : reader.output().format_in(kReportFormats);
   if (format.name == "text") options.flags.default_to("vm,reason");
   options.flags.prepare_for(format.name);
   if (!format.appends) options.flags.query.running_totals = most_metric_series(options.flags.limit);
@@ -55,32 +67,12 @@ void append(TopOptions& options, KeptHistory& history) {
   } else {
     output.check_replaceable();
   }
-  const ReportWriter write = format.open(output, options.flags.limit);
+  const ReportWriter write =
+      server ? open_served(*server, output, options) : format.open(output, options.flags.limit);
   const bool shows_missing_data = format.name == "text" && output.is_terminal();
   history.run(*collector, options.count, {[&](const Interval& interval) {
     write(interval.report);
     reader.warn(interval.report.warnings, shows_missing_data);
-  }});
-  reader.warn(history.last_warnings(), false);
-  collector->conclude();
-}
-
-// The page goes to -o too, if that was given.
-void serve(TopOptions& options, KeptHistory& history, const PageServer& server) {
-  Reader& reader = options.reader;
-  options.flags.prepare_for("prometheus");
-  options.flags.query.running_totals = most_metric_series(options.flags.limit);
-  const auto collector = open_collector(options);
-  Output output(reader.output().path());
-  output.give_up_on(collector->signals().stop_descriptor());
-  output.check_replaceable();
-  print_message("serving " + server.url());
-  const auto page_of = metric_pages(options.flags.limit);
-  history.run(*collector, options.count, {[&](const Interval& interval) {
-    const std::string page = page_of(interval.report);
-    server.publish(page);
-    if (!reader.output().path().empty()) output.replace(page);
-    reader.warn(interval.report.warnings, false);
   }});
   reader.warn(history.last_warnings(), false);
   collector->conclude();
@@ -162,13 +154,11 @@ ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
     server.emplace(*options.listen);
   }
   KeptHistory history(options.history);
-  if (server) {
-    serve(options, history, *server);
-  } else if (output.format() == "text" && !query.histogram &&
-             Output(output.path()).wants_colour() && Terminal::is_usable()) {
+  if (!server && output.format() == "text" && !query.histogram &&
+      Output(output.path()).wants_colour() && Terminal::is_usable()) {
     show_on_screen(options, history);
   } else {
-    append(options, history);
+    append(options, history, server);
   }
   return options.reader.status();
 }
