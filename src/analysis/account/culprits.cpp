@@ -22,13 +22,13 @@ bool is_slow(const DiskUse& disk) {
 }
 
 // For the cgroup whose limit was reached.
-Blamed limited(const std::string& cgroup) {
+void add_limited(const std::string& cgroup, Blamed& named) {
+  named.name = cgroup;
   const CgroupOwner owner = owner_of_cgroup(cgroup);
   // crun puts a container's processes and limits one level down.
-  const bool is_its_own =
-      owner && (cgroup == owner.cgroup || cgroup == owner.cgroup + "/container");
-  return {
-      .name = cgroup, .group = is_its_own ? cgroup : "", .owner = is_its_own ? owner.label() : ""};
+  if (!owner || (cgroup != owner.cgroup && cgroup != owner.cgroup + "/container")) return;
+  named.group = cgroup;
+  named.owner = owner.label();
 }
 
 }  // namespace
@@ -91,8 +91,8 @@ Blamed Culprits::blamed_for(const Line& line, const AccountRow& row) const {
       return line.is_work ? Blamed{} : Blamed{.name = row.reason + " " + row.detail.value};
     case memory_limit: {
       const VmSetup& own = setup.of(pid_);
-      Blamed blamed = limited(own.memory_cgroup);
-      if (own.memory_limit != 0) blamed.setting = format_size(own.memory_limit);
+      Blamed blamed{.setting = own.memory_limit != 0 ? format_size(own.memory_limit) : ""};
+      add_limited(own.memory_cgroup, blamed);
       return blamed;
     }
     case swap:
@@ -128,9 +128,8 @@ Blamed Culprits::for_disk(const Line& line, Problem problem) const {
     const auto& limits = setup.of(pid_).disk_limits;
     if (line.subject == 0 || line.subject > limits.size()) return {};
     const DiskLimit& limit = limits[number - 1];
-    Blamed blamed = limited(limit.cgroup);
-    blamed.disk = disk_name(limit.device, pid_, setup);
-    blamed.setting = limit.setting;
+    Blamed blamed{.disk = disk_name(limit.device, pid_, setup), .setting = limit.setting};
+    add_limited(limit.cgroup, blamed);
     return blamed;
   }
   std::string disk = disk_name(number, pid_, setup);
@@ -207,9 +206,7 @@ void Culprits::add_cgroup(const std::string& cgroup, Blamed& named) const {
 }
 
 void Culprits::add_limit(const CpuLimit& limit, Blamed& named) const {
-  const Blamed cgroup = limited(limit.cgroup);
-  std::tie(named.name, named.group, named.owner) =
-      std::tie(cgroup.name, cgroup.group, cgroup.owner);
+  add_limited(limit.cgroup, named);
   named.quota = limit.quota;
   named.period = limit.period;
   const u64 before = limit.at(context_.span.start).periods;
