@@ -24,7 +24,6 @@ source_sources = files(
   'sources/perf/perf_stream.cpp',
   'sources/perf/perf_survey.cpp',
   'sources/perf/perf_tasks.cpp',
-  'sources/perf/read_ahead.cpp',
   'sources/ring/event_format.cpp',
   'sources/ring/file_pages.cpp',
   'sources/ring/kernel_pages.cpp',

@@ -24,6 +24,11 @@ Source with_kvm_events(Source source) {
        source.info.name, others.empty() ? "" : ", only " + join(others, ", "));
 }
 
+Source surveyed(Source source) {
+  if (const auto survey = std::exchange(source.survey, nullptr)) survey(source);
+  return source;
+}
+
 std::vector<std::string> texts_of(const std::vector<Condition>& conditions) {
   std::vector<std::string> texts;
   texts.reserve(conditions.size());
@@ -44,7 +49,7 @@ Warning loss_warning(const Losses& losses) {
 }  // namespace
 
 Pipeline::Pipeline(Source source, PipelineOptions options)
-    : source_(with_kvm_events(std::move(source))),
+    : source_(surveyed(with_kvm_events(std::move(source)))),
       where_(texts_of(options.where)),
       decoder_(source_.info),
       threads_(source_.info),
@@ -170,7 +175,7 @@ void Pipeline::forget_ended(u64 time, ExitSink& sink) {
                       .cpu = kNoCpu,
                       .kind = EventKind::thread_end,
                       .instance = 0,
-                      .task = {{}, thread, false}};
+                      .task = {{}, thread, false, 0}};
       tracker_.consume(std::array{&end}, sink);
     }
     if (gaps_.end() > looked_for_threads_at_) {

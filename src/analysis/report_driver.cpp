@@ -64,4 +64,20 @@ void drive_reports(Pipeline& pipeline, const Query& query,
   });
 }
 
+void drive_reports(Source source, PipelineOptions options, const Query& query,
+                   const std::function<void(const Report& report)>& deliver) {
+  query.prepare(options);
+  // A report of the whole trace is delivered only at its end, so until then it can begin again.
+  if (source.survey && !source.streams.empty() && query.interval == 0 && !options.window) {
+    try {
+      Pipeline single_pass({source.info, std::move(source.streams)}, options);
+      return drive_reports(single_pass, query, deliver);
+    } catch (const NeedsSurvey&) {
+      // The pipeline below makes the survey.
+    }
+  }
+  Pipeline pipeline(std::move(source), std::move(options));
+  drive_reports(pipeline, query, deliver);
+}
+
 }  // namespace kvmscope

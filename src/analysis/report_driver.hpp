@@ -75,5 +75,8 @@ void drive_reports(Pipeline& pipeline, const Query& query, Pacer& pacer,
 // The same for a file.
 void drive_reports(Pipeline& pipeline, const Query& query,
                    const std::function<void(const Report& report)>& deliver);
+// It also makes the pipeline, and spares the source its survey where it can.
+void drive_reports(Source source, PipelineOptions options, const Query& query,
+                   const std::function<void(const Report& report)>& deliver);
 
 }  // namespace kvmscope

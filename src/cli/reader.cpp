@@ -195,9 +195,7 @@ void Reader::drive_reports(Source source, PipelineOptions options, const QueryFl
   }
   if (since_)
     fail_usage("--since is for a history, and {} is a trace. Give --time", source.info.name);
-  query.prepare(options);
-  Pipeline pipeline(std::move(source), std::move(options));
-  kvmscope::drive_reports(pipeline, query, deliver);
+  kvmscope::drive_reports(std::move(source), std::move(options), query, deliver);
 }
 
 void Reader::check_not_overwritten(const std::string& input) const {

@@ -168,6 +168,7 @@ struct Event {
     Comm comm;
     u32 thread;
     bool shares_process;  // with the thread that started it
+    u32 pid;              // 0 unless a source tells it, with a new name
   };
   // A device's number is its major << 20 | its minor. A flush has no sectors.
   struct Block {

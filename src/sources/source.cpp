@@ -20,24 +20,18 @@ namespace {
 
 struct InputFormat {
   std::string_view magic;
-  Source (*open)(const SharedFile& file, const SourceOptions& options);
-  unsigned passes;  // through the file
+  Source (*open)(const SharedFile& file);
 };
-
-template <Source (*Open)(const SharedFile&)>
-Source without_options(const SharedFile& file, const SourceOptions& /*options*/) {
-  return Open(file);
-}
 
 Source as_history(const SharedFile& file) { return {.info = {}, .streams = {}, .history = file}; }
 
 // Whatever has none of these is tried as text.
 constexpr auto kInputFormats = std::to_array<InputFormat>({
-    {trace_dat::kMagic, without_options<open_trace_dat>, 1},
-    {spool::kMagic, without_options<open_spool>, 1},
-    {"PERFILE2", open_perf_data, 2},
-    {"2ELIFREP", open_perf_data, 2},
-    {"SQLite format 3", without_options<as_history>, 0},
+    {trace_dat::kMagic, open_trace_dat},
+    {spool::kMagic, open_spool},
+    {"PERFILE2", open_perf_data},
+    {"2ELIFREP", open_perf_data},
+    {"SQLite format 3", as_history},
 });
 
 // The gaps of which only the recorder knew. Outside its window a flight recording lacks some CPUs,
@@ -121,8 +115,8 @@ Source open_source(File file, const SourceOptions& options) {
     for (const InputFormat& format : kInputFormats) {
       // A file that ends inside a magic number goes to that format, which says that it is cut off.
       if (!start.starts_with(format.magic) && !format.magic.starts_with(start)) continue;
-      expect_to_read(plain->size() * format.passes);
-      return format.open(plain, options);
+      expect_to_read(plain->size());
+      return format.open(plain);
     }
     expect_to_read(plain->size() * 2);
     return open_text_trace(plain, options);

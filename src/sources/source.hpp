@@ -3,12 +3,14 @@
 // each in time order. They can be read in parallel, and the analysis merges them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "base/file.hpp"
 #include "model/lttng_translation.hpp"
 #include "model/text_grammar.hpp"
+#include "model/wait.hpp"
 
 namespace kvmscope {
 
@@ -23,8 +25,9 @@ class RecordSink {
   virtual void add_gap(u64 start, u16 cpu, const Gap& gap) = 0;
   // Says in words what a damaged gap was. The first of each kind is shown.
   virtual void add_warning(Warning warning) = 0;
-  // One of TraceInfo::lives begins.
+  // These two are for what the container knows of threads, apart from any tracepoint.
   virtual void add_birth(u64 /*time*/, u32 /*thread*/) {}
+  virtual void add_identity(u64 /*time*/, u32 /*thread*/, u32 /*pid*/, const Comm& /*comm*/) {}
 };
 
 // Records in time order. Different streams may be read by different threads.
@@ -56,9 +59,16 @@ class RecordStream {
   bool is_live = false;     // reading again at once would find nothing
 };
 
+// A stream that takes its file for an ordinary one throws this when it learns better, and all that
+// was made of its records is void.
+struct NeedsSurvey : std::exception {};
+
 struct Source {
   TraceInfo info;
   std::vector<std::unique_ptr<RecordStream>> streams;
+  // If this is set, `streams` may throw NeedsSurvey, or be missing. It reads the whole file, and
+  // replaces them with ones that never do.
+  std::function<void(Source& source)> survey{};
   // In place of those. A history has no records, and history/ reads it.
   std::shared_ptr<const File> history{};
 };

@@ -33,8 +33,8 @@ void parse(Bytes content) {
   static const auto kUnused = make_kvm_grammar("");
   const std::string_view start = as_text(content);
   const bool is_binary = start.starts_with("PERFILE2") || start.starts_with("\x17\x08");
-  const Source source =
-      open_source(file_with(content), {is_binary ? kUnused : make_kvm_grammar("")});
+  Source source = open_source(file_with(content), {is_binary ? kUnused : make_kvm_grammar("")});
+  if (const auto survey = source.survey) survey(source);
   CopyingSink sink;
   for (const auto& stream : source.streams) {
     while (stream->read(sink, 64 * kKiB) != kNever) sink.copy.clear();
@@ -63,8 +63,7 @@ void read_as_trace(Bytes content, bool (*wanted)(std::string_view start)) {
       Query query{.shape = {}, .order = {}, .histogram = true, .by_vcpu = true, .over_time = true};
       for (const char* key : {"vm", "insn", "reason", "detail"})
         query.shape.by.push_back(&key_named(key));
-      Pipeline pipeline(open_content(content, false), {});
-      drive_reports(pipeline, query, [&](const Report& report) {
+      drive_reports(open_content(content, false), {}, query, [&](const Report& report) {
         for (const ReportFormat& format : kReportFormats) format.open(output, {})(report);
       });
     } else {

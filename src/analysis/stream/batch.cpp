@@ -92,14 +92,22 @@ void Batch::add_gap(u64 start, u16 cpu, const Gap& gap) {
 }
 
 // No CPU logged this event, which is how ThreadDirectory tells it from a task_newtask.
-void Batch::add_birth(u64 time, u32 thread) {
+void Batch::add_task(u64 time, EventKind kind, const Event::Task& task) {
   *room_for(1) = {.time = time,
-                  .thread = thread,
+                  .thread = task.thread,
                   .cpu = kUnseenCpu,
-                  .kind = EventKind::thread_start,
+                  .kind = kind,
                   .instance = instance_,
-                  .task = {{}, thread, false}};
+                  .task = task};
   ++size_;
+}
+
+void Batch::add_birth(u64 time, u32 thread) {
+  add_task(time, EventKind::thread_start, {{}, thread, false, 0});
+}
+
+void Batch::add_identity(u64 time, u32 thread, u32 pid, const Comm& comm) {
+  add_task(time, EventKind::thread_rename, {comm, thread, false, pid});
 }
 
 void Batch::add_warning(Warning warning) {

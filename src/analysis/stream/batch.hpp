@@ -31,6 +31,8 @@ class Batch final : private RecordSink {
   void add_gap(u64 start, u16 cpu, const Gap& gap) override;
   void add_warning(Warning warning) override;
   void add_birth(u64 time, u32 thread) override;
+  void add_identity(u64 time, u32 thread, u32 pid, const Comm& comm) override;
+  void add_task(u64 time, EventKind kind, const Event::Task& task);
   template <bool KeepsRaw>
   Event* decode(std::span<const Record> records, Event* out);
   Event* room_for(size_t count);

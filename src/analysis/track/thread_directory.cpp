@@ -118,7 +118,12 @@ void ThreadDirectory::apply(const Event& event) {
   if (event.kind == EventKind::thread_start) {
     add_thread(event);
   } else if (event.kind == EventKind::thread_rename) {
-    known_.threads[thread].comm = comm_of(event);
+    ThreadIdentity& identity = known_.threads[thread];
+    identity.comm = comm_of(event);
+    if (event.task.pid == 0 || event.task.pid == identity.pid) return;
+    identity.pid = event.task.pid;
+    known_.vcpus.erase(thread);
+    if (is_vm(identity.pid)) ++changes_;
   } else if (!vm_by_id_.contains(thread) && !vm_by_id_.contains(pid(thread))) {
     // A recording of a whole host sees processes without end.
     known_.threads.erase(thread);

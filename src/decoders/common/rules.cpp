@@ -80,7 +80,7 @@ bool decode_task(Fields fields, const DecodeContext& /*context*/, Event& event) 
   enum { kThread, kComm, kCloneFlags };
   constexpr u64 kCloneThread = 0x10000;
   event.task = {fields.array<char, 16>(kComm), fields.word(kThread),
-                (fields[kCloneFlags] & kCloneThread) != 0};
+                (fields[kCloneFlags] & kCloneThread) != 0, 0};
   return true;
 }
 

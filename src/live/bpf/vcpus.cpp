@@ -36,7 +36,7 @@ void Vcpus::tell_directory(EventKind kind, u32 id, u32 parent, const Name& name,
                     .cpu = kNoCpu,
                     .kind = kind,
                     .instance = 0,
-                    .task = {comm_from(name), id, id != parent}});
+                    .task = {comm_from(name), id, id != parent, 0}});
 }
 
 void Vcpus::meet(const Thread& thread) {

@@ -2,8 +2,8 @@
 // and features as records.
 #pragma once
 
+#include "sources/perf/perf_records.hpp"
 #include "sources/perf/perf_samples.hpp"
-#include "sources/ring/file_pages.hpp"
 
 namespace kvmscope {
 
@@ -26,6 +26,19 @@ struct PerfHeader {
   FileRange records;
   std::vector<std::pair<u64, FileRange>> features{};
   bool lacks_features = false;  // their table is cut off or damaged
+};
+
+// What a pass over the records needs to know.
+struct PerfFile {
+  SharedFile file;
+  bool swap;
+  PerfSamples samples{swap};
+  FileRange range{};
+  bool has_a_ring_per_thread = false;
+  // The times of the first and the last sample, where perf noted them.
+  std::optional<std::pair<u64, u64>> noted_span{};
+
+  PerfRecords records() const { return {file, range, swap}; }
 };
 
 // `reader` is past the header's magic and size. The file's events are added to `samples`.

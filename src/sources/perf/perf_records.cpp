@@ -13,19 +13,11 @@ constexpr const char* kBadSize = "a record has an impossible size";
 
 }  // namespace
 
-PerfRecords::PerfRecords(SharedFile file, u64 start, u64 end, bool swap, bool may_use_thread)
+PerfRecords::PerfRecords(SharedFile file, FileRange range, bool swap)
     : file_(std::move(file)),
-      reader_(std::make_unique<ReadAhead>(*file_, end, may_use_thread)),
-      offset_(start),
-      end_(std::max(start, end)),
+      offset_(range.start),
+      end_(std::max(range.start, range.end)),
       swap_(swap) {}
-
-void PerfRecords::jump(u64 start, u64 end) {
-  reader_ = std::make_unique<ReadAhead>(*file_, end, false);
-  stored_.take(stored_.remaining());
-  offset_ = start;
-  end_ = end;
-}
 
 std::span<u8> PerfRecords::Window::make_room() {
   bytes.resize(kWindowSize);
@@ -57,13 +49,11 @@ void PerfRecords::skip_payload(u64 size) {
 }
 
 void PerfRecords::read_more() {
-  const size_t kept = stored_.remaining();
-  if (kept > ReadAhead::kRoom || offset_ == end_) return;  // then it is no part of a record
-  ReadAhead::Block block = reader_->read(offset_, std::move(spare_));
-  std::copy_n(stored_.front(), kept, &block.bytes[ReadAhead::kRoom - kept]);
-  spare_ = std::move(stored_.bytes);
-  stored_ = {std::move(block.bytes), ReadAhead::kRoom - kept, ReadAhead::kRoom + block.size};
-  offset_ += block.size;
+  const std::span<u8> room = stored_.make_room();
+  const size_t size =
+      file_->read_at(offset_, room.first(std::min<u64>(room.size(), end_ - offset_)));
+  stored_.end += size;
+  offset_ += size;
 }
 
 std::optional<PerfRecord> PerfRecords::next_stored() {
@@ -77,12 +67,10 @@ std::optional<PerfRecord> PerfRecords::next_stored() {
     return stop(is_bad ? kBadSize : kRecordsCutOff);
   }
   const PerfRecord record{load<u32>(stored_.front(), swap_),
-                          stored_.take(size).subspan(kHeaderSize)};
+                          stored_.take(size).subspan(kHeaderSize), swap_};
   // These two are followed by data that their size leaves out.
-  if (record.type == perf::kTracingData && record.body.size() >= sizeof(u32))
-    skip_payload(load<u32>(record.body.data(), swap_));
-  if (record.type == perf::kAuxTrace && record.body.size() >= sizeof(u64))
-    skip_payload(load<u64>(record.body.data(), swap_));
+  if (record.type == perf::kTracingData) skip_payload(record.at<u32>(0));
+  if (record.type == perf::kAuxTrace) skip_payload(record.at<u64>(0));
   return record;
 }
 
@@ -106,7 +94,7 @@ std::optional<PerfRecord> PerfRecords::next_of_any_kind() {
       const u32 type = load<u32>(unpacked_.front(), swap_);
       const Bytes body = unpacked_.take(size).subspan(kHeaderSize);
       if (type == perf::kTracingData) continue;  // its data could not be in the file
-      return PerfRecord{type, body};
+      return PerfRecord{type, body, swap_};
     }
     if (unpacked_.remaining() >= kHeaderSize && unpacked_.claimed_size(swap_) < kHeaderSize)
       return stop(kBadSize);

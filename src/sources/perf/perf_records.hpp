@@ -1,15 +1,14 @@
-// Walks the records of a perf.data file in the order in which they are stored. Both passes use it.
-// It undoes `perf record -z`, so its callers never see a compressed record.
+// Walks the records of a perf.data file in the order in which they are stored. It undoes
+// `perf record -z`, so its callers never see a compressed record.
 //
 //   record   | u32 type | u16 misc | u16 size | body |
 //
-//   file -> ReadAhead -> stored_ -+-------------------------------+-> visit()
-//                                 +-> compressed -> unpacked_ ----+
+//   file -> stored_ -+----------------------------+-> visit()
+//                    +-> compressed -> unpacked_ -+
 #pragma once
 
 #include <linux/perf_event.h>
 
-#include "sources/perf/read_ahead.hpp"
 #include "sources/ring/file_pages.hpp"
 
 struct ZSTD_DCtx_s;
@@ -38,18 +37,29 @@ enum ToolRecordType : u32 {
 struct PerfRecord {
   u32 type;
   Bytes body;  // valid until the next record
+  bool swap;
+
+  // These two give 0 and nothing past the body's end.
+  template <typename Number>
+  Number at(size_t offset) const {
+    return offset + sizeof(Number) <= body.size() ? load<Number>(&body[offset], swap) : 0;
+  }
+  Bytes from(size_t offset) const { return body.subspan(std::min(offset, body.size())); }
+
+  bool shows_loss() const { return type == PERF_RECORD_LOST || type == PERF_RECORD_LOST_SAMPLES; }
+  bool is_impossible() const { return type == 0 || type > perf::kLastPlausibleType; }
 };
 
 class PerfRecords {
  public:
-  PerfRecords(SharedFile file, u64 start, u64 end, bool swap, bool may_use_thread);
+  PerfRecords(SharedFile file, FileRange range, bool swap);
 
   // Calls `on_sample` with each sample's body, and `on_other` with each other record, until
-  // `on_sample` returns false, or the records end. They also end at damage, since a record's size
-  // is the only way to the next. `on_sample` also gets those of the following records that are at
-  // hand, and may take some off their front.
+  // either returns false. It returns true once the records have ended. They also end at damage,
+  // since a record's size is the only way to the next. `on_sample` also gets those of the following
+  // records that are at hand, and may take some off their front.
   template <typename OnSample, typename OnOther>
-  void visit(OnSample on_sample, OnOther on_other) {
+  bool visit(OnSample on_sample, OnOther on_other) {
     while (true) {
       // Nearly always the next records are whole samples in our own byte order, and this inner loop
       // takes those directly.
@@ -66,23 +76,13 @@ class PerfRecords {
         at = following.data();
       }
       window.take(static_cast<size_t>(at - window.front()));
-      const auto record = wants_more ? next_of_any_kind() : std::nullopt;
-      if (!record) return;
-      if (record->type != PERF_RECORD_SAMPLE) {
-        on_other(*record);
-      } else if (Bytes none; !on_sample(record->body, none)) {
-        return;
-      }
+      if (!wants_more) return false;
+      const auto record = next_of_any_kind();
+      if (!record) return true;
+      Bytes none;
+      if (!(record->type == PERF_RECORD_SAMPLE ? on_sample(record->body, none) : on_other(*record)))
+        return false;
     }
-  }
-  // Continues with the records from `start` to `end` only. None of them may be compressed.
-  void jump(u64 start, u64 end);
-  bool is_compressed() const { return zstd_ != nullptr; }
-  // Where the record with this body starts, unless the file is compressed.
-  u64 offset_of(Bytes body) const {
-    if (is_compressed()) return 0;
-    return offset_ - static_cast<u64>(stored_.bytes.data() + stored_.end - body.data()) -
-           kHeaderSize;
   }
   // Why the records ended early, or empty.
   const std::string& damage() const { return damage_; }
@@ -121,12 +121,10 @@ class PerfRecords {
   void skip_payload(u64 size);
 
   SharedFile file_;
-  std::unique_ptr<ReadAhead> reader_;
   u64 offset_;  // of the end of `stored_`
   u64 end_;
   bool swap_;
   Window stored_;
-  Buffer spare_;
   Window unpacked_;
   Bytes packed_;  // in `stored_`
   bool may_unpack_more_ = false;

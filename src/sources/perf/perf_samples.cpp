@@ -34,7 +34,8 @@ void PerfSamples::add_event(Bytes attribute, Bytes ids) {
     fail("it has more than {} events", limits::kEventFormats);
   ByteReader reader(attribute, swap_, "an event's description");
   Layout layout;
-  layout.is_tracepoint = reader.read<u32>() == PERF_TYPE_TRACEPOINT;
+  const u32 type = reader.read<u32>();
+  layout.is_tracepoint = type == PERF_TYPE_TRACEPOINT;
   reader.read<u32>();
   layout.config = reader.read<u64>();
   const u64 period = reader.read<u64>();
@@ -77,16 +78,18 @@ void PerfSamples::add_event(Bytes attribute, Bytes ids) {
   if (layout.is_tracepoint) most_ids_ = std::max(most_ids_, ids.size() / kWord);
   layouts_.push_back(layout);
   fingerprints_.insert(fingerprint_of(attribute, ids));
-  const Layout& first = layouts_.front();
+  // perf adds this event to follow forks and names, and it takes no samples.
+  if (type == PERF_TYPE_SOFTWARE && layout.config == PERF_COUNT_SW_DUMMY) return;
+  if (shared_layout_.sample_type == 0) shared_layout_ = layout;
+  const Layout& first = shared_layout_;
   all_share_a_layout_ =
       all_share_a_layout_ && layout.is_tracepoint && !layout.is_duplicate &&
       layout.sample_type == first.sample_type && layout.read_format == first.read_format &&
       layout.is_backward == first.is_backward && layout.fixed_period == first.fixed_period;
   constexpr u64 kNeeded = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_RAW;
   has_fixed_layout_ =
-      all_share_a_layout_ && !swap_ &&
+      all_share_a_layout_ && !swap_ && !first.is_sampled && !first.is_backward &&
       (first.sample_type & (kNeeded | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN)) == kNeeded;
-  shared_layout_ = first;
 }
 
 void PerfSamples::check_usable() const {
@@ -157,7 +160,7 @@ bool PerfSamples::starts_at_exec() const {
 inline const PerfSamples::Layout* PerfSamples::layout_of(Bytes body) const {
   if (layouts_.empty()) return nullptr;
   const size_t at = layouts_.front().id;
-  if (all_share_a_layout_ || at == kAbsent) return layouts_.data();
+  if (all_share_a_layout_ || at == kAbsent) return &shared_layout_;
   if (body.size() < at + kWord) return nullptr;
   const u64 id = load<u64>(&body[at], swap_);
   const u32 number = ids_.find(&id);
@@ -184,18 +187,17 @@ bool PerfSamples::skip_variable_parts(const Layout& layout, Bytes& rest) const {
   return (layout.sample_type & PERF_SAMPLE_CALLCHAIN) == 0 || skip(true, 0, 1);
 }
 
-std::optional<FullPerfSample> PerfSamples::read_any_layout(Bytes body) const {
+bool PerfSamples::read_any_layout(Bytes body, PerfSample& sample) const {
   const Layout* layout = layout_of(body);
-  if (layout == nullptr || body.size() < layout->fixed_size) return std::nullopt;
-  FullPerfSample sample;
+  if (layout == nullptr || body.size() < layout->fixed_size) return false;
   sample.is_backward = layout->is_backward;
   if (!layout->is_tracepoint || layout->is_duplicate || layout->time == kAbsent ||
       (layout->sample_type & PERF_SAMPLE_RAW) == 0)
-    return sample;
+    return true;
   sample.time = std::min(load<u64>(&body[layout->time], swap_), kNever - 1);
   if (layout->thread != kAbsent) {
-    sample.pid = load<u32>(&body[layout->thread], swap_);
-    sample.tid = load<u32>(&body[layout->thread + 4], swap_);
+    sample.ids.pid = load<u32>(&body[layout->thread], swap_);
+    sample.ids.tid = load<u32>(&body[layout->thread + 4], swap_);
   }
   if (layout->cpu != kAbsent)
     sample.cpu = static_cast<u16>(std::min<u32>(load<u32>(&body[layout->cpu], swap_), kNoCpu));
@@ -206,11 +208,11 @@ std::optional<FullPerfSample> PerfSamples::read_any_layout(Bytes body) const {
   Bytes rest = body.subspan(layout->fixed_size);
   if ((layout->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN)) != 0 &&
       !skip_variable_parts(*layout, rest))
-    return std::nullopt;
+    return false;
   const size_t size = rest.size() >= sizeof(u32) ? load<u32>(rest.data(), swap_) : 0;
-  if (size < kCommonFieldsSize || size > rest.size() - sizeof(u32)) return std::nullopt;
+  if (size < kCommonFieldsSize || size > rest.size() - sizeof(u32)) return false;
   sample.raw = rest.subspan(sizeof(u32), size);
-  return sample;
+  return true;
 }
 
 PerfSample PerfSamples::read_trailer(Bytes body) const {

@@ -17,24 +17,23 @@
 
 namespace kvmscope {
 
-struct PerfSample {
-  u64 time = 0;
-  u32 pid = 0;  // these two as the recorder's PID namespace saw them
+// As the recorder's PID namespace saw them.
+struct PerfIds {
+  u32 pid = 0;
   u32 tid = 0;
-  u16 cpu = kNoCpu;
-  Bytes raw{};  // empty unless it is a tracepoint's
 };
 
-// With what only unusual files need.
-struct FullPerfSample : PerfSample {
-  u64 period = 0;            // how many events it stands for; 0 unless its event was sampled
+struct PerfSample {
+  u64 time = 0;
+  PerfIds ids;
+  u16 cpu = kNoCpu;
   bool is_backward = false;  // its ring overwrites itself, and is stored newest first
+  u64 period = 0;            // how many events it stands for; 0 unless its event was sampled
+  Bytes raw{};               // empty unless it is a tracepoint's
 };
 
 class PerfSamples {
  public:
-  // A longer step between two samples of a CPU is looked at more closely.
-  static constexpr u64 kUsualStep = kSecond / 2;
   // take_successors() passes on no longer raw data, and this many bytes can be read at any of it.
   static constexpr size_t kMostRaw = 80;
 
@@ -42,33 +41,30 @@ class PerfSamples {
 
   // `attribute` is a perf_event_attr, and `ids` are the u64s by which samples refer to it.
   void add_event(Bytes attribute, Bytes ids);
-  // Returns false if the sample is damaged. In most files all samples have the same parts at fixed
-  // offsets, and that case is handled here.
+  // `sample` must be new. Returns false if it is damaged. In most files all samples have the same
+  // parts at fixed offsets, and that case is handled here.
   bool read(Bytes body, PerfSample& sample) const {
     const size_t raw_at = shared_layout_.fixed_size + sizeof(u32);
-    if (!has_fixed_layout_ || body.size() < raw_at) {
-      const auto any = read_any_layout(body);
-      sample = any.value_or(FullPerfSample());
-      return any.has_value();
-    }
+    if (!has_fixed_layout_ || body.size() < raw_at) return read_any_layout(body, sample);
     const size_t size = load<u32>(&body[shared_layout_.fixed_size]);
     sample.time = std::min(load<u64>(&body[shared_layout_.time]), kNever - 1);
-    sample.pid = load<u32>(&body[shared_layout_.thread]);
-    sample.tid = load<u32>(&body[shared_layout_.thread + 4]);
+    sample.ids = {load<u32>(&body[shared_layout_.thread]),
+                  load<u32>(&body[shared_layout_.thread + 4])};
     sample.cpu = static_cast<u16>(std::min<u32>(load<u32>(&body[shared_layout_.cpu]), kNoCpu));
     sample.raw = {body.data() + raw_at, size};
     return size >= kCommonFieldsSize && size <= body.size() - raw_at;
   }
-  // Takes samples off the front of `records` while each is whole and of the CPU of `latest`, comes
-  // a usual step after the one before, and `take(time, raw)` returns true. `latest.time` follows
+  // Takes samples off the front of `records` while each is whole and of the CPU of `latest`, is
+  // not earlier than the one before, and `take(time, ids, raw)` returns true. `latest.time` follows
   // them. Nearly all samples go this way, which saves 17% of a report's instructions.
   template <typename Take>
   [[gnu::always_inline]] void take_successors(PerfSample& latest, Bytes& records, Take take) const {
     constexpr size_t kHeader = sizeof(perf_event_header);
     const size_t time_at = kHeader + shared_layout_.time;
+    const size_t ids_at = kHeader + shared_layout_.thread;
     const size_t cpu_at = kHeader + shared_layout_.cpu;
     const size_t raw_at = kHeader + shared_layout_.fixed_size + sizeof(u32);
-    if (!has_fixed_layout_ || latest.time > kNever / 2) return;
+    if (!has_fixed_layout_) return;
     const u32 cpu = latest.cpu;
     u64 time = latest.time;
     const u8* at = records.data();
@@ -78,8 +74,8 @@ class PerfSamples {
       const size_t raw_size = load<u32>(at + raw_at - sizeof(u32));
       const u64 next_time = load<u64>(at + time_at);
       if (size > left || raw_size < kCommonFieldsSize || raw_size > kMostRaw ||
-          raw_at + raw_size > size || load<u32>(at + cpu_at) != cpu ||
-          next_time - time - 1 >= kUsualStep || !take(next_time, Bytes(at + raw_at, raw_size)))
+          raw_at + raw_size > size || load<u32>(at + cpu_at) != cpu || next_time < time ||
+          next_time == kNever || !take(next_time, at + ids_at, Bytes(at + raw_at, raw_size)))
         break;
       time = next_time;
       at += size;
@@ -88,8 +84,6 @@ class PerfSamples {
     latest.time = time;
     records = {at, left};
   }
-  // Returns nothing if the sample is damaged.
-  std::optional<FullPerfSample> read_any_layout(Bytes body) const;
   // The time and CPU that perf appends to records other than samples (sample_id_all).
   PerfSample read_trailer(Bytes body) const;
 
@@ -129,15 +123,17 @@ class PerfSamples {
     size_t fixed_size = 0;
   };
 
+  bool read_any_layout(Bytes body, PerfSample& sample) const;
   const Layout* layout_of(Bytes body) const;
   bool skip_variable_parts(const Layout& layout, Bytes& rest) const;
 
   bool swap_;
   std::vector<Layout> layouts_;
   std::set<std::string> fingerprints_;
+  // These three are about the events that have samples.
   bool all_share_a_layout_ = true;  // then no sample's id needs looking up
-  bool has_fixed_layout_ = false;   // all have `shared_layout_`, whose parts are at fixed places
-  Layout shared_layout_;
+  bool has_fixed_layout_ = false;   // it is also an ordinary one, whose parts are at fixed places
+  Layout shared_layout_;            // of the first
   size_t most_ids_ = 0;
   FlatIndex ids_;
   std::vector<u32> layout_by_id_;

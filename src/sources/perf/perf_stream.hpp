@@ -1,15 +1,17 @@
 // Puts perf's samples in time order, without holding the whole file in memory.
 //
 // perf empties each CPU's ring in turn, so the file is a series of sorted runs that overlap in
-// time. perf's own round markers should say when it is safe to sort, but they can be missing or
-// wrong. So the first pass cuts the file into slices of kSamplesPerSlice samples, and notes the
-// earliest time in each. The earliest time of all unread slices is then an exact horizon:
+// time. The stream reads on to a place from which it has a horizon, sorts, and delivers what lies
+// before that:
 //
-//   runs      CPU 0: 10 20 30   CPU 1: 15 25   CPU 0: 40 50   CPU 1: 28 45
-//   slices   |______________________________| |___________________________|
-//              earliest 10                      earliest 28
+//   runs      CPU 0: 10 20 30   CPU 1: 15 25 | CPU 0: 40 50   CPU 1: 28 45
+//                                  horizon 28
 //
-// After the first slice, 10 15 20 25 are delivered. 30 stays pending, since the horizon is 28.
+// Here 10 15 20 25 are delivered, and 30 stays pending. There are two ways to know a horizon.
+//
+// In a single pass it comes from the marks at which perf ends a round of all rings: nothing after
+// one is earlier than the round before. The stream checks that as it goes, and throws NeedsSurvey
+// at any sign of disorder, loss or damage. After a survey, the horizons are those that it measured.
 #pragma once
 
 #include <deque>
@@ -20,57 +22,47 @@ namespace kvmscope {
 
 class PerfStream final : public RecordStream {
  public:
-  static constexpr size_t kSamplesPerSlice = 8192;
-
-  struct Slice {
-    u64 earliest = kNever;
-    u64 start = 0;  // in the file
-    u64 end = 0;
-  };
-
-  // What an unusual file needs done to its samples.
-  struct Edits {
-    WildSamples wild;              // these are left out
-    std::optional<u16> period_id;  // of the record that follows each sampled one (kSampleEvent)
-
-    bool is_empty() const { return wild.empty() && !period_id; }
-  };
-
-  // `slices` are this stream's own. If `stream_count` is over 1, the other streams have the slices
-  // in between, and this one jumps over them.
-  PerfStream(PerfRecords records, PerfSamples samples, bool swap, std::vector<Slice> slices,
-             size_t stream_count, Edits edits);
+  // Without a `survey` it makes the single pass. `period_id` is that of the record which follows
+  // each sampled one (kSampleEvent).
+  PerfStream(const PerfFile& file, std::optional<u16> period_id, std::optional<PerfSurvey> survey);
 
   u64 read(RecordSink& sink, size_t budget) override;
 
  private:
-  // Holds copies of the pending records' data. It is reused once its `latest` has been delivered.
+  // Holds copies of the pending records' data, each after its PerfIds. It is reused once its
+  // `latest` has been delivered.
   struct Block {
     Buffer bytes;
     size_t used = 0;
     u64 latest = 0;
   };
 
-  u64 horizon() const {
-    return next_slice_ < slices_.size() ? slices_[next_slice_].earliest : kNever;
-  }
   void refill();
   void read_slice();
-  void read_slice_with_edits();
-  void keep_copy(const PerfSample& sample, Bytes data);
-  void keep_successors(PerfSample& latest, Bytes& following, size_t most);
-  void add_block();
+  void read_round();
+  void keep(const PerfSample& sample);
+  void keep(const PerfSample& sample, Bytes data);
+  size_t keep_successors(PerfSample& latest, Bytes& following, size_t most);
   void sort_pending();
+  void check_edges();
 
   PerfRecords records_;
   PerfSamples samples_;
   bool swap_;
-  std::vector<Slice> slices_;  // here `earliest` also covers all later slices
-  size_t stream_count_;
-  Edits edits_;
-  size_t next_slice_ = 0;
+  std::optional<u16> period_id_;
+  std::optional<PerfSurvey> survey_;
+  PerfTasks tasks_;
+  u64 horizon_ = 0;  // of what has not been read
+  size_t slices_read_ = 0;
 
-  std::deque<Block> blocks_;  // the pending records' data
+  // For the checks of a single pass.
+  std::vector<u64> last_on_cpu_;
+  u64 latest_ = 0;
+  u64 earlier_count_ = 0;  // of the samples before those that are ready
+  u64 last_ready_ = 0;
+  u64 last_step_ = 0;
+
+  std::deque<Block> blocks_;
   std::vector<Buffer> spare_blocks_;
   std::vector<Record> pending_;
   std::vector<Record> scratch_;

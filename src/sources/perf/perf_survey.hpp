@@ -1,4 +1,6 @@
-// An extra pass over a perf.data whose times need a closer look than the first pass can afford.
+// A pass over a perf.data before its analysis, for what a single pass would learn too late.
+//
+// A loss: perf marks it where it ends, and the analysis must hear of it where it starts.
 //
 // A wild time: the samples of one ring are stored in order, so one that lies far outside its two
 // neighbours is damaged. The first and the last sample of the whole file have only one neighbour.
@@ -13,33 +15,28 @@
 #include <set>
 
 #include "sources/known_gaps.hpp"
-#include "sources/perf/perf_records.hpp"
-#include "sources/perf/perf_samples.hpp"
+#include "sources/perf/perf_header.hpp"
+#include "sources/perf/perf_tasks.hpp"
 
 namespace kvmscope {
 
-// By time and CPU.
-using WildSamples = std::set<std::pair<u64, u16>>;
-
-// An interrupt can log its own sample between another's timestamp and its place in the ring.
-constexpr u64 kLongestPerfDisorder = 50 * kMillisecond;
+// An interrupt can log its own sample between another's timestamp and its place in the ring, so a
+// small step back is no damage.
+inline bool is_far_before(u64 left, u64 right) {
+  return saturating_add(left, 50 * kMillisecond) < right;
+}
 
 struct PerfSurvey {
-  struct Options {
-    bool has_a_ring_per_thread = false;
-    // The times of the first and the last sample, where perf noted them.
-    std::optional<std::pair<u64, u64>> noted_span;
-  };
+  static constexpr size_t kSamplesPerSlice = 8192;
+  // A longer pause after the file's first sample, or before its last, is looked at closely.
+  static constexpr u64 kEdgePause = kSecond;
 
-  WildSamples wild;
-  std::vector<u64> earliest_by_slice;  // of the other samples
-  u64 earliest = kNever;
-  u64 latest = 0;
-  u64 covered_from = 0;  // kNever if the samples do not name their CPUs
+  std::set<std::pair<u64, u16>> wild;  // by time and CPU
+  std::vector<u64> horizons;           // the earliest other sample from each slice of the file on
+  PerfTasks tasks;
 };
 
-// Adds a gap for each wild sample.
-PerfSurvey survey_perf_samples(PerfRecords records, const PerfSamples& samples,
-                               const PerfSurvey::Options& options, KnownGaps& gaps);
+// Adds what is missing to `gaps` and `warnings`.
+PerfSurvey survey_perf_file(const PerfFile& file, KnownGaps& gaps, std::vector<Warning>& warnings);
 
 }  // namespace kvmscope

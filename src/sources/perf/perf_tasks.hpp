@@ -1,39 +1,53 @@
-// Who the threads in a perf.data are. Each sample gives its thread's pid, COMM records give names,
-// and the times of the FORK records part the lives of an id that was used again.
+// Who the threads in a perf.data are, told to the analysis as it changes. COMM records give names,
+// FORK records begin a new life of an id, and each sample gives its thread's process.
+//
+// Those ids are of perf's own PID namespace, while the tracepoints have the host's. Where the two
+// differ, only a thread's first sample connects them.
 #pragma once
 
-#include "model/trace_info.hpp"
+#include "base/limits.hpp"
+#include "base/units.hpp"
+#include "sources/perf/perf_records.hpp"
+#include "sources/perf/perf_samples.hpp"
 
 namespace kvmscope {
 
 class PerfTasks {
  public:
-  // `thread` is the host's id. `pid` and `tid` are as perf's own namespace saw them.
-  void add_sampled(u32 thread, u32 pid, u32 tid);
-  // For the tasks that were there before it started, perf makes up records with a time of 0.
-  void add_comm(u64 time, u32 pid, u32 tid, std::string_view comm);
-  void add_fork(u64 time, u32 pid, u32 tid, u32 parent);
+  static bool is_about_tasks(const PerfRecord& record) {
+    return record.type == PERF_RECORD_COMM || record.type == PERF_RECORD_FORK;
+  }
+  // Takes those records in any order. For the tasks that were there before it started, perf makes
+  // some up, with a time of 0.
+  void add(u64 time, const PerfRecord& record);
 
-  // Sets the identities and the lives. Forks after `last_sample` do not matter.
-  void describe(u64 last_sample, TraceInfo& info) const;
+  // These two are for the samples in time order.
+  bool has_news_before(const Record& sample) const {
+    return sample.time >= next_change_ || !has_met(sample.thread);
+  }
+  void tell_news_before(const Record& sample, PerfIds ids, RecordSink& sink);
 
  private:
-  struct Fork {
-    u32 pid;
-    u32 parent;
+  struct Change {
+    PerfIds ids;
+    std::optional<u32> parent;  // of a fork, whose name the thread takes
+    Comm comm;
   };
-  struct Comm {
-    u32 pid;
-    std::string name;
+  struct Task {
+    u32 pid = 0;
+    u32 thread = 0;  // the host's id, once that is known
+    Comm comm{};
   };
-  using IdAndTime = std::pair<u32, u64>;
 
-  std::string comm_at(u32 tid, u64 time) const;
-  std::map<u64, u32> pids_by_birth(u32 tid, u32 sampled_pid, u64 last_sample) const;
+  bool has_met(u32 thread) const { return thread > limits::kThreads || met_[thread]; }
+  void apply(const Change& change, bool is_birth, u64 time, RecordSink& sink);
+  void meet(const Record& sample, PerfIds ids, RecordSink& sink);
 
-  std::map<u32, std::pair<u32, u32>> sampled_;
-  std::map<IdAndTime, Fork> forks_;
-  std::map<IdAndTime, Comm> comms_;
+  std::multimap<u64, Change> changes_;  // those still to come, by time
+  u64 next_change_ = kNever;
+  std::map<u32, Task> tasks_;  // by perf's id
+  std::vector<bool> met_ = std::vector<bool>(limits::kThreads + 1);
+  std::optional<bool> has_hosts_ids_;
 };
 
 }  // namespace kvmscope
