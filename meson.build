@@ -90,8 +90,6 @@ static_library(
   build_by_default: false,
 )
 
-executable('as_recording', 'bench/as_recording.cpp', dependencies: core, build_by_default: false)
-
 executable(
   'make_history',
   'bench/make_history.cpp',

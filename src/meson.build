@@ -137,6 +137,7 @@ analysis_sources = files(
   'analysis/listing/timeline.cpp',
   'analysis/stream/batch.cpp',
   'analysis/stream/batch_pool.cpp',
+  'analysis/stream/bundle.cpp',
   'analysis/stream/merge.cpp',
   'analysis/stream/skip.cpp',
   'analysis/track/block_layer.cpp',

@@ -39,14 +39,15 @@ class FlatIndex {
  private:
   // The slot that holds this key's number, or else the free slot where it belongs.
   [[gnu::always_inline]] size_t slot_of(const u64* key, size_t width) const {
+    // No product waits for another, so the processor works on several at once.
     u64 hash = 0;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < width; ++i) hash = (std::rotl(hash, 29) ^ key[i]) * kMixer;
-    for (size_t slot = hash >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
+#pragma GCC unroll 32
+    for (size_t i = 0; i < width; ++i) hash ^= std::rotl(key[i] * (kMixer * (2 * i + 1)), 32);
+    for (size_t slot = hash * kMixer >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
       if (slots_[slot] == kAbsent) return slot;
       const u64* held = &keys_[slots_[slot] * width];
       u64 difference = 0;
-#pragma GCC unroll 16
+#pragma GCC unroll 32
       for (size_t i = 0; i < width; ++i) difference |= held[i] ^ key[i];
       if (difference == 0) return slot;
     }

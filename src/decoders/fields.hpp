@@ -46,14 +46,16 @@ class Fields {
   bool has(size_t index) const { return bound_[index].size != 0; }
   size_t size(size_t index) const { return bound_[index].size; }
 
+  // Past the end of a shorter field, `into` stays as it is.
   template <typename Byte, size_t Size>
-  std::array<Byte, Size> array(size_t index) const {
+  void copy(size_t index, std::array<Byte, Size>& into) const {
     const BoundField& field = bound_[index];
     // A copy of fixed size saves 35 instructions for each emulation.
-    if (field.size >= Size) return load<std::array<Byte, Size>>(data_ + field.offset);
-    std::array<Byte, Size> bytes{};
-    std::memcpy(bytes.data(), data_ + field.offset, field.size);
-    return bytes;
+    if (field.size >= Size) {
+      std::memcpy(into.data(), data_ + field.offset, Size);
+    } else {
+      std::memcpy(into.data(), data_ + field.offset, field.size);
+    }
   }
 
  private:

@@ -1,5 +1,6 @@
 """Writes a builder's trace as perf.data, trace.dat v7 and CTF. test_perf_data.py and test_ctf.py check that
 perf and babeltrace2 read the same events from these files."""
+import bisect
 import json
 import struct
 import subprocess
@@ -28,6 +29,9 @@ class Perf:
         self.backward = backward
         self.sample_period = 1
         self.ids_per_event = 1  # in pipe mode
+        self.own_ids = {}  # what perf's PID namespace calls the threads
+        self.round_ends = []  # the times at which perf empties the rings, before it does so at the end
+        self.late = {}  # more records for the end of a round, by that time
 
     def record(self, kind, body):
         body += bytes(-len(body) % 8)
@@ -43,10 +47,11 @@ class Perf:
 
     def sample(self, cpu, time, raw):
         number = self.pack("Q", int.from_bytes(raw[:2], self.trace.order))
+        thread = int.from_bytes(raw[4:8], self.trace.order)
         raw += bytes(-(len(raw) + 4) % 8)
         counts = self.pack("5Q", 2, 1, 100, 1, 101) if self.read_format else self.pack("Q", 1)
         return self.record(9, self.some(
-            (IDENTIFIER, number), (IP, bytes(8)), (TID, self.pack("I", PID) + raw[4:8]),
+            (IDENTIFIER, number), (IP, bytes(8)), (TID, self.pack("II", PID, self.own_ids.get(thread, thread))),
             (TIME, self.pack("Q", time)), (ADDR, bytes(8)), (ID, number), (STREAM_ID, number),
             (CPU, self.pack("II", cpu, 0)), (PERIOD, self.pack("Q", self.sample_period)), (READ, counts),
             (CALLCHAIN, self.pack("4Q", 3, 1, 2, 3)), (RAW, self.pack("I", len(raw)) + raw)))
@@ -55,15 +60,19 @@ class Perf:
         data = bytearray(self.record(3, self.pack("II", PID, PID) + b"vmm\0\0\0\0\0" + self.trailer(0, 0)))
         data += self.extra
         lost = None
+        rounds = [bytearray() for _ in range(len(self.round_ends) + 1)]
         for cpu, time, record in by_cpu(self.trace)[::-1 if self.backward else 1]:
             if time is None:
                 lost = record
                 continue
+            own = rounds[bisect.bisect(self.round_ends, time)]
             if lost:
-                data += self.record(2, self.pack("QQ", self.events[0], lost) + self.trailer(cpu, time))
+                own += self.record(2, self.pack("QQ", self.events[0], lost) + self.trailer(cpu, time))
                 lost = None
-            data += self.sample(cpu, time, record)
-        return bytes(data) + self.record(68, b"")
+            own += self.sample(cpu, time, record)
+        for samples, end in zip(rounds, [*self.round_ends, None]):
+            data += samples + self.late.get(end, b"") + self.record(68, b"")
+        return bytes(data)
 
     def attribute(self, event):
         bits = [18] + [10] * self.frequency + [27] * self.backward

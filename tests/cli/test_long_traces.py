@@ -20,7 +20,7 @@ from stories import random_story
 def many_cpus(recording, tmp_path_factory):
     """A real recording, repeated for 300,000 exits on 16 CPUs."""
     prefix = tmp_path_factory.mktemp("long") / "many"
-    subprocess.run([ROOT / "bench" / "big-trace", recording("svm-6.1-known.perf.data"), prefix, "--exits", "3e5",
+    subprocess.run([ROOT / "bench" / "big-trace", recording("svm-6.1-known.perf.data"), prefix, "--events", "8.4e5",
                     "--vms", "8", "--no-perf"], check=True, capture_output=True)
     return f"{prefix}.dat"
 

@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from builder import MS, START, US, Trace
-from driver import column, kinds, rows
+from driver import KVMSCOPE, column, kinds, rows
 from other_formats import (ADDR, CALLCHAIN, CPU, ID, IDENTIFIER, PERIOD, PID, RAW, READ, STREAM_ID, TID, TIME, USUAL,
-                           Perf)
+                           Perf, by_cpu)
 from stories import random_story
 
 LAYOUTS = {
@@ -79,6 +79,75 @@ def test_samples_with_equal_times_keep_their_order(scope):
     found = rows(scope.report(Perf(trace).file()))
     assert {reason: (row["timed"], row["time_ns"]["total"]) for reason, row in found.items()} == {
         "IO_INSTRUCTION": (5000, 0), "CPUID": (1000, 1000 * US)}
+
+
+def bytes_read(scope, *arguments):
+    """The kernel adds a child's count to its parent's."""
+    script = '"$@" >/dev/null 2>&1; grep rchar /proc/$$/io'
+    return int(subprocess.check_output(["sh", "-c", script, "sh", KVMSCOPE, *arguments]).split()[1])
+
+
+@pytest.mark.parametrize("command", ["report", "why"])
+def test_a_real_file_is_read_once(scope, recording, command):
+    path = recording("svm-6.12-linux-guest.perf.data")
+    assert 1 < bytes_read(scope, command, path) / path.stat().st_size < 1.2
+    assert 2 < bytes_read(scope, command, path, "--time", "0,") / path.stat().st_size < 2.2
+
+
+@pytest.mark.parametrize("name", ["svm-6.12-linux-guest.perf.data", "arm64-6.1-linux-boot.perf.data"])
+@pytest.mark.parametrize("command", [["report", "--by", "vm,vcpu,thread,reason"], ["why"]], ids=" ".join)
+def test_one_pass_gives_what_a_survey_does(scope, recording, name, command):
+    assert scope.lines(*command, recording(name)) == scope.lines(*command, recording(name), "--time", "0,")
+
+
+def in_rounds(trace):
+    """A round for every 50 ms, in the first second."""
+    perf = Perf(trace)
+    perf.round_ends = list(range(START, START + 1000 * MS, 50 * MS))
+    return perf
+
+
+def two_busy_cpus():
+    trace = Trace()
+    for _ in range(300):
+        trace.on(cpu=0, thread=10).pair(30).on(cpu=1, thread=11).pair(10).wait(MS)
+    return trace
+
+
+def test_a_loss_that_is_marked_many_rounds_after_its_start(scope):
+    trace = Trace().on(cpu=1, thread=11).pair(10).lose(5).on(cpu=0, thread=10)
+    for _ in range(300):
+        trace.pair(30).wait(MS)
+    trace.on(cpu=1, thread=11).pair(10)
+    report = scope.report(in_rounds(trace).file(), "--strict", status=3)
+    assert column(report) == {"IO_INSTRUCTION": 300, "CPUID": 2} and report["trace"]["lost_events"] == 5
+    assert column(report, "timed") == {"IO_INSTRUCTION": 0, "CPUID": 2}
+
+
+def test_samples_that_come_rounds_too_late(scope):
+    perf = in_rounds(two_busy_cpus())
+    late = Trace().on(cpu=2, thread=12).at(20 * MS).pair(12)
+    perf.late[START + 250 * MS] = b"".join(perf.sample(*event) for event in by_cpu(late))
+    assert column(scope.report(perf.file(), "--strict"), "timed") == {"IO_INSTRUCTION": 300, "CPUID": 300, "HLT": 1}
+
+
+@pytest.mark.parametrize("written", [100, 250], ids=["in time", "rounds too late"])
+def test_a_pid_that_passes_on_between_two_rounds(scope, written):
+    perf = in_rounds(two_busy_cpus())
+    time = START + 99 * MS
+    perf.late[START + written * MS] = b"".join([
+        perf.record(7, perf.pack("4IQ", PID, 1, PID, 1, time) + perf.trailer(0, time)),
+        perf.record(3, perf.pack("II", PID, PID) + b"second\0\0" + perf.trailer(0, time + 1)),
+        perf.record(7, perf.pack("4IQ", PID, PID, 10, PID, time + 2) + perf.trailer(0, time + 2))])
+    before = sum(at < time for at, _ in perf.trace.records["", 0][::2])
+    assert scope.counts(perf.file(), "vm") == {"vmm:9": 300 + before, "second:9": 300 - before}
+
+
+def test_perf_in_a_pid_namespace(scope):
+    perf = Perf(Trace().pair(30).on(thread=11).pair(30))
+    perf.own_ids = {10: 2, 11: 3}
+    perf.extra = perf.record(3, perf.pack("II", PID, 3) + b"CPU 5/KVM".ljust(16, b"\0") + perf.trailer(0, 0))
+    assert scope.counts(perf.file(), "vm,thread,vcpu") == {("vmm:9", 10, 0): 1, ("vmm:9", 11, 5): 1}
 
 
 def test_auxtrace_data_is_skipped(scope):

@@ -4,16 +4,33 @@
 
 namespace kvmscope {
 
-void Batch::fill(RecordStream& stream, const Options& options) {
-  constexpr size_t kLargeRecord = 128;  // so that one full read of plain pages is enough
-  options_ = options;
-  instance_ = stream.instance;
-  wanted_from_ = stream.wanted_from;
+void Batch::clear() {
   size_ = records_ = 0;
   first_time_ = kNever;
   last_time_ = 0;
   raw_.clear();
   warnings_.clear();
+}
+
+void Batch::cover(const Batch& other) {
+  first_time_ = std::min(first_time_, other.first_time_);
+  last_time_ = std::max(last_time_, other.last_time_);
+  for (const Warning& warning : other.warnings_) add_warning(warning);
+}
+
+void Batch::append(std::span<const Event* const> events, u64 horizon) {
+  std::ranges::transform(events, room_for(events.size()),
+                         [](const Event* event) { return *event; });
+  size_ += events.size();
+  horizon_ = horizon;
+}
+
+void Batch::fill(RecordStream& stream, const Options& options) {
+  constexpr size_t kLargeRecord = 128;  // so that one full read of plain pages is enough
+  options_ = options;
+  instance_ = stream.instance;
+  wanted_from_ = stream.wanted_from;
+  clear();
   do {
     horizon_ = stream.read(*this, options.budget);
   } while (horizon_ != kNever && !stream.is_live && records_ * kLargeRecord < options.budget);

@@ -17,6 +17,11 @@ class Batch final : private RecordSink {
   };
 
   void fill(RecordStream& stream, const Options& options);
+  // These three fill it from other batches, which must not keep raw records.
+  void clear();
+  // Takes over the other's warnings, and the times of its records.
+  void cover(const Batch& other);
+  void append(std::span<const Event* const> events, u64 horizon);
 
   std::span<const Event> events() const { return {events_.data(), size_}; }
   // No later event of this stream is earlier than this.

@@ -2,20 +2,19 @@
 
 namespace kvmscope {
 
-BatchPool::BatchPool(std::span<const std::unique_ptr<RecordStream>> streams,
-                     const Batch::Options& options, unsigned workers)
-    : options_(options),
-      most_ahead_(workers == 0           ? 0
+BatchPool::BatchPool(std::vector<Filler> streams, unsigned workers)
+    : most_ahead_(workers == 0           ? 0
                   : streams.size() <= 4  ? 7
                   : streams.size() <= 16 ? 3
                                          : 1),
       feeds_(streams.size()) {
   for (size_t i = 0; i < streams.size(); ++i) {
-    feeds_[i].stream = streams[i].get();
+    feeds_[i].fill = std::move(streams[i]);
     enqueue(feeds_[i]);
   }
   try {
-    while (workers_.size() < workers) workers_.emplace_back([this] { work(); });
+    while (workers_.size() < std::min<size_t>(workers, size()))
+      workers_.emplace_back([this] { work(); });
   } catch (const std::system_error&) {
     // At the limit of threads, take() does the work itself.
   }
@@ -46,7 +45,7 @@ void BatchPool::fill(Feed& feed, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   std::exception_ptr error;
   try {
-    batch->fill(*feed.stream, options_);
+    feed.fill(*batch);
   } catch (...) {
     error = std::current_exception();
   }

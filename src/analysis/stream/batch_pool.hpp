@@ -14,8 +14,10 @@ namespace kvmscope {
 
 class BatchPool {
  public:
-  BatchPool(std::span<const std::unique_ptr<RecordStream>> streams, const Batch::Options& options,
-            unsigned workers);
+  // Fills a stream's next batch.
+  using Filler = std::function<void(Batch& batch)>;
+
+  BatchPool(std::vector<Filler> streams, unsigned workers);
   BatchPool(const BatchPool&) = delete;
   BatchPool& operator=(const BatchPool&) = delete;
   ~BatchPool();
@@ -27,12 +29,13 @@ class BatchPool {
   };
   using Loan = std::unique_ptr<Batch, GiveBack>;
 
+  size_t size() const { return feeds_.size(); }
   // The stream's next batch.
   Loan take(size_t stream);
 
  private:
   struct Feed {
-    RecordStream* stream = nullptr;
+    Filler fill;
     std::deque<std::unique_ptr<Batch>> filled;
     bool is_queued = false;
     bool is_filling = false;
@@ -49,7 +52,6 @@ class BatchPool {
   bool fill_any(std::unique_lock<std::mutex>& lock);
   void enqueue(Feed& feed);
 
-  Batch::Options options_;
   size_t most_ahead_;
   std::vector<Feed> feeds_;
   std::vector<std::unique_ptr<Batch>> spare_;

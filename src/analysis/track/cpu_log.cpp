@@ -8,6 +8,16 @@ namespace {
 // The CPUs share these 8 MiB, so that a busy one can reach back as far as a long wait needs.
 constexpr size_t kMostTenures = 1 << 18;
 
+// Member by member. A copy of the whole would stall, as it loads in wide pieces what was just
+// stored in narrow ones, and that took a quarter of the time of each switch.
+void assign(Tenure& to, u64 since, const Tenure& from) {
+  to.since = since;
+  to.thread = from.thread;
+  to.cgroup = from.cgroup;
+  to.is_real_time = from.is_real_time;
+  to.comm = from.comm;
+}
+
 }  // namespace
 
 void CpuLog::hand_over(u16 cpu, const Tenure& last, bool stays_ready, const Tenure& next) {
@@ -26,11 +36,9 @@ void CpuLog::hand_over(u16 cpu, const Tenure& last, bool stays_ready, const Tenu
                              ? last.thread == 0 || (is_same && (stays_ready || last.is_real_time))
                              : is_same || open.since == 0;
   const u64 since = open.since;
-  open = last;
-  open.since = since;
+  assign(open, since, last);
   open.is_proven = is_proven && !has_gap;
-  log.push_back(next);
-  log.back().since = std::max(since, next.since);
+  assign(log.emplace_back(), std::max(since, next.since), next);
   if (++size_ > kMostTenures) forget_oldest();
 }
 
@@ -53,7 +61,8 @@ void CpuLog::forget_before(u64 time) {
 [[gnu::noinline]] void CpuLog::forget_oldest() {
   std::vector<Tenure>& log = *std::ranges::max_element(cpus_, {}, &std::vector<Tenure>::size);
   const size_t half = log.size() / 2;
-  log = std::vector(log.begin() + static_cast<std::ptrdiff_t>(half), log.end());
+  log.erase(log.begin(), log.begin() + static_cast<std::ptrdiff_t>(half));
+  if (log.capacity() > 4 * log.size()) log.shrink_to_fit();
   log.front() = {};
   size_ -= half;
 }

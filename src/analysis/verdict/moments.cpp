@@ -90,6 +90,10 @@ void EpisodeWatch::end() {
     open_->span.start = lead_.span.end;
     open_->lost -= lead_.lost;
   }
+  for (u32 line = 0; line < open_by_line_.size(); ++line) {
+    if (open_by_line_[line] > 0) open_->by_line[line] = open_by_line_[line];
+  }
+  open_by_line_.clear();
   keep_the_worst(episodes_, *std::exchange(open_, std::nullopt));
 }
 
@@ -112,7 +116,10 @@ void EpisodeWatch::add(Span time, u32 line) {
       !threshold::is_at_least(threshold::kWaitPercent, lost_in_pending_,
                               time.end - open_->span.end))
     return;
-  for (const Slot& slot : pending_) open_->by_line[slot.line] += slot.lost;
+  for (const Slot& slot : pending_) {
+    if (slot.line >= open_by_line_.size()) open_by_line_.resize(slot.line + size_t{1});
+    open_by_line_[slot.line] += slot.lost;
+  }
   pending_.clear();
   open_->lost += std::exchange(lost_in_pending_, 0);
   open_->span.end = time.end;

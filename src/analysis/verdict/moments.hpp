@@ -86,6 +86,7 @@ class EpisodeWatch {
   std::deque<Slot> pending_;  // the part of it that is in no episode
   u64 lost_in_pending_ = 0;
   std::optional<Episode> open_;
+  std::vector<u64> open_by_line_;
   Slot lead_{};  // the scattered losses with which that began
   std::vector<Episode> episodes_;
 };

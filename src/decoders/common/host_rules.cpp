@@ -21,7 +21,9 @@ bool decode_block(Fields fields, const DecodeContext& /*context*/, Event& event)
                  device(kOldDevice, kOldMinor),
                  sectors,
                  Reached};
-  return sectors != 0 || fields.array<char, 1>(kOperation)[0] == 'F';
+  std::array<char, 1> operation{};
+  fields.copy(kOperation, operation);
+  return sectors != 0 || operation[0] == 'F';
 }
 
 // QEMU also waits for its descriptors and its timers through a ring.
@@ -40,7 +42,8 @@ bool decode_ring_completion(Fields fields, const DecodeContext& /*context*/, Eve
 
 template <bool Begins>
 bool decode_hard_interrupt(Fields fields, const DecodeContext& /*context*/, Event& event) {
-  event.interrupt = {fields.array<char, 16>(1), fields.word(0), false, Begins};
+  event.interrupt = {{}, fields.word(0), false, Begins};
+  fields.copy(1, event.interrupt.name);
   return true;
 }
 

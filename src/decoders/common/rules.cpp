@@ -45,13 +45,14 @@ bool decode_switch(Fields fields, const DecodeContext& /*context*/, Event& event
   };
   event.sched_switch = {fields.word(kFrom),
                         fields.word(kTo),
-                        fields.array<char, 16>(kComm),
+                        {},
                         state == 0                        ? State::runqueue
                         : (state & kDead) != 0            ? State::unknown
                         : (state & kUninterruptible) != 0 ? State::blocked
                                                           : State::sleeping,
                         is_real_time(kFromPriority),
                         is_real_time(kToPriority)};
+  fields.copy(kComm, event.sched_switch.from_comm);
   return true;
 }
 
@@ -66,8 +67,12 @@ bool decode_wake(Fields fields, const DecodeContext& /*context*/, Event& event) 
                        : (fields[kFlags] & kSoftInterrupt) != 0 ? soft_interrupt
                        : event.thread == 0                      ? hard_interrupt
                                                                 : thread;
-  event.wake = {fields.array<char, 16>(kComm), fields.word(kThread),
-                fields.has(kCpu) ? static_cast<u16>(fields[kCpu]) : kNoCpu, context, IsFirstHalf};
+  event.wake = {{},
+                fields.word(kThread),
+                fields.has(kCpu) ? static_cast<u16>(fields[kCpu]) : kNoCpu,
+                context,
+                IsFirstHalf};
+  fields.copy(kComm, event.wake.comm);
   return true;
 }
 
@@ -79,8 +84,8 @@ bool decode_migration(Fields fields, const DecodeContext& /*context*/, Event& ev
 bool decode_task(Fields fields, const DecodeContext& /*context*/, Event& event) {
   enum { kThread, kComm, kCloneFlags };
   constexpr u64 kCloneThread = 0x10000;
-  event.task = {fields.array<char, 16>(kComm), fields.word(kThread),
-                (fields[kCloneFlags] & kCloneThread) != 0, 0};
+  event.task = {{}, fields.word(kThread), (fields[kCloneFlags] & kCloneThread) != 0, 0};
+  fields.copy(kComm, event.task.comm);
   return true;
 }
 

@@ -60,9 +60,9 @@ bool decode_emulation(Fields fields, const DecodeContext& /*context*/, Event& ev
   enum { kRip, kLength, kBytes, kFlags, kFailed, kLogged };
   const auto length = static_cast<u8>(std::min<u64>(fields[kLength], 15));
   event.emulation = {fields[kRip],
-                     {fields.array<u8, 15>(kBytes), length, cpu_mode(fields[kFlags]),
-                      fields.has(kLogged) ? length : u8{15}},
+                     {{}, length, cpu_mode(fields[kFlags]), fields.has(kLogged) ? length : u8{15}},
                      fields[kFailed] != 0};
+  fields.copy(kBytes, event.emulation.instruction.bytes);
   return true;
 }
 

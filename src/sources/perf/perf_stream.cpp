@@ -6,13 +6,10 @@ namespace kvmscope {
 namespace {
 
 constexpr size_t kSampleBlockSize = 128 * kKiB;
-// A single pass holds two rounds, which is about 100 MiB at this size. A survey's horizons are
-// closer, and need no marks.
-constexpr size_t kMostInTwoRounds = 1 << 20;
-
-constexpr auto kEarlier = [](const Record& left, const Record& right) {
-  return left.time < right.time;
-};
+constexpr size_t kRecordsAtOnce = 256;
+// A round holds at most one ring of each CPU, which by default is 40,000 samples. Many more suggest
+// a file without marks, for which a survey's horizons save memory.
+constexpr size_t kMostForEachCpu = 250'000;
 
 }  // namespace
 
@@ -24,6 +21,15 @@ PerfStream::PerfStream(const PerfFile& file, std::optional<u16> period_id,
       period_id_(period_id),
       survey_(std::move(survey)),
       tasks_(survey_ ? std::move(survey_->tasks) : PerfTasks()) {}
+
+PerfStream::Queue& PerfStream::queue_of(u16 cpu) {
+  if (cpu >= queue_by_cpu_.size()) queue_by_cpu_.resize(cpu + size_t{1});
+  if (queue_by_cpu_[cpu] == 0) {
+    queues_.emplace_back();
+    queue_by_cpu_[cpu] = static_cast<u32>(queues_.size());
+  }
+  return queues_[queue_by_cpu_[cpu] - 1];
+}
 
 void PerfStream::keep(const PerfSample& sample, Bytes data) {
   const size_t size = sizeof(PerfIds) + data.size();
@@ -39,10 +45,11 @@ void PerfStream::keep(const PerfSample& sample, Bytes data) {
   std::memcpy(copy, data.data(), data.size());
   block.used += size;
   block.latest = std::max(block.latest, sample.time);
-  if (pending_.empty() || sample.time < pending_.back().time)
-    run_starts_.push_back(pending_.size());
-  pending_.push_back({sample.time, load<u32>(&data[4], swap_), sample.cpu,
-                      load<u16>(data.data(), swap_), copy, static_cast<u32>(data.size())});
+  Queue& queue = queue_of(sample.cpu);
+  if (sample.time < std::exchange(queue.last_time, sample.time)) queue.is_sorted = false;
+  ++pending_;
+  queue.records.push_back({sample.time, load<u32>(&data[4], swap_), sample.cpu,
+                           load<u16>(data.data(), swap_), copy, static_cast<u32>(data.size())});
 }
 
 void PerfStream::keep(const PerfSample& sample) {
@@ -56,14 +63,14 @@ void PerfStream::keep(const PerfSample& sample) {
   keep(sample, record.bytes());
 }
 
-// As keep(), for at most `most` samples that need no new block and begin no new run. Returns their
-// number.
+// As keep(), for at most `most` samples that need no new block and are in order on one CPU. Returns
+// their number.
 size_t PerfStream::keep_successors(PerfSample& latest, Bytes& following, size_t most) {
   Block& block = blocks_.back();
   u8* copy = block.bytes.data() + block.used;
   const u8* const end = block.bytes.data() + kSampleBlockSize;
   const u16 cpu = latest.cpu;
-  std::array<Record, 256> kept;
+  std::array<Record, kRecordsAtOnce> kept;
   Record* out = kept.data();
   const Record* const full = out + std::min(most, kept.size());
   samples_.take_successors(latest, following, [&](u64 time, const u8* ids, Bytes raw) {
@@ -77,10 +84,14 @@ size_t PerfStream::keep_successors(PerfSample& latest, Bytes& following, size_t 
     copy += raw.size();
     return true;
   });
-  pending_.insert(pending_.end(), kept.data(), out);
+  Queue& queue = queue_of(cpu);
+  queue.records.insert(queue.records.end(), kept.data(), out);
+  queue.last_time = latest.time;
+  const auto count = static_cast<size_t>(out - kept.data());
+  pending_ += count;
   block.used = static_cast<size_t>(copy - block.bytes.data());
   block.latest = std::max(block.latest, latest.time);
-  return static_cast<size_t>(out - kept.data());
+  return count;
 }
 
 void PerfStream::read_slice() {
@@ -95,32 +106,35 @@ void PerfStream::read_slice() {
   };
   records_.visit(on_sample, [](const PerfRecord& /*other*/) { return true; });
   horizon_ = ++slices_read_ < survey_->horizons.size() ? survey_->horizons[slices_read_] : kNever;
-  if (pending_.size() > limits::kUnsortedEvents) {
+  if (pending_ > limits::kUnsortedEvents) {
     fail("over {} samples are out of order at once. Sort them with perf inject, or use perf script",
          limits::kUnsortedEvents);
   }
 }
 
+// A round began after the latest sample of the round before, and after that of its own first ring.
 void PerfStream::read_round() {
-  const u64 latest_before = latest_;
+  u64 began_after = latest_read_;
+  std::optional<u16> first_cpu;
   const auto on_sample = [&](Bytes body, Bytes& following) {
     PerfSample sample;
     if (!samples_.read(body, sample)) throw NeedsSurvey();
     if (sample.raw.empty()) return true;
-    if (sample.cpu >= last_on_cpu_.size()) last_on_cpu_.resize(sample.cpu + size_t{1});
-    if (sample.time < horizon_ || is_far_before(sample.time, last_on_cpu_[sample.cpu]) ||
-        pending_.size() > kMostInTwoRounds)
+    if (is_far_before(sample.time, queue_of(sample.cpu).last_time) || sample.time < horizon_ ||
+        pending_ > std::min(kMostForEachCpu * queues_.size(), limits::kUnsortedEvents))
       throw NeedsSurvey();
     keep(sample);
-    keep_successors(sample, following, kMostInTwoRounds);
-    latest_ = std::max(latest_, last_on_cpu_[sample.cpu] = sample.time);
+    keep_successors(sample, following, kMostForEachCpu);
+    latest_read_ = std::max(latest_read_, sample.time);
+    first_cpu = first_cpu.value_or(sample.cpu) == sample.cpu ? sample.cpu : kUnseenCpu;
+    if (first_cpu == sample.cpu) began_after = latest_read_;
     return true;
   };
   const auto on_other = [&](const PerfRecord& record) {
     if (record.shows_loss() || record.is_impossible()) throw NeedsSurvey();
     if (PerfTasks::is_about_tasks(record)) {
       const u64 time = samples_.read_trailer(record.body).time;
-      if (earlier_count_ > 0 && time <= last_ready_) throw NeedsSurvey();
+      if (delivered_ > 0 && time <= last_delivered_) throw NeedsSurvey();
       tasks_.add(time, record);
     }
     return record.type != perf::kFinishedRound;
@@ -128,73 +142,71 @@ void PerfStream::read_round() {
   const bool has_ended = records_.visit(on_sample, on_other);
   if (!records_.damage().empty()) throw NeedsSurvey();
   // The kernel takes a sample's time a moment before perf can see the sample.
-  horizon_ = has_ended ? kNever : latest_before - std::min(latest_before, kMillisecond);
-}
-
-// A time that sets the file's first or last sample far apart may be damaged.
-void PerfStream::check_edges() {
-  const auto ready = std::span(pending_).first(ready_count_);
-  for (size_t i = 0; i < ready.size(); i = i < 2 ? i + 1 : std::max(i + 1, ready.size() - 2)) {
-    last_step_ = ready[i].time - std::exchange(last_ready_, ready[i].time);
-    if (earlier_count_ + i == 1 && last_step_ > PerfSurvey::kEdgePause) throw NeedsSurvey();
-  }
-  earlier_count_ += ready.size();
-  if (horizon_ == kNever && last_step_ > PerfSurvey::kEdgePause) throw NeedsSurvey();
-}
-
-// Merges neighbouring runs until there is one. Equal times keep the file's order. With
-// std::stable_sort, which does not know the runs, a report runs 33% more instructions.
-void PerfStream::sort_pending() {
-  while (run_starts_.size() > 1) {
-    scratch_.resize(pending_.size());
-    const size_t runs = run_starts_.size();
-    const auto start = [&](size_t run) {
-      return pending_.data() + (run < runs ? run_starts_[run] : pending_.size());
-    };
-    for (size_t run = 0; run < runs; run += 2) {
-      std::merge(start(run), start(run + 1), start(run + 1), start(run + 2),
-                 scratch_.data() + run_starts_[run], kEarlier);
-      run_starts_[run / 2] = run_starts_[run];
-    }
-    run_starts_.resize((runs + 1) / 2);
-    pending_.swap(scratch_);
-  }
+  horizon_ = has_ended ? kNever : began_after - std::min(began_after, 10 * kMillisecond);
 }
 
 void PerfStream::refill() {
-  pending_.erase(pending_.begin(),
-                 pending_.begin() + static_cast<std::ptrdiff_t>(std::exchange(delivered_, 0)));
-  while (!blocks_.empty() && (pending_.empty() || blocks_.front().latest < pending_.front().time)) {
-    spare_blocks_.push_back(std::move(blocks_.front().bytes));
-    blocks_.pop_front();
+  for (size_t i = 0; i < queues_.size(); ++i) {
+    std::vector<Record>& records = queues_[i].records;
+    records.erase(records.begin(), records.end() - std::ssize(order_.input(i).items));
   }
-  run_starts_.assign(pending_.empty() ? 0 : 1, 0);
-  // Sorting moves all that is pending, so it waits until that has grown by half.
-  const size_t enough = pending_.size() + pending_.size() / 2;
+  for (; !blocks_.empty() && blocks_.front().latest <= horizon_; blocks_.pop_front())
+    spare_blocks_.push_back(std::move(blocks_.front().bytes));
+  // That moves all that is pending, so it waits until that has grown by half.
+  const size_t enough = pending_ + pending_ / 2;
   do {
     survey_ ? read_slice() : read_round();
-  } while (pending_.size() <= enough && horizon_ != kNever);
-  sort_pending();
-  const Record last_ready{horizon_, 0, 0, 0, nullptr, 0};
-  ready_count_ = static_cast<size_t>(std::ranges::upper_bound(pending_, last_ready, kEarlier) -
-                                     pending_.begin());
-  if (!survey_) check_edges();
+  } while (pending_ <= enough && horizon_ != kNever);
+  std::vector<Interleaver<Record>::Input> inputs;
+  inputs.reserve(queues_.size());
+  for (Queue& queue : queues_) {
+    if (!std::exchange(queue.is_sorted, true)) {
+      std::ranges::stable_sort(queue.records, {}, &Record::time);
+      queue.last_time = queue.records.back().time;
+    }
+    inputs.push_back({queue.records});
+  }
+  order_.start(std::move(inputs));
 }
 
-u64 PerfStream::read(RecordSink& sink, size_t budget) {
-  if (delivered_ == ready_count_) refill();
-  const size_t count = std::min(ready_count_ - delivered_, budget / 64 + 1);
-  auto records = std::span(pending_).subspan(std::exchange(delivered_, delivered_ + count), count);
-  while (!records.empty()) {
-    const Record& first = records.front();
-    tasks_.tell_news_before(first, {load<u32>(first.data - 8), load<u32>(first.data - 4)}, sink);
-    const auto end = std::find_if(records.begin() + 1, records.end(), [this](const Record& one) {
-      return tasks_.has_news_before(one);
-    });
-    sink.add_records({records.begin(), end});
-    records = {end, records.end()};
+// A time that sets the file's first or last sample far apart may be damaged.
+void PerfStream::check_edges(std::span<const Record* const> ready) {
+  for (size_t i = 0; i < ready.size(); i = i < 2 ? i + 1 : std::max(i + 1, ready.size() - 2)) {
+    last_step_ = ready[i]->time - std::exchange(last_delivered_, ready[i]->time);
+    if (delivered_ + i == 1 && last_step_ > PerfSurvey::kEdgePause) throw NeedsSurvey();
   }
-  return delivered_ < ready_count_ ? pending_[delivered_].time : horizon_;
+  delivered_ += ready.size();
+  if (horizon_ == kNever && pending_ == 0 && last_step_ > PerfSurvey::kEdgePause)
+    throw NeedsSurvey();
+}
+
+void PerfStream::deliver(std::span<const Record* const> ready, RecordSink& sink) {
+  std::array<Record, kRecordsAtOnce> records;
+  size_t count = 0;
+  for (const Record* record : ready) {
+    if (tasks_.has_news_before(*record)) {
+      sink.add_records(std::span(records).first(std::exchange(count, 0)));
+      PerfIds ids;
+      std::memcpy(static_cast<void*>(&ids), record->data - sizeof ids, sizeof ids);
+      tasks_.tell_news_before(*record, ids, sink);
+    }
+    __builtin_prefetch(record->data);
+    __builtin_prefetch(record->data + record->size - 1);
+    records[count++] = *record;
+  }
+  sink.add_records(std::span(records).first(count));
+}
+
+u64 PerfStream::read(RecordSink& sink, size_t /*budget*/) {
+  if (order_.horizon() > horizon_) refill();
+  std::array<const Record*, kRecordsAtOnce> block;
+  // The queues' horizons are kNever, so none is ever refilled here.
+  const auto ready = order_.take(block, saturating_add(horizon_, 1),
+                                 [](size_t /*queue*/) { return Interleaver<Record>::Input(); });
+  pending_ -= ready.size();
+  if (!survey_) check_edges(ready);
+  deliver(ready, sink);
+  return std::min(order_.horizon(), horizon_);
 }
 
 }  // namespace kvmscope

@@ -1,8 +1,8 @@
 // Puts perf's samples in time order, without holding the whole file in memory.
 //
 // perf empties each CPU's ring in turn, so the file is a series of sorted runs that overlap in
-// time. The stream reads on to a place from which it has a horizon, sorts, and delivers what lies
-// before that:
+// time. The stream reads on to a place from which it has a horizon, and merges the CPUs' samples up
+// to that:
 //
 //   runs      CPU 0: 10 20 30   CPU 1: 15 25 | CPU 0: 40 50   CPU 1: 28 45
 //                                  horizon 28
@@ -10,12 +10,13 @@
 // Here 10 15 20 25 are delivered, and 30 stays pending. There are two ways to know a horizon.
 //
 // In a single pass it comes from the marks at which perf ends a round of all rings: nothing after
-// one is earlier than the round before. The stream checks that as it goes, and throws NeedsSurvey
+// one is earlier than that round's start. The stream checks that as it goes, and throws NeedsSurvey
 // at any sign of disorder, loss or damage. After a survey, the horizons are those that it measured.
 #pragma once
 
 #include <deque>
 
+#include "base/interleaver.hpp"
 #include "sources/perf/perf_survey.hpp"
 
 namespace kvmscope {
@@ -37,14 +38,22 @@ class PerfStream final : public RecordStream {
     u64 latest = 0;
   };
 
-  void refill();
-  void read_slice();
-  void read_round();
+  // One CPU's pending records.
+  struct Queue {
+    std::vector<Record> records;
+    bool is_sorted = true;
+    u64 last_time = 0;  // also of one that has been delivered
+  };
+
+  Queue& queue_of(u16 cpu);
   void keep(const PerfSample& sample);
   void keep(const PerfSample& sample, Bytes data);
   size_t keep_successors(PerfSample& latest, Bytes& following, size_t most);
-  void sort_pending();
-  void check_edges();
+  void read_slice();
+  void read_round();
+  void refill();
+  void check_edges(std::span<const Record* const> ready);
+  void deliver(std::span<const Record* const> ready, RecordSink& sink);
 
   PerfRecords records_;
   PerfSamples samples_;
@@ -55,21 +64,18 @@ class PerfStream final : public RecordStream {
   u64 horizon_ = 0;  // of what has not been read
   size_t slices_read_ = 0;
 
-  // For the checks of a single pass.
-  std::vector<u64> last_on_cpu_;
-  u64 latest_ = 0;
-  u64 earlier_count_ = 0;  // of the samples before those that are ready
-  u64 last_ready_ = 0;
-  u64 last_step_ = 0;
-
   std::deque<Block> blocks_;
   std::vector<Buffer> spare_blocks_;
-  std::vector<Record> pending_;
-  std::vector<Record> scratch_;
-  std::vector<size_t> run_starts_;
-  // pending_ is | delivered | ready, up to the horizon | waiting |, and these are the two borders.
-  size_t delivered_ = 0;
-  size_t ready_count_ = 0;
+  std::vector<Queue> queues_;
+  std::vector<u32> queue_by_cpu_;  // one more than its index, or 0
+  size_t pending_ = 0;
+  Interleaver<Record> order_;
+
+  // For the checks of a single pass.
+  u64 latest_read_ = 0;
+  u64 delivered_ = 0;
+  u64 last_delivered_ = 0;
+  u64 last_step_ = 0;
 };
 
 }  // namespace kvmscope
