@@ -1,8 +1,8 @@
 // Rewrites a trace.dat from big-trace as `kvmscope record` would have written it.
 // usage: as_recording PLAIN.dat OUTPUT.dat
 #include "base/output.hpp"
-#include "record/drain.hpp"
-#include "record/recording_file.hpp"
+#include "record/output/recording_file.hpp"
+#include "record/recorder/drain.hpp"
 #include "sources/ring/tracing_data.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 #include "sources/trace_dat/trace_dat.hpp"

@@ -7,7 +7,7 @@
 #include "base/clocks.hpp"
 #include "base/output.hpp"
 #include "cli/command.hpp"
-#include "host/machine.hpp"
+#include "host/machine/machine.hpp"
 
 namespace {
 

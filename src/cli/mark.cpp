@@ -3,8 +3,8 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "host/marks.hpp"
-#include "host/tracefs.hpp"
+#include "host/tracing/marks.hpp"
+#include "host/tracing/tracefs.hpp"
 
 namespace kvmscope {
 namespace {

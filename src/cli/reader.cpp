@@ -12,7 +12,7 @@
 #include "decoders/lttng/lttng_events.hpp"
 #include "decoders/text/kvm_grammar.hpp"
 #include "history/read/history.hpp"
-#include "host/machine.hpp"
+#include "host/machine/machine.hpp"
 
 namespace kvmscope {
 namespace {

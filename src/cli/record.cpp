@@ -5,11 +5,11 @@
 #include "cli/command.hpp"
 #include "cli/name_files.hpp"
 #include "cli/session_flags.hpp"
-#include "host/tracefs.hpp"
+#include "host/tracing/tracefs.hpp"
 #include "live/stall_alarm.hpp"
-#include "record/flight.hpp"
-#include "record/kept_ring.hpp"
-#include "record/recorder.hpp"
+#include "record/flight/flight.hpp"
+#include "record/flight/kept_ring.hpp"
+#include "record/recorder/recorder.hpp"
 
 namespace kvmscope {
 namespace {

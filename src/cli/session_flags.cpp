@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "host/capture.hpp"
+#include "host/tracing/capture.hpp"
 
 namespace kvmscope {
 

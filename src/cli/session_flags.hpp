@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "record/session.hpp"
+#include "record/session/session.hpp"
 
 namespace kvmscope {
 

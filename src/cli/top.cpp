@@ -5,7 +5,7 @@
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
-#include "host/container.hpp"
+#include "host/machine/container.hpp"
 #include "live/collector.hpp"
 #include "reports/report/writers.hpp"
 #include "serve/page_server.hpp"

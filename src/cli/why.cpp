@@ -6,7 +6,7 @@
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
 #include "history/read/history.hpp"
-#include "record/recorder.hpp"
+#include "record/recorder/recorder.hpp"
 #include "reports/account/writers.hpp"
 
 namespace kvmscope {

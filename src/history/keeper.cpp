@@ -1,6 +1,6 @@
 #include "history/keeper.hpp"
 
-#include "record/urgency.hpp"
+#include "record/session/urgency.hpp"
 
 namespace kvmscope::history {
 namespace {

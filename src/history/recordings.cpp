@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "host/processes.hpp"
-#include "host/subprocess.hpp"
-#include "record/urgency.hpp"
+#include "host/monitor/subprocess.hpp"
+#include "host/vms/processes.hpp"
+#include "record/session/urgency.hpp"
 
 namespace kvmscope::history {
 namespace {

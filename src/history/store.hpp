@@ -4,7 +4,7 @@
 
 #include "history/entry.hpp"
 #include "history/upkeep.hpp"
-#include "record/disk_room.hpp"
+#include "record/output/disk_room.hpp"
 
 namespace kvmscope::history {
 

@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "analysis/report_driver.hpp"
-#include "record/session.hpp"
+#include "record/session/session.hpp"
 
 namespace kvmscope {
 

@@ -2,12 +2,12 @@
 
 #include <sys/utsname.h>
 
-#include "host/libvirt_status.hpp"
-#include "host/machine.hpp"
-#include "host/processes.hpp"
-#include "host/storage.hpp"
-#include "host/vcpu_threads.hpp"
-#include "record/evidence.hpp"
+#include "host/machine/machine.hpp"
+#include "host/resources/storage.hpp"
+#include "host/vms/libvirt_status.hpp"
+#include "host/vms/processes.hpp"
+#include "host/vms/vcpu_threads.hpp"
+#include "record/notes/evidence.hpp"
 
 namespace kvmscope {
 

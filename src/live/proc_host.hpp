@@ -1,8 +1,8 @@
 // What both collectors know of this host, and what they ask /proc about its threads.
 #pragma once
 
-#include "record/limit_watch.hpp"
-#include "record/targets.hpp"
+#include "record/notes/limit_watch.hpp"
+#include "record/targets/targets.hpp"
 
 namespace kvmscope {
 

@@ -1,7 +1,7 @@
 #include "live/stall_alarm.hpp"
 
 #include "base/clocks.hpp"
-#include "host/tracefs.hpp"
+#include "host/tracing/tracefs.hpp"
 #include "sources/ring/live_stream.hpp"
 
 namespace kvmscope {

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "base/clocks.hpp"
-#include "host/real_time.hpp"
-#include "host/tracefs.hpp"
+#include "host/machine/real_time.hpp"
+#include "host/tracing/tracefs.hpp"
 #include "sources/ring/event_format.hpp"
 #include "sources/ring/live_stream.hpp"
 #include "sources/ring/page_stream.hpp"

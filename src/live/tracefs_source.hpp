@@ -3,7 +3,7 @@
 #pragma once
 
 #include "live/proc_host.hpp"
-#include "record/session.hpp"
+#include "record/session/session.hpp"
 #include "sources/source.hpp"
 
 namespace kvmscope {

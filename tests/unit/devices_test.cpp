@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "catch.hpp"
 #include "decoders/devices/range_map.hpp"
-#include "record/device_maps.hpp"
+#include "record/notes/device_maps.hpp"
 
 namespace kvmscope {
 namespace {

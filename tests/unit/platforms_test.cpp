@@ -1,7 +1,7 @@
 // The names that platforms and runtimes give. Their command lines, XML and cgroups have the forms
 // that the platforms' own sources give them.
 #include "catch.hpp"
-#include "host/guest_name.hpp"
+#include "host/vms/guest_name.hpp"
 #include "model/cgroup_owner.hpp"
 #include "serve/address.hpp"
 

@@ -7,7 +7,7 @@ extern "C" {
 }
 
 #include "catch.hpp"
-#include "record/trace_dat_writer.hpp"
+#include "record/output/trace_dat_writer.hpp"
 #include "sources/ring/event_format.hpp"
 #include "sources/ring/ring_page.hpp"
 #include "sources/trace_dat/trace_dat.hpp"

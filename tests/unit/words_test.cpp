@@ -12,10 +12,10 @@
 #include "catch.hpp"
 #include "decoders/architecture.hpp"
 #include "decoders/names/name_table.hpp"
-#include "host/capture.hpp"
-#include "host/guest_name.hpp"
-#include "host/instance.hpp"
-#include "host/tracefs.hpp"
+#include "host/tracing/capture.hpp"
+#include "host/tracing/instance.hpp"
+#include "host/tracing/tracefs.hpp"
+#include "host/vms/guest_name.hpp"
 
 namespace kvmscope {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "host/processes.hpp"
+#include "host/vms/processes.hpp"
 
 namespace kvmscope {
 

@@ -6,9 +6,9 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "host/container.hpp"
 #include "host/doctor/checks.hpp"
-#include "host/tracefs.hpp"
+#include "host/machine/container.hpp"
+#include "host/tracing/tracefs.hpp"
 #include "version.hpp"
 
 namespace kvmscope {

@@ -9,10 +9,10 @@
 #include "base/units.hpp"
 #include "decoders/architecture.hpp"
 #include "decoders/common/common.hpp"
-#include "host/container.hpp"
 #include "host/doctor/checks.hpp"
-#include "host/instance.hpp"
-#include "host/tracefs.hpp"
+#include "host/machine/container.hpp"
+#include "host/tracing/instance.hpp"
+#include "host/tracing/tracefs.hpp"
 
 namespace kvmscope {
 namespace {

@@ -1,4 +1,5 @@
-// The eBPF collector's session. It keeps the promises of record/session.hpp with the same parts.
+// The eBPF collector's session. It keeps the promises of record/session/session.hpp with the same
+// parts.
 #include <unistd.h>
 
 #include "base/clocks.hpp"

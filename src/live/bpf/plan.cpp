@@ -3,10 +3,10 @@
 #include <bpf/libbpf.h>
 
 #include "base/text.hpp"
-#include "host/capture.hpp"
 #include "host/doctor/checks.hpp"
-#include "host/real_time.hpp"
-#include "host/tracefs.hpp"
+#include "host/machine/real_time.hpp"
+#include "host/tracing/capture.hpp"
+#include "host/tracing/tracefs.hpp"
 #include "live/proc_host.hpp"
 #include "sources/ring/event_format.hpp"
 

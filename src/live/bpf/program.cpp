@@ -12,8 +12,8 @@
 #include <cstdarg>
 
 #include "base/text.hpp"
-#include "host/redundant_events.hpp"
-#include "record/module_watch.hpp"
+#include "host/tracing/redundant_events.hpp"
+#include "record/session/module_watch.hpp"
 
 namespace kvmscope::bpf {
 namespace {

@@ -2,7 +2,7 @@
 // process's descriptors and mappings, so the kernel removes it however the process ends.
 #pragma once
 
-#include "host/thread_filter.hpp"
+#include "host/tracing/thread_filter.hpp"
 #include "live/bpf/plan.hpp"
 
 struct bpf_object;

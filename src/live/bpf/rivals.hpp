@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/account/vcpu_account.hpp"
-#include "host/cgroups.hpp"
+#include "host/resources/cgroups.hpp"
 #include "live/bpf/shared.h"
 
 namespace kvmscope::bpf {

@@ -1,6 +1,6 @@
 #include "live/bpf/vcpus.hpp"
 
-#include "host/processes.hpp"
+#include "host/vms/processes.hpp"
 #include "live/bpf/translate.hpp"
 
 namespace kvmscope::bpf {

@@ -1,6 +1,6 @@
 // Reads a spool, which is what a recording is until the recorder turns it into a trace.dat
-// (record/recording_file.hpp). One is met when the recorder is still running, was killed, or ran
-// out of disk. Its events are all counted, but exits are timed only up to the last checkpoint,
+// (record/output/recording_file.hpp). One is met when the recorder is still running, was killed, or
+// ran out of disk. Its events are all counted, but exits are timed only up to the last checkpoint,
 // since some CPUs' later pages may never have reached the file.
 #pragma once
 
