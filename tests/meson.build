@@ -3,6 +3,7 @@ unit_sources = files(
   'unit/aggregate_test.cpp',
   'unit/analysis_test.cpp',
   'unit/platforms_test.cpp',
+  'unit/recording_file_test.cpp',
   'unit/screen_test.cpp',
   'unit/cuts_test.cpp',
   'unit/devices_test.cpp',

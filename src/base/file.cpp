@@ -81,6 +81,21 @@ bool File::is_regular() const {
   return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+bool File::is_at(const std::string& path, const File& folder) const {
+  struct stat own {};
+  struct stat named {};
+  return fstat(descriptor_, &own) == 0 &&
+         fstatat(folder ? folder.descriptor_ : AT_FDCWD, path.c_str(), &named, 0) == 0 &&
+         own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
+File File::duplicate() const {
+  File copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0), name_);
+  if (!copy) fail("cannot open {}: {}", name_, errno_text());
+  copy.temporary_folder_ = temporary_folder_;
+  return copy;
+}
+
 size_t File::read_at(u64 offset, std::span<u8> into) const {
   if (offset > std::numeric_limits<off_t>::max() / 2) return 0;
   return read_fully(name_, into, [&](std::span<u8> rest, size_t done) {

@@ -32,6 +32,10 @@ class File {
   const char* temporary_folder() const { return temporary_folder_; }
   u64 size() const;
   bool is_regular() const;
+  // Whether `path` leads to this very file. A relative one starts at `folder`, if that is open.
+  bool is_at(const std::string& path, const File& folder = File(-1, "")) const;
+  // Another descriptor for it, which shares its position.
+  File duplicate() const;
 
   // Both return less than was asked for only at the end of the file.
   size_t read_at(u64 offset, std::span<u8> into) const;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
 
 namespace kvmscope {
 namespace {
@@ -136,6 +137,11 @@ std::string selected_choice(std::string_view text) {
   text = trim(until_nul(text));
   text.remove_prefix(text.find('[') + 1);
   return std::string(text.substr(0, text.find(']')));
+}
+
+std::string_view environment_variable(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
 }
 
 std::string hex(u64 value) { return fmt::format("{:#x}", value); }

@@ -48,6 +48,9 @@ std::optional<u64> labelled_number(std::string_view text, std::string_view label
 // "mono" from "local global [mono] boot".
 std::string selected_choice(std::string_view text);
 
+// Empty if it is not set.
+std::string_view environment_variable(const char* name);
+
 std::string hex(u64 value);
 std::string hex_bytes(Bytes bytes);
 

@@ -90,7 +90,7 @@ File record_to_file(WhyOptions& options) {
   } else if (limit == SpoolWriter::Limit::disk && options.save_as.empty()) {
     print_message("warning: the temporary folder is nearly full. Set TMPDIR to one with more room");
   }
-  if (options.save_as.empty()) return file.take_nameless();
+  if (options.save_as.empty()) return file.destination().draft().duplicate();
   options.save_as = file.path();
   return File::open_to_read(options.save_as);
 }

@@ -11,9 +11,10 @@
 #include "host/tracing/tracefs.hpp"
 #include "model/event.hpp"
 #include "record/flight/kept_ring.hpp"
-#include "record/flight/ring_saver.hpp"
+#include "record/flight/ring_copy.hpp"
 #include "record/notes/evidence.hpp"
 #include "record/notes/metadata.hpp"
+#include "record/output/recording_file.hpp"
 #include "sources/ring/event_format.hpp"
 
 namespace kvmscope {
@@ -142,20 +143,20 @@ class Flight {
   }
 
   // The rings are left as they are unless the file is likely to take them.
-  FlightFile save(ReservedFile& file, FlightFile::Cause cause) {
+  FlightFile save(RecordingFile& file, FlightFile::Cause cause) {
     const bool is_snapshot = cause == FlightFile::Cause::snapshot;
     // A VM can end while the rings are read, and another can start.
     Targets& targets = session_.targets();
     try {
       targets.discover_now(session_.instance());
-      file.check(session_.instance());
+      file.check_room(bytes_in_rings(session_.instance()));
     } catch (const Error& error) {
       if (is_snapshot) throw;
-      fail("{}. {}", error.what(), keep_ring(session_.instance(), notes(), file.path_to_retry()));
+      fail("{}. {}", error.what(), keep_ring(session_.instance(), notes(), file.destination()));
     }
     const u64 now = monotonic_now();
     StackSymbols* symbols = session_.stack_symbols();
-    const RingCopy copy(rings_, is_snapshot ? now : kNever,
+    const RingCopy copy(rings_, is_snapshot ? now : kNever, file.spool(),
                         {[this](std::span<const Record> records) { new_threads_.see(records); },
                          [symbols](Bytes pages) {
                            if (symbols != nullptr) symbols->see(pages);
@@ -183,8 +184,8 @@ class Flight {
     emptied_at_ = emptied_at;
     TraceDatMetadata metadata = with_the_end(session_.metadata(), session_.instance(), notes);
     if (symbols != nullptr) metadata.kallsyms = symbols->kallsyms();
-    const u64 size = file.write(copy, metadata);
-    return {cause, file.path(), size, copy.events(), end - from};
+    file.finish(metadata);
+    return {cause, file.path(), file.size(), copy.events(), end - from};
   }
 
  private:
@@ -248,9 +249,9 @@ void record_flight(Session& session, const std::string& path, const FreezeTrigge
                    const FlightObserver& observer) {
   using Cause = FlightFile::Cause;
   // A path that cannot be written should fail now, and not in a week.
-  ReservedFile file(path, session.signals().stop_descriptor());
+  RecordingFile file(Destination(path), session.signals().stop_descriptor());
   Instance& instance = session.instance();
-  file.reserve_room(instance);
+  file.reserve_room(instance.capacity());
   Flight flight(session);
   arm(session, triggers);
   session.start();
@@ -273,7 +274,8 @@ void record_flight(Session& session, const std::string& path, const FreezeTrigge
     }
     if (!requests.snapshot) continue;
     try {
-      ReservedFile snapshot(file.next_numbered());
+      RecordingFile snapshot(file.destination().next_numbered(),
+                             session.signals().stop_descriptor());
       observer.saved(flight.save(snapshot, Cause::snapshot));
     } catch (const Error& error) {
       print_message(fmt::format("warning: the snapshot failed: {}. Going on", error.what()));

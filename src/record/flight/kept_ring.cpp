@@ -9,8 +9,9 @@
 #include "base/shell_word.hpp"
 #include "base/text.hpp"
 #include "host/tracing/tracefs.hpp"
-#include "record/flight/ring_saver.hpp"
+#include "record/flight/ring_copy.hpp"
 #include "record/notes/metadata.hpp"
+#include "record/output/recording_file.hpp"
 
 namespace kvmscope {
 namespace {
@@ -31,6 +32,13 @@ std::vector<std::string> events_with_ids(const Instance& instance, const std::st
   return events;
 }
 
+// The same path, unless that is a pipe or its folder is gone.
+std::string path_to_retry(const Destination& failed) {
+  const std::string path = failed.path();
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  return failed.is_in_a_folder() && access(folder.c_str(), W_OK) == 0 ? path : "recovered.dat";
+}
+
 }  // namespace
 
 std::string how_to_recover(const std::string& instance, const std::string& path) {
@@ -38,7 +46,7 @@ std::string how_to_recover(const std::string& instance, const std::string& path)
                      as_shell_word(path));
 }
 
-std::string keep_ring(Instance& instance, const RecordingNotes& notes, const std::string& path) {
+std::string keep_ring(Instance& instance, const RecordingNotes& notes, const Destination& failed) {
   instance.keep();
   const std::string text = write_recording_notes(notes);
   const File file(
@@ -46,7 +54,8 @@ std::string keep_ring(Instance& instance, const RecordingNotes& notes, const std
   // Without the notes, only the VMs' names are lost.
   if (file && write(file.descriptor(), text.data(), text.size()) != std::ssize(text))
     unlink(notes_path(instance.name()).c_str());
-  return "The frozen ring is kept in the kernel. " + how_to_recover(instance.name(), path);
+  return "The frozen ring is kept in the kernel. " +
+         how_to_recover(instance.name(), path_to_retry(failed));
 }
 
 FlightFile recover_ring(const std::string& name, const std::string& path) {
@@ -63,8 +72,8 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
   }
   const Signals signals;
   Instance instance(tracefs, name);
-  ReservedFile file(path, signals.stop_descriptor());
-  file.check(instance);
+  RecordingFile file(Destination(path), signals.stop_descriptor());
+  file.check_room(bytes_in_rings(instance));
   TraceInfo noted;
   if (const auto text = try_read_file(notes_path(name))) read_recording_notes(*text, noted);
 
@@ -72,7 +81,7 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
   for (const u16 ring : instance.rings()) rings.push_back(instance.open_pages(ring));
   std::set<u64> ids;
   u64 first_time = kNever;
-  const RingCopy copy(rings, kNever, {[&](std::span<const Record> records) {
+  const RingCopy copy(rings, kNever, file.spool(), {[&](std::span<const Record> records) {
                         first_time = std::min(first_time, records.front().time);
                         for (const Record& record : records) ids.insert(record.id);
                       }});
@@ -91,8 +100,9 @@ FlightFile recover_ring(const std::string& name, const std::string& path) {
                   copy.overwritten_until().has_value()};
   const TraceDatMetadata metadata = with_the_end(
       describe_tracing(instance, events_with_ids(instance, tracefs, ids)), instance, notes);
-  const u64 size = file.write(copy, metadata);
-  return {FlightFile::Cause::stopped, file.path(), size, copy.events(), end - notes.flight->from};
+  file.finish(metadata);
+  return {FlightFile::Cause::stopped, file.path(), file.size(), copy.events(),
+          end - notes.flight->from};
 }
 
 }  // namespace kvmscope

@@ -4,12 +4,13 @@
 #pragma once
 
 #include "record/flight/flight.hpp"
+#include "record/output/destination.hpp"
 #include "sources/trace_dat/recording_notes.hpp"
 
 namespace kvmscope {
 
-// Returns the sentence that says how to save it as `path`.
-std::string keep_ring(Instance& instance, const RecordingNotes& notes, const std::string& path);
+// Returns the sentence that says how to save it.
+std::string keep_ring(Instance& instance, const RecordingNotes& notes, const Destination& failed);
 // The same sentence, for a ring that an earlier recorder kept.
 std::string how_to_recover(const std::string& instance, const std::string& path);
 

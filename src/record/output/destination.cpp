@@ -5,23 +5,17 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "base/clocks.hpp"
-#include "base/output.hpp"
+#include "base/messages.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 
 namespace kvmscope {
 namespace {
 
 void give_to_sudo_caller(const File& file) {
-  const auto id = [](const char* name) {
-    const char* text = getenv(name);
-    return parse_number(text != nullptr ? text : "");
-  };
-  const auto user = id("SUDO_UID");
-  const auto group = id("SUDO_GID");
+  const auto user = parse_number(environment_variable("SUDO_UID"));
+  const auto group = parse_number(environment_variable("SUDO_GID"));
   if (!user || !group || geteuid() != 0) return;
   // Some file systems have no owners. The file is private either way.
   std::ignore = fchown(file.descriptor(), static_cast<uid_t>(*user), static_cast<gid_t>(*group));
@@ -29,11 +23,16 @@ void give_to_sudo_caller(const File& file) {
 
 std::string link_to(const File& file) { return fmt::format("/proc/self/fd/{}", file.descriptor()); }
 
-bool is_same_inode(const File& file, int folder, const std::string& name) {
-  struct stat own {};
-  struct stat named {};
-  return fstat(file.descriptor(), &own) == 0 && fstatat(folder, name.c_str(), &named, 0) == 0 &&
-         own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+std::string draft_name_for(const std::string& name) {
+  return fmt::format("{}.new-{}", name, wall_clock_now());
+}
+
+File standard_output() {
+  if (isatty(STDOUT_FILENO) != 0)
+    fail_usage("-o - would write a recording to the terminal. Redirect it, and use ssh without -t");
+  File file(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "standard output");
+  if (!file) fail("cannot write standard output: {}", errno_text());
+  return file;
 }
 
 // Only a regular file may be replaced. As root, renaming /dev/null to /dev/null.old would succeed.
@@ -49,24 +48,29 @@ void check_replaceable(const std::string& path) {
 
 }  // namespace
 
-Destination::Destination(std::string folder_path, File folder)
-    : folder_path_(std::move(folder_path)), folder_(std::move(folder)) {}
-
-Destination::Destination(const std::string& path)
-    : folder_path_(path.substr(0, path.rfind('/') + 1)) {
-  check_replaceable(path);
-  folder_ = File(open((folder_path_ + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), path);
-  if (!folder_) fail("cannot write {}: {}. Give another path with -o", path, errno_text());
-  if (!reserve(path.substr(folder_path_.size())))
-    fail("another recorder is writing {}. Give a different name with -o", path);
+Destination::Destination(const std::optional<std::string>& path) {
+  if (!path || *path == kStandardOutput) {
+    draft_ = path ? standard_output() : File::temporary("the recording");
+    return;
+  }
+  check_replaceable(*path);
+  folder_path_ = path->substr(0, path->rfind('/') + 1);
+  folder_ = File(open((folder_path_ + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), *path);
+  if (!folder_) fail("cannot write {}: {}. Give another path with -o", *path, errno_text());
+  if (!reserve(path->substr(folder_path_.size())))
+    fail("another recorder is writing {}. Give a different name with -o", *path);
+  begin_draft();
 }
 
 Destination Destination::next_numbered() const {
+  if (!folder_) fail("with -o - it has no file to go to");
+  Destination next;
+  next.folder_path_ = folder_path_;
   // The folder is opened anew, so that the new name's lock goes with the new object.
-  Destination next(folder_path_,
-                   File(openat(folder_.descriptor(), ".", O_RDONLY | O_CLOEXEC), path()));
+  next.folder_ = File(openat(folder_.descriptor(), ".", O_RDONLY | O_CLOEXEC), path());
   if (!next.folder_) fail("cannot write beside {}: {}", path(), errno_text());
   next.reserve_a_numbered(name_);
+  next.begin_draft();
   return next;
 }
 
@@ -102,77 +106,82 @@ Destination::Stamp Destination::stamp_of(const std::string& name) const {
 }
 
 std::string Destination::path() const {
+  if (!folder_) return draft_.name();
   struct stat folder {};
   const bool was_removed = fstat(folder_.descriptor(), &folder) == 0 && folder.st_nlink == 0;
-  return was_removed || is_same_inode(folder_, AT_FDCWD, folder_path_ + ".")
+  return was_removed || folder_.is_at(folder_path_ + ".")
              ? folder_path_ + name_
              : fmt::format("{}/{}", read_link(link_to(folder_)), name_);
 }
 
-bool Destination::rename_unless_taken(const std::string& from, const std::string& to) const {
+void Destination::fail_to_write(std::string_view advice) const {
+  const int error = errno;
+  if (error == ENOENT) fail("cannot write {}: its folder was removed", path());
+  fail("cannot write {}: {}{}", path(), errno_text(error), advice);
+}
+
+void Destination::begin_draft() {
+  discard_draft();
   const int folder = folder_.descriptor();
-  if (renameat2(folder, from.c_str(), folder, to.c_str(), RENAME_NOREPLACE) == 0) return true;
-  // NFS does not take the flag.
-  if (errno == EEXIST || (errno == EINVAL && stamp_of(to))) return false;
-  if (renameat(folder, from.c_str(), folder, to.c_str()) != 0)
-    fail("cannot write {}: {}", path(), errno_text());
+  const std::string shown = path();
+  draft_ = File(openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), shown);
+  if (!draft_) {
+    const std::string name = draft_name_for(name_);
+    draft_ = File(openat(folder, name.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600), shown);
+    if (!draft_) fail_to_write(". Give another path with -o");
+    draft_name_ = name;
+  }
+  give_to_sudo_caller(draft_);
+}
+
+void Destination::link_draft() {
+  if (!draft_name_.empty()) return;
+  const std::string name = draft_name_for(name_);
+  if (linkat(AT_FDCWD, link_to(draft_).c_str(), folder_.descriptor(), name.c_str(),
+             AT_SYMLINK_FOLLOW) != 0)
+    fail_to_write();
+  draft_name_ = name;
+}
+
+void Destination::discard_draft() {
+  if (!folder_) return;
+  draft_ = File();
+  if (!draft_name_.empty()) unlinkat(folder_.descriptor(), draft_name_.c_str(), 0);
+  draft_name_.clear();
+}
+
+void Destination::keep_the_earlier_file() const {
+  const std::string old = name_ + ".old";
+  const Stamp now_old = stamp_of(old);
+  if (!earlier_ || stamp_of(name_) != earlier_ || (now_old && now_old != earlier_old_)) return;
+  if (renameat(folder_.descriptor(), name_.c_str(), folder_.descriptor(), old.c_str()) != 0)
+    fail("cannot keep the earlier {0} as {0}.old: {1}", path(), errno_text());
+}
+
+bool Destination::rename_draft(bool may_replace) const {
+  const int folder = folder_.descriptor();
+  if (!may_replace) {
+    if (renameat2(folder, draft_name_.c_str(), folder, name_.c_str(), RENAME_NOREPLACE) == 0)
+      return true;
+    // NFS does not take the flag.
+    if (errno == EEXIST || (errno == EINVAL && stamp_of(name_))) return false;
+  }
+  if (renameat(folder, draft_name_.c_str(), folder, name_.c_str()) != 0) fail_to_write();
   return true;
 }
 
-bool Destination::has_placed_file() const {
-  return placed_ && is_same_inode(placed_, folder_.descriptor(), name_);
-}
-
-void Destination::place(Draft& draft) {
-  draft.link();
-  const int folder = folder_.descriptor();
-  const std::string old = name_ + ".old";
-  if (has_placed_file()) {
-    if (renameat(folder, draft.name_.c_str(), folder, name_.c_str()) != 0)
-      fail("cannot write {}: {}", path(), errno_text());
-  } else {
-    const Stamp now_old = stamp_of(old);
-    if (earlier_ && stamp_of(name_) == earlier_ && (!now_old || now_old == earlier_old_) &&
-        renameat(folder, name_.c_str(), folder, old.c_str()) != 0) {
-      fail("cannot keep the earlier {0} as {0}.old: {1}", path(), errno_text());
-    }
-    while (!rename_unless_taken(draft.name_, name_)) {
-      const std::string taken = path();
-      reserve_a_numbered(std::string(name_));
-      print_message(fmt::format("warning: writing {} would replace a newer file, so this is {}",
-                                taken, path()));
-    }
+void Destination::place_draft() {
+  link_draft();
+  const bool replaces_the_spool = has_placed_file();
+  if (!replaces_the_spool) keep_the_earlier_file();
+  while (!rename_draft(replaces_the_spool)) {
+    const std::string taken = path();
+    reserve_a_numbered(std::string(name_));
+    print_message(fmt::format("warning: writing {} would replace a newer file, so this is {}",
+                              taken, path()));
   }
-  draft.name_.clear();
-  placed_ = File(fcntl(draft.file_.descriptor(), F_DUPFD_CLOEXEC, 0), name_);
-}
-
-Destination::Draft::Draft(const Destination& destination) : destination_(destination) {
-  const int folder = destination.folder_.descriptor();
-  const std::string path = destination.path();
-  file_ = File(openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), path);
-  if (!file_) {
-    name_ = fmt::format("{}.new-{}", destination.name_, wall_clock_now());
-    file_ = File(openat(folder, name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0600), path);
-  }
-  if (!file_ && errno == ENOENT) fail("cannot write {}: its folder was removed", path);
-  if (!file_) fail("cannot write {}: {}. Give another path with -o", path, errno_text());
-  give_to_sudo_caller(file_);
-}
-
-Destination::Draft::~Draft() {
-  if (!name_.empty()) unlinkat(destination_.folder_.descriptor(), name_.c_str(), 0);
-}
-
-void Destination::Draft::link() {
-  if (!name_.empty()) return;
-  const std::string name = fmt::format("{}.new-{}", destination_.name_, wall_clock_now());
-  if (linkat(AT_FDCWD, link_to(file_).c_str(), destination_.folder_.descriptor(), name.c_str(),
-             AT_SYMLINK_FOLLOW) != 0) {
-    fail("cannot write {}: {}", file_.name(),
-         errno == ENOENT ? "its folder was removed" : errno_text());
-  }
-  name_ = name;
+  draft_name_.clear();
+  placed_ = std::exchange(draft_, {});
 }
 
 }  // namespace kvmscope

@@ -1,8 +1,9 @@
-// The output of an ordinary recording, which grows as the events come.
+// The output of a recording. Its pages are added to a spool, and finish() makes the file of that:
 //
-//   a named file       a spool under that name, which a trace.dat replaces in one rename
-//   standard output    a spool that stays one, since a pipe cannot be rewritten
-//   no name            a temporary spool that the same process reads
+//   recording   to                    the spool is       and at the end
+//   ordinary    a name                under that name    a trace.dat replaces it in one rename
+//   ordinary    a pipe, or no name    there              it stays, since a pipe cannot be rewritten
+//   flight      a name or a pipe      in memory          a trace.dat is written there
 #pragma once
 
 #include "record/output/destination.hpp"
@@ -10,39 +11,37 @@
 
 namespace kvmscope {
 
-// "-" as the name of a recording.
-constexpr std::string_view kStandardOutput = "-";
-// Fails if that is a terminal.
-File standard_output_for_recording();
-
 class RecordingFile {
  public:
-  // Fails if the path cannot be written. An earlier file stays in place until publish(). No path
-  // makes a temporary file that never gets a name, so that not even a kill leaves it behind.
+  // For an ordinary recording. An earlier file stays in place until publish().
   explicit RecordingFile(const std::optional<std::string>& path, SpoolWriter::Options options = {});
+  // For a flight recording. `stop_request` is as in SpoolWriter::Options.
+  RecordingFile(Destination destination, int stop_request);
 
-  SpoolWriter& spool() { return *spool_; }
-  // Gives the spool its name.
+  SpoolWriter& spool() { return spool_; }
+  // Gives an ordinary recording's spool its name.
   void publish();
-  // Call this when the spool has all its pages. If it fails, the spool remains, or else
-  // the recording is saved elsewhere.
+  // Sets room aside for a flight recording of rings of this size, and warns if there is too little.
+  void reserve_room(u64 ring_bytes);
+  // Fails if so much would probably not be saved. Reading a ring empties it, so this comes first.
+  void check_room(u64 ring_bytes);
+  // Call this when the spool has all its pages. If it fails, the spool remains under its name, or
+  // else the recording is saved in another folder.
   void finish(const TraceDatMetadata& metadata);
 
-  // Whether the file can be found under path().
-  bool has_name() const;
-  std::string path() const { return destination_ ? destination_->path() : unnamed_.name(); }
-  u64 size() const { return converted_size_.value_or(spool_->size()); }
-  // The temporary file, after finish().
-  File take_nameless() { return std::move(unnamed_); }
+  const Destination& destination() const { return destination_; }
+  std::string path() const { return destination_.path(); }
+  u64 size() const { return trace_dat_size_.value_or(spool_.size()); }
 
  private:
-  void convert(Destination& destination, const TraceDatMetadata& metadata);
+  void write_trace_dat(Destination& destination, const TraceDatMetadata& metadata);
+  [[noreturn]] void save_elsewhere(const TraceDatMetadata& metadata, const Error& cause);
 
-  std::optional<Destination> destination_;
-  std::optional<Destination::Draft> draft_;
-  File unnamed_;
-  std::optional<SpoolWriter> spool_;
-  std::optional<u64> converted_size_;
+  Destination destination_;
+  SpoolWriter spool_;
+  bool is_flight_ = false;
+  u64 reserved_ = 0;
+  std::optional<u64> trace_dat_size_;
 };
 
 }  // namespace kvmscope

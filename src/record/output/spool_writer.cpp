@@ -5,10 +5,10 @@
 
 namespace kvmscope {
 
-void write_recorded(const File& file, Bytes bytes, int stop_request) {
+void SpoolWriter::write(const File& file, Bytes bytes) const {
   constexpr u64 kPatience = 5 * kSecond;
   if (file.is_regular()) return file.write(bytes);
-  const Delivery delivery = write_until_stopped(file, bytes, stop_request, kPatience);
+  const Delivery delivery = write_until_stopped(file, bytes, options_.stop_request, kPatience);
   if (delivery == Delivery::reader_gone) fail("the reader of {} has gone", file.name());
   if (delivery == Delivery::given_up)
     fail("{} took nothing for {}", file.name(), format_duration(kPatience));
@@ -28,14 +28,14 @@ void SpoolWriter::begin(const TraceDatMetadata& metadata) {
          file_.name());
   }
   const ByteWriter header = ByteWriter().append(as_bytes(spool::kMagic)).put<u32>(spool::kVersion);
-  write_recorded(file_, header.bytes(), options_.stop_request);
+  write(file_, header.bytes());
   size_ = header.size();
   add(spool::Entry::metadata, 0, as_bytes(head));
 }
 
 bool SpoolWriter::has_room_for(u64 size) {
   const u64 to_come = size + closing_size_;
-  const u64 copy = options_.will_be_copied ? size_ + to_come : 0;
+  const u64 copy = will_be_copied_ ? size_ + to_come : 0;
   if (limit_ != Limit::none) return false;
   if (size_ + to_come > options_.max_size) {
     limit_ = Limit::max_size;
@@ -53,29 +53,24 @@ SpoolWriter::Limit SpoolWriter::limit() {
 
 void SpoolWriter::add(spool::Entry kind, u16 ring, Bytes content) {
   if (!failure_.empty()) throw Error(failure_);
-  const spool::EntryHeader header{kind, ring, static_cast<u32>(content.size())};
-  thread_local Buffer entry;
-  entry.resize(sizeof header);
-  std::memcpy(entry.data(), &header, sizeof header);
-  entry.insert(entry.end(), content.begin(), content.end());
+  ByteWriter entry;
+  entry.put<spool::EntryHeader>({kind, ring, static_cast<u32>(content.size())}).append(content);
   try {
-    write_recorded(file_, entry, options_.stop_request);
+    write(file_, entry.bytes());
   } catch (const Error& error) {
     failure_ = error.what();
     throw;
   }
-  if (kind == spool::Entry::pages && options_.will_be_copied)
-    blocks_[ring].push_back({size_ + sizeof header, header.size});
   size_ += entry.size();
 }
 
 bool SpoolWriter::add_pages(u16 ring, Bytes pages) {
-  thread_local Buffer block;
-  block.clear();
+  Buffer block;
   append_zstd_block(pages, block);
   const std::lock_guard lock(mutex_);
   if (!has_room_for(sizeof(spool::EntryHeader) + block.size())) return false;
   add(spool::Entry::pages, ring, block);
+  if (will_be_copied_) blocks_[ring].push_back({size_ - block.size(), block.size()});
   return true;
 }
 
@@ -90,35 +85,36 @@ void SpoolWriter::add_checkpoint(u64 time) {
   if (limit_ == Limit::none) add(spool::Entry::checkpoint, 0, ByteWriter().put<u64>(time).bytes());
 }
 
-void SpoolWriter::add_metadata(const TraceDatMetadata& metadata) {
+// The symbols and the counters come first, since the notes say that the spool is complete.
+void SpoolWriter::end(const TraceDatMetadata& metadata) {
   const std::lock_guard lock(mutex_);
   add(spool::Entry::metadata, 0, as_bytes(lay_out_trace_dat(metadata, {})));
+  add(spool::Entry::notes, 0, as_bytes(metadata.notes));
 }
 
-void SpoolWriter::copy_as_trace_dat(const TraceDatMetadata& metadata,
-                                    const std::function<void(Bytes)>& write) const {
+u64 SpoolWriter::copy_as_trace_dat(const TraceDatMetadata& metadata, const File& copy) const {
   std::vector<CpuExtent> extents;
   for (const auto& [ring, blocks] : blocks_) {
     extents.push_back({ring});
     for (const Block& block : blocks) extents.back().blocks_size += block.size;
   }
-  const std::string head = lay_out_trace_dat(metadata, extents);
-  Buffer pending(head.begin(), head.end());
+  ByteWriter pending;
+  pending.append(as_bytes(lay_out_trace_dat(metadata, extents)));
+  u64 written = 0;
   for (const CpuExtent& extent : extents) {
     const std::vector<Block>& blocks = blocks_.at(extent.ring);
-    const ByteWriter count =
-        ByteWriter().append(extent.lead).put<u32>(static_cast<u32>(blocks.size()));
-    pending.insert(pending.end(), count.bytes().begin(), count.bytes().end());
+    pending.append(extent.lead).put<u32>(static_cast<u32>(blocks.size()));
     for (const Block& block : blocks) {
-      pending.resize(pending.size() + block.size);
-      if (file_.read_at(block.offset, std::span(pending).last(block.size)) < block.size)
+      Buffer content(block.size);
+      if (file_.read_at(block.offset, content) < block.size)
         fail("{} was cut short while it was being recorded", file_.name());
-      if (pending.size() < kMiB) continue;
-      write(pending);
-      pending.clear();
+      if (pending.append(content).size() < kMiB) continue;
+      write(copy, pending.bytes());
+      written += std::exchange(pending, {}).size();
     }
   }
-  write(pending);
+  write(copy, pending.bytes());
+  return written + pending.size();
 }
 
 }  // namespace kvmscope

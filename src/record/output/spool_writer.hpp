@@ -9,7 +9,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <mutex>
 
 #include "record/output/disk_room.hpp"
@@ -22,14 +21,13 @@ class SpoolWriter {
  public:
   struct Options {
     u64 max_size = kNever;
-    bool will_be_copied = true;
     int stop_request = -1;  // once this is readable, a pipe that takes nothing is given up
   };
   enum class Limit : u8 { none, max_size, disk };
 
-  // `file` must outlive this.
-  SpoolWriter(const File& file, const Options& options)
-      : file_(file), options_(options), disk_(file) {}
+  // One that `will_be_copied` leaves room on its disk for the copy.
+  SpoolWriter(File file, const Options& options, bool will_be_copied)
+      : file_(std::move(file)), options_(options), will_be_copied_(will_be_copied) {}
 
   // Fails if the limits leave no room for events.
   void begin(const TraceDatMetadata& metadata);
@@ -39,29 +37,30 @@ class SpoolWriter {
   void add_notes(std::string_view notes);
   // Notes that every event before `time` is in the file.
   void add_checkpoint(u64 time);
-  // For a spool that stays one. It replaces what begin() wrote.
-  void add_metadata(const TraceDatMetadata& metadata);
+  // Completes a spool that stays one. The metadata replace what begin() wrote.
+  void end(const TraceDatMetadata& metadata);
 
   // The limit that has been reached. This also notices when others have filled the disk.
   Limit limit();
   const DiskRoom& disk() const { return disk_; }
   u64 size() const { return size_; }
-  // Passes the spool as a trace.dat to `write`, in pieces.
-  void copy_as_trace_dat(const TraceDatMetadata& metadata,
-                         const std::function<void(Bytes)>& write) const;
+  // Returns the size of the copy.
+  u64 copy_as_trace_dat(const TraceDatMetadata& metadata, const File& copy) const;
 
  private:
   struct Block {
     u64 offset;
-    u32 size;
+    u64 size;
   };
 
+  void write(const File& file, Bytes bytes) const;
   void add(spool::Entry kind, u16 ring, Bytes content);
   bool has_room_for(u64 size);
 
-  const File& file_;
+  File file_;
   Options options_;
-  DiskRoom disk_;
+  bool will_be_copied_;
+  DiskRoom disk_{file_};
   std::mutex mutex_;
   std::string failure_;
   Limit limit_ = Limit::none;
@@ -69,8 +68,5 @@ class SpoolWriter {
   std::atomic<u64> size_ = 0;
   std::map<u32, std::vector<Block>> blocks_;  // by ring
 };
-
-// Writes a part of a recording to a file or a pipe. `stop_request` is as in SpoolWriter::Options.
-void write_recorded(const File& file, Bytes bytes, int stop_request);
 
 }  // namespace kvmscope

@@ -122,7 +122,7 @@ Recorded record(Session& session, RecordingFile& file,
     recording.wait_for_the_end(show);
     return recording.finish();
   } catch (const Error& error) {
-    if (!file.has_name()) throw;
+    if (!file.destination().has_placed_file()) throw;
     fail("{}. What was captured is safe, and kvmscope report {} reads it", error.what(),
          as_shell_word(file.path()));
   }
