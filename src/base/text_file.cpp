@@ -1,6 +1,7 @@
 #include "base/text_file.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <locale>
 
 #include "base/limits.hpp"
@@ -45,6 +46,17 @@ class Utf16Decoder {
   std::u16string units_;
 };
 
+// 0 unless the text begins with one. A code that carries words, such as a window's title, does not
+// count, so that a reader gets to see those.
+size_t length_of_terminal_code(std::string_view text) {
+  constexpr std::string_view kPlainLetters = "\x1b(B";  // terminfo ends a colour with it
+  if (text.size() < 2 || text[0] != '\x1b') return 0;
+  if (text[1] == '[')
+    return std::min(text.size() - 1, text.find_first_not_of("0123456789:;<=>? !", 2)) + 1;
+  if (text.starts_with(kPlainLetters)) return kPlainLetters.size();
+  return std::isalnum(static_cast<u8>(text[1])) != 0 || text[1] == '=' || text[1] == '>' ? 2 : 0;
+}
+
 }  // namespace
 
 bool has_utf16_mark(std::string_view start) {
@@ -74,8 +86,8 @@ std::string without_decoration(std::string_view line) {
   std::string plain;
   while (!line.empty()) {
     size_t used = 1;
-    if (line.starts_with("\x1b[")) {
-      used = std::min(line.size() - 1, line.find_first_not_of("0123456789;?", 2)) + 1;
+    if (const size_t code = length_of_terminal_code(line)) {
+      used = code;
     } else if (line.starts_with(kUtf8Mark)) {
       used = kUtf8Mark.size();
     } else if (line.starts_with(kNoBreakSpace)) {

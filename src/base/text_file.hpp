@@ -21,7 +21,7 @@ std::string as_utf8(std::string_view raw);
 // after about `most` bytes.
 File utf8_copy_of(const File& utf16, u64 most);
 
-// Removes terminal colours and byte-order marks, and makes no-break spaces plain.
+// Removes a terminal's codes, such as colours, and byte-order marks. Makes no-break spaces plain.
 std::string without_decoration(std::string_view line);
 
 // The lines of a text as people save and paste it: in UTF-8 or UTF-16, with any line ending, and

@@ -8,6 +8,7 @@
 
 #include "base/data_table.hpp"
 #include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "base/units.hpp"
 #include "catch.hpp"
 #include "decoders/architecture.hpp"
@@ -168,6 +169,12 @@ TEST_CASE("exit reasons have the names of the kernel's own headers") {
   }
 }
 #endif
+
+TEST_CASE("a terminal's codes are removed, but not the words in one") {
+  CHECK(without_decoration("\033c\033[?7l\033[2J\033[0mSeaBIOS") == "SeaBIOS");
+  CHECK(without_decoration("\033[38:5:1mred\033(B\033[m text\033[1") == "red text");
+  CHECK(without_decoration("\033]0;title\a \033") == "\033]0;title\a \033");
+}
 
 }  // namespace
 }  // namespace kvmscope

@@ -12,6 +12,7 @@
 #include "base/limits.hpp"
 #include "base/output.hpp"
 #include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "host/tracing/marks.hpp"
 
 namespace kvmscope {
@@ -59,7 +60,7 @@ struct RelayedStream {
     for (const char byte : text.empty() ? "\n" : text) {
       if (byte == '\n') {
         see(std::exchange(line, {}));
-      } else if (line.size() < kLongestLine) {
+      } else if (byte != '\r' && byte != '\0' && line.size() < kLongestLine) {
         line += byte;
       }
     }
@@ -76,7 +77,7 @@ struct RelayedStream {
   setpgid(0, 0);
   for (const int signal : {SIGTTOU, SIGPIPE, SIGUSR1}) std::ignore = std::signal(signal, SIG_IGN);
   const auto see = [&](std::string_view line) {
-    const std::string shown = as_shown(line);
+    const std::string shown = without_decoration(line);
     if (!trim(shown).empty() && patterns.match(shown))
       write_mark(folder, trim(shown).substr(0, limits::kMarkLength));
   };
@@ -114,25 +115,6 @@ bool LinePatterns::match(const std::string& line) const {
   return std::ranges::any_of(compiled_, [&line](const auto& regex) {
     return regexec(regex.get(), line.c_str(), 0, nullptr, 0) == 0;
   });
-}
-
-std::string as_shown(std::string_view line) {
-  std::string shown;
-  while (!line.empty()) {
-    size_t used = 1;
-    if (line.starts_with("\x1b[")) {
-      const auto is_final = [](char byte) { return byte >= '@' && byte <= '~'; };
-      used =
-          static_cast<size_t>(std::find_if(line.begin() + 2, line.end(), is_final) - line.begin()) +
-          1;
-    } else if (line[0] == '\x1b') {
-      used = 2;
-    } else if (line[0] != '\r' && line[0] != '\0') {
-      shown += line[0];
-    }
-    line.remove_prefix(std::min(used, line.size()));
-  }
-  return shown;
 }
 
 MarkRelay::MarkRelay(const LinePatterns& patterns, int output, const std::string& folder) {

@@ -29,9 +29,6 @@ class LinePatterns {
   std::vector<std::shared_ptr<regex_t>> compiled_;
 };
 
-// A line as a terminal would show it, without colours and carriage returns.
-std::string as_shown(std::string_view line);
-
 class MarkRelay {
  public:
   // The command's standard output goes to `output`. Marks go to the instance in `folder`.
