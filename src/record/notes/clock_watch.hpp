@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "base/lookout.hpp"
+#include "base/stoppable_thread.hpp"
 #include "model/calendar.hpp"
 
 namespace kvmscope {
@@ -24,7 +24,7 @@ class ClockWatch {
   File timer_;
   mutable std::mutex mutex_;
   WallClock clock_;
-  Lookout lookout_{timer_, [this] { look(); }};
+  StoppableThread lookout_ = whenever_readable(timer_, [this] { look(); });
 };
 
 }  // namespace kvmscope

@@ -1,8 +1,6 @@
 #include "record/recorder/drain.hpp"
 
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -26,28 +24,22 @@ constexpr u64 kCheckpointMargin = 10 * kMillisecond;
 }  // namespace
 
 Drain::Drain(const Instance& instance, SpoolWriter& file, StackSymbols* symbols)
-    : file_(file), symbols_(symbols), stop_signal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
-  if (!stop_signal_) fail("cannot create an eventfd: {}", errno_text());
+    : file_(file), symbols_(symbols) {
   for (const u16 ring : instance.rings()) {
     if (workers_.empty() || workers_.back().buffers.size() == kCpusPerWorker)
       workers_.emplace_back();
     workers_.back().buffers.push_back(instance.open_pages(ring));
   }
-  try {
-    for (Worker& worker : workers_) {
-      worker.chunk.resize(std::max<size_t>(kChunkSize, 2 * size_t{instance.layout().size}));
-      worker.thread = std::thread([this, &worker] {
-        try {
-          work(worker);
-        } catch (...) {
-          worker.error = std::current_exception();
-          has_failed_ = true;
-        }
-      });
-    }
-  } catch (const std::system_error& error) {
-    stop();
-    fail("cannot start a thread: {}", error.what());
+  for (Worker& worker : workers_) {
+    worker.chunk.resize(std::max<size_t>(kChunkSize, 2 * size_t{instance.layout().size}));
+    worker.thread.emplace([this, &worker](int dismissal) {
+      try {
+        work(worker, dismissal);
+      } catch (...) {
+        worker.error = std::current_exception();
+        has_failed_ = true;
+      }
+    });
   }
 }
 
@@ -66,10 +58,10 @@ Drain::State Drain::save_chunk(Worker& worker, const KernelPages& buffer, bool t
   return state;
 }
 
-void Drain::work(Worker& worker) {
+void Drain::work(Worker& worker, int dismissal) {
   const size_t count = worker.buffers.size();
   std::vector<pollfd> polled(count + 1, {-1, POLLIN, 0});
-  polled.back().fd = stop_signal_.descriptor();
+  polled.back().fd = dismissal;
   std::vector<bool> is_behind(count);
   std::vector<u64> caught_up_at(count);
   const bool polls = can_poll_rings();
@@ -112,15 +104,8 @@ u64 Drain::events_left_out() const {
   return count;
 }
 
-void Drain::stop() {
-  eventfd_write(stop_signal_.descriptor(), 1);
-  for (Worker& worker : workers_) {
-    if (worker.thread.joinable()) worker.thread.join();
-  }
-}
-
 void Drain::finish() {
-  stop();
+  for (Worker& worker : workers_) worker.thread.reset();
   for (Worker& worker : workers_) {
     if (worker.error) std::rethrow_exception(worker.error);
     for (const KernelPages& buffer : worker.buffers) {

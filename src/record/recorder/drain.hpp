@@ -9,8 +9,8 @@
 #pragma once
 
 #include <list>
-#include <thread>
 
+#include "base/stoppable_thread.hpp"
 #include "host/tracing/instance.hpp"
 #include "record/notes/stack_symbols.hpp"
 #include "record/output/spool_writer.hpp"
@@ -23,9 +23,6 @@ class Drain {
 
   // Starts the threads, each of which serves a few CPUs. `symbols` may be null.
   Drain(const Instance& instance, SpoolWriter& file, StackSymbols* symbols);
-  Drain(const Drain&) = delete;
-  Drain& operator=(const Drain&) = delete;
-  ~Drain() { stop(); }
 
   // Every event before this time is in the file.
   u64 complete_until() const;
@@ -45,17 +42,15 @@ class Drain {
     u64 cut_at = kNever;
     u64 events_left_out = 0;
     std::exception_ptr error;
-    std::thread thread;
+    std::optional<StoppableThread> thread;
   };
   using State = KernelPages::State;
 
-  void work(Worker& worker);
+  void work(Worker& worker, int dismissal);
   State save_chunk(Worker& worker, const KernelPages& buffer, bool to_the_end);
-  void stop();
 
   SpoolWriter& file_;
   StackSymbols* symbols_;
-  File stop_signal_;
   std::atomic<bool> has_failed_ = false;
   std::list<Worker> workers_;
 };

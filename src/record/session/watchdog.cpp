@@ -1,7 +1,7 @@
 #include "record/session/watchdog.hpp"
 
 #include <fcntl.h>
-#include <sys/eventfd.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,29 +19,9 @@ constexpr u64 kStallPatience = kSecond;
 // It is ignored by default, so a handler that does nothing changes only this: a call is cut short.
 constexpr int kInterruptSignal = SIGURG;
 
-}  // namespace
-
-Watchdog::Watchdog(Duty duty)
-    : duty_(std::move(duty)), dismissal_(eventfd(0, EFD_CLOEXEC), "eventfd") {
-  if (!dismissal_) fail("cannot create an eventfd: {}", errno_text());
-  if (termios modes{}; tcgetattr(STDOUT_FILENO, &modes) == 0) terminal_modes_ = modes;
-  struct sigaction interrupt {};
-  interrupt.sa_handler = [](int /*signal*/) {};
-  sigaction(kInterruptSignal, &interrupt, nullptr);
-  try {
-    thread_ = std::thread([this] { watch(); });
-  } catch (const std::system_error& error) {
-    fail("cannot start a thread: {}", error.what());
-  }
-}
-
-Watchdog::~Watchdog() {
-  eventfd_write(dismissal_.descriptor(), 1);
-  thread_.join();
-}
-
-bool Watchdog::wait(u64 nanoseconds, pollfd& awaited) const {
-  std::array<pollfd, 2> polled{{awaited, {dismissal_.descriptor(), POLLIN, 0}}};
+// Returns false if the watchdog was dismissed meanwhile.
+bool wait_unless_dismissed(int dismissal, u64 nanoseconds, pollfd& awaited) {
+  std::array<pollfd, 2> polled{{awaited, {dismissal, POLLIN, 0}}};
   poll(polled.data(), polled.size(),
        nanoseconds == kNever
            ? -1
@@ -50,7 +30,18 @@ bool Watchdog::wait(u64 nanoseconds, pollfd& awaited) const {
   return polled[1].revents == 0;
 }
 
-void Watchdog::watch() const {
+}  // namespace
+
+Watchdog::Watchdog(Duty duty) : duty_(std::move(duty)) {
+  if (termios modes{}; tcgetattr(STDOUT_FILENO, &modes) == 0) terminal_modes_ = modes;
+  struct sigaction interrupt {};
+  interrupt.sa_handler = [](int /*signal*/) {};
+  sigaction(kInterruptSignal, &interrupt, nullptr);
+  thread_.emplace([this](int dismissal) { watch(dismissal); });
+}
+
+void Watchdog::watch(int dismissal) const {
+  const auto wait = std::bind_front(wait_unless_dismissed, dismissal);
   pollfd request{duty_.stop_request, POLLIN, 0};
   for (u64 now = monotonic_now(); now < duty_.deadline && request.revents == 0 && !duty_.is_over();
        now = monotonic_now()) {

@@ -6,14 +6,13 @@
 // cuts off a terminal that takes no output.
 #pragma once
 
-#include <poll.h>
 #include <pthread.h>
 #include <termios.h>
 
 #include <functional>
-#include <thread>
+#include <optional>
 
-#include "base/file.hpp"
+#include "base/stoppable_thread.hpp"
 
 namespace kvmscope {
 
@@ -28,20 +27,14 @@ class Watchdog {
 
   // Create this on the main thread, once its signals are blocked.
   explicit Watchdog(Duty duty);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog();
 
  private:
-  void watch() const;
-  // Returns false if the watchdog was dismissed meanwhile.
-  bool wait(u64 nanoseconds, pollfd& awaited) const;
+  void watch(int dismissal) const;
 
   Duty duty_;
   pthread_t main_thread_ = pthread_self();
   std::optional<termios> terminal_modes_;
-  File dismissal_;
-  std::thread thread_;
+  std::optional<StoppableThread> thread_;
 };
 
 }  // namespace kvmscope

@@ -9,7 +9,7 @@
 #include <deque>
 #include <mutex>
 
-#include "base/lookout.hpp"
+#include "base/stoppable_thread.hpp"
 #include "host/vms/processes.hpp"
 #include "model/machine.hpp"
 
@@ -38,7 +38,7 @@ class VmBirths {
   File announcements_;
   mutable std::mutex mutex_;
   std::deque<VmBirth> latest_;
-  Lookout lookout_{announcements_, [this] { receive(); }};
+  StoppableThread lookout_ = whenever_readable(announcements_, [this] { receive(); });
 };
 
 }  // namespace kvmscope
