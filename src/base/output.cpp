@@ -18,11 +18,8 @@
 namespace kvmscope {
 
 bool is_fancy_terminal(int descriptor) {
-  const auto setting = [](const char* name) {
-    const char* value = getenv(name);
-    return std::string_view(value != nullptr ? value : "");
-  };
-  return isatty(descriptor) != 0 && setting("NO_COLOR").empty() && setting("TERM") != "dumb";
+  return isatty(descriptor) != 0 && environment_variable("NO_COLOR").empty() &&
+         environment_variable("TERM") != "dumb";
 }
 
 bool Output::is_terminal() const { return is_standard() && isatty(STDOUT_FILENO) != 0; }

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 
 namespace kvmscope {
 namespace {
@@ -137,6 +138,10 @@ std::string selected_choice(std::string_view text) {
   text = trim(until_nul(text));
   text.remove_prefix(text.find('[') + 1);
   return std::string(text.substr(0, text.find(']')));
+}
+
+bool is_release_at_least(const std::string& release, const char* least) {
+  return strverscmp(release.c_str(), least) >= 0;
 }
 
 std::string_view environment_variable(const char* name) {

@@ -48,6 +48,9 @@ std::optional<u64> labelled_number(std::string_view text, std::string_view label
 // "mono" from "local global [mono] boot".
 std::string selected_choice(std::string_view text);
 
+// For a kernel's release, such as "6.12.9-amd64".
+bool is_release_at_least(const std::string& release, const char* least);
+
 // Empty if it is not set.
 std::string_view environment_variable(const char* name);
 

@@ -32,12 +32,15 @@ std::optional<tm> take_fields(std::string& text, const char* format) {
 
 }  // namespace
 
-i64 zone_to_show(u64 moment, std::optional<i64> hosts_zone) {
-  if (hosts_zone && getenv("TZ") == nullptr) return *hosts_zone;
+i64 local_zone(u64 moment) {
   const auto seconds = static_cast<time_t>(moment / kSecond);
   tm local{};
   localtime_r(&seconds, &local);
   return local.tm_gmtoff;
+}
+
+i64 zone_to_show(u64 moment, std::optional<i64> hosts_zone) {
+  return hosts_zone && getenv("TZ") == nullptr ? *hosts_zone : local_zone(moment);
 }
 
 std::string format_time_of_day(Moment moment, unsigned decimals) {
@@ -52,6 +55,10 @@ std::string format_moment(Moment moment) {
          (zone == 0
               ? " UTC"
               : fmt::format(" {}{:02}:{:02}", zone < 0 ? '-' : '+', minutes / 60, minutes % 60));
+}
+
+std::string format_date(u64 moment) {
+  return format_calendar({moment}, "%FT") + format_time_of_day({moment}) + "Z";
 }
 
 std::optional<TypedMoment> parse_moment(std::string_view text) {

@@ -11,6 +11,7 @@ namespace kvmscope {
 
 constexpr u64 kDay = 86400 * kSecond;
 
+i64 local_zone(u64 moment);
 // The zone in which to show a moment: that of $TZ if it is set, else the traced host's, else ours.
 i64 zone_to_show(u64 moment, std::optional<i64> hosts_zone);
 
@@ -23,6 +24,8 @@ struct Moment {
 std::string format_time_of_day(Moment moment, unsigned decimals = 3);
 // "2026-12-26 14:03:05.120 +01:00", which parse_moment() takes back.
 std::string format_moment(Moment moment);
+// RFC 3339 in UTC, with milliseconds.
+std::string format_date(u64 moment);
 
 // "14:03", "14:03:05.12" or "2026-12-26T14:03:05+01:00". The date and the zone are optional.
 struct TypedMoment {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "base/text.hpp"
 
@@ -119,15 +118,6 @@ std::string format_share(u64 part, u64 whole) {
 
 std::string format_timestamp(u64 nanoseconds) {
   return fmt::format("{}.{:09}", nanoseconds / kSecond, nanoseconds % kSecond);
-}
-
-std::string format_date(u64 nanoseconds) {
-  const auto seconds = static_cast<time_t>(nanoseconds / kSecond);
-  tm date{};
-  gmtime_r(&seconds, &date);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", date.tm_year + 1900,
-                     date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
-                     nanoseconds % kSecond / kMillisecond);
 }
 
 }  // namespace kvmscope

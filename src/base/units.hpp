@@ -32,9 +32,6 @@ std::string format_share(u64 part, u64 whole);
 // Seconds with all nine decimals.
 std::string format_timestamp(u64 nanoseconds);
 
-// RFC 3339 in UTC, with milliseconds, from nanoseconds since 1970.
-std::string format_date(u64 nanoseconds);
-
 // Stops at kNever instead of wrapping around, for numbers that come from a file.
 inline u64 saturating_add(u64 left, u64 right) {
   return left > kNever - right ? kNever : left + right;

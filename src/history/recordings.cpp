@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "host/monitor/subprocess.hpp"
 #include "host/vms/processes.hpp"
 #include "record/session/urgency.hpp"

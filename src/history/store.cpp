@@ -9,6 +9,7 @@
 
 #include "base/clocks.hpp"
 #include "base/data_table.hpp"
+#include "base/time_of_day.hpp"
 
 namespace kvmscope::history {
 
@@ -131,11 +132,7 @@ void Store::commit(std::span<const Entry> entries, bool is_last) {
 void Store::write(std::span<const Entry> entries, bool is_last) {
   for (bool was_set_aside = false;; was_set_aside = true) {
     // Someone may have removed or replaced it.
-    struct stat named {};
-    struct stat held {};
-    if (!database_ || stat(path_.c_str(), &named) != 0 || fstat(file_.descriptor(), &held) != 0 ||
-        named.st_ino != held.st_ino)
-      claim();
+    if (!database_ || !file_.is_at(path_)) claim();
     try {
       if (!is_prepared_) prepare();
       return commit(entries, is_last);

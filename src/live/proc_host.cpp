@@ -1,7 +1,5 @@
 #include "live/proc_host.hpp"
 
-#include <sys/utsname.h>
-
 #include "host/machine/machine.hpp"
 #include "host/resources/storage.hpp"
 #include "host/vms/libvirt_status.hpp"
@@ -12,8 +10,7 @@
 namespace kvmscope {
 
 TraceInfo describe_this_host() {
-  utsname host{};
-  uname(&host);
+  const utsname host = running_kernel();
   TraceInfo info;
   info.name = host.nodename;
   info.format = "live";

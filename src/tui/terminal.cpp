@@ -29,11 +29,6 @@ struct {
   struct sigaction on_suspend {};
 } borrowed_terminal;
 
-std::string_view variable(const char* name) {
-  const char* value = getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // An error means that the terminal has gone, and SIGHUP deals with that.
 void send_to_terminal(std::string_view text) {
   while (!text.empty()) {
@@ -80,7 +75,7 @@ void suspend_screen(int /*signal*/) {
 // the terminal's own flag does, which ssh and tmux set.
 bool expects_utf8(const termios& modes) {
   for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string_view locale = split(variable(name), '@')[0];
+    const std::string_view locale = split(environment_variable(name), '@')[0];
     if (locale.empty()) continue;
     const std::string_view set = split(locale, '.').back();
     if (equal_ignoring_case(set, "UTF-8") || equal_ignoring_case(set, "utf8")) return true;
@@ -93,7 +88,7 @@ bool expects_utf8(const termios& modes) {
 // A serial line reports no size.
 size_t extent(unsigned short reported, const char* name, u64 usual) {
   if (reported > 0) return reported;
-  return std::clamp<u64>(parse_number(variable(name)).value_or(usual), 1, 999);
+  return std::clamp<u64>(parse_number(environment_variable(name)).value_or(usual), 1, 999);
 }
 
 std::string_view attributes_of(ScreenLine::Style style) {
@@ -119,7 +114,7 @@ std::string in_ascii(std::string_view text) {
 }  // namespace
 
 bool Terminal::is_usable() {
-  const std::string_view type = split(variable("TERM"), '-')[0];
+  const std::string_view type = split(environment_variable("TERM"), '-')[0];
   return !type.empty() && type != "dumb" && type != "unknown" && type != "vt52";
 }
 

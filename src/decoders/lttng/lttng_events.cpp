@@ -8,12 +8,8 @@ namespace kvmscope {
 namespace {
 
 // An unknown kernel counts as new, whose fields are trusted less.
-bool is_kernel_at_least(std::string_view release, u64 major, u64 minor) {
-  const auto parts = split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
-  const auto number = [&](size_t index) {
-    return index < parts.size() ? parse_number(parts[index]).value_or(99) : 99;
-  };
-  return std::pair(number(0), number(1)) >= std::pair(major, minor);
+bool is_kernel_at_least(std::string_view release, const char* least) {
+  return release.empty() || is_release_at_least(std::string(release), least);
 }
 
 // The decoders read only two of LTTng's arrays.
@@ -40,9 +36,9 @@ LttngEvent translate_lttng_event(std::string_view name, const std::vector<std::s
 
   // These probes still expect the arguments of older kernels.
   const bool has_vcpu = std::count(field_names.begin(), field_names.end(), "vcpu_id") > 0;
-  const bool is_new = is_kernel_at_least(release, 5, 10);
+  const bool is_new = is_kernel_at_least(release, "5.10");
   const bool is_shifted_fault =
-      event.name == "kvm_page_fault" && is_kernel_at_least(release, 6, 1) && !has_vcpu;
+      event.name == "kvm_page_fault" && is_kernel_at_least(release, "6.1") && !has_vcpu;
   const bool is_garbage =
       is_shifted_fault ||
       (is_new && (event.name == "kvm_entry" || event.name == "kvm_nested_vmexit"));

@@ -1,7 +1,6 @@
 #include "history/read/history.hpp"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -218,12 +217,9 @@ void History::open() {
   constexpr u8 kWithLog = 2;
   std::error_code ignored;
   const std::string path = std::filesystem::canonical(file_->name(), ignored);
-  struct stat named {};
-  struct stat held {};
   const Buffer head = file_->read_at(0, 100);
   if (head.size() < 100) fail("it is cut off");
-  if (stat(path.c_str(), &named) == 0 && fstat(file_->descriptor(), &held) == 0 &&
-      std::tie(named.st_dev, named.st_ino) == std::tie(held.st_dev, held.st_ino) &&
+  if (file_->is_at(path) &&
       (head[kJournalMode] != kWithLog || access((path + "-wal").c_str(), F_OK) == 0)) {
     database_.emplace(path, Database::Access::read);
     return;

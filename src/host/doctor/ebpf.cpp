@@ -26,7 +26,7 @@ Check check_ebpf(const std::string& root) {
                  "Build it on x86-64 or arm64, with clang and libbpf installed.");
   }
   const auto release = read_setting(root + "/proc/sys/kernel/osrelease");
-  if (release && strverscmp(release->c_str(), "6.1") < 0)
+  if (release && !is_release_at_least(*release, "6.1"))
     return lacks("kernel", "the eBPF collector needs Linux 6.1 or later", "Use a newer kernel.");
   if (!exists(root + "/sys/kernel/btf/vmlinux")) {
     return lacks("btf", "the kernel has no BTF, which the eBPF collector needs",

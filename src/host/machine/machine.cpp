@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include <array>
 #include <mutex>
@@ -99,10 +98,14 @@ std::string version_in_file_name(std::string_view name) {
 
 }  // namespace
 
+utsname running_kernel() {
+  utsname kernel{};
+  uname(&kernel);
+  return kernel;
+}
+
 HostFacts host_facts() {
-  utsname host{};
-  uname(&host);
-  HostFacts facts{host.nodename, processor_name(), {}};
+  HostFacts facts{running_kernel().nodename, processor_name(), {}};
   for (const auto& [module, names] : kKvmParameters) {
     for (const std::string_view name : split_words(names)) {
       if (const auto value =

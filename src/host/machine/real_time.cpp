@@ -1,7 +1,6 @@
 #include "host/machine/real_time.hpp"
 
 #include <sched.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "host/machine/machine.hpp"
 #include "host/vms/processes.hpp"
 
 namespace kvmscope {
@@ -81,11 +81,7 @@ std::set<u16> cpus_held_by_real_time_tasks() {
   return cpus;
 }
 
-bool can_poll_rings() {
-  utsname host{};
-  uname(&host);
-  return !contains(host.version, "PREEMPT_RT");
-}
+bool can_poll_rings() { return !contains(running_kernel().version, "PREEMPT_RT"); }
 
 bool are_real_time_tasks_throttled() {
   // A runtime of -1 switches the throttling off.

@@ -142,7 +142,7 @@ Instance::Instance(const std::string& tracefs, const BufferSizes& sizes, const s
     try_write(fmt::format("options/{}", option), "0");
   write("options/markers", role.empty() ? "1" : "0");
   // This copies what other tools write to the top-level trace_marker.
-  if (role.empty() && can_copy_markers_safely(kernel_release()))
+  if (role.empty() && can_copy_markers_safely(running_kernel().release))
     try_write("options/copy_trace_marker", "1");
   write("trace_clock", "mono");
   try_write("buffer_percent", "25");

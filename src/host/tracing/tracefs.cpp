@@ -2,15 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-#include <cstring>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "host/machine/container.hpp"
+#include "host/machine/machine.hpp"
 
 namespace kvmscope {
 namespace {
@@ -84,18 +82,12 @@ bool in_initial_pid_namespace(const std::string& root) {
          (link.empty() && access((root + "/proc/self").c_str(), F_OK) == 0);
 }
 
-std::string kernel_release() {
-  utsname host{};
-  uname(&host);
-  return host.release;
-}
-
-bool triggers_stay_in_instances() { return strverscmp(kernel_release().c_str(), "5.17") >= 0; }
+bool triggers_stay_in_instances() { return is_release_at_least(running_kernel().release, "5.17"); }
 
 // The fix, commit 07183aac4a68, came between two release candidates of 7.0. Debian's names for
 // those have no third number, and Fedora's and the kernel's own have "rc".
 bool can_copy_markers_safely(const std::string& release) {
-  return strverscmp(release.c_str(), "7.0.1") >= 0 ||
+  return is_release_at_least(release, "7.0.1") ||
          (release.starts_with("7.0.0") && !contains(release, "-rc") && !contains(release, ".rc"));
 }
 

@@ -21,8 +21,6 @@ bool in_initial_pid_namespace(const std::string& root = "");
 std::vector<std::string> mounts_of(std::string_view type, const std::string& root = "",
                                    const std::string& process = "self");
 
-// As uname -r prints it.
-std::string kernel_release();
 // Whether the option copy_trace_marker is known to be harmless. In Linux 6.16 to 6.19, removing an
 // instance that has it set is a use-after-free if a task is writing a marker at that moment.
 bool can_copy_markers_safely(const std::string& release);

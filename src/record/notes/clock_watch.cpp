@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "base/clocks.hpp"
+#include "base/time_of_day.hpp"
 
 namespace kvmscope {
 namespace {
@@ -25,11 +26,8 @@ ClockSetting read_setting() {
     if (monotonic_now() - setting.from < kLeastStep / 2) break;
   }
   setting.offset = now - setting.from;
-  const auto seconds = static_cast<time_t>(now / kSecond);
-  tm local{};
   tzset();
-  localtime_r(&seconds, &local);
-  setting.zone = local.tm_gmtoff;
+  setting.zone = local_zone(now);
   return setting;
 }
 

@@ -1,8 +1,7 @@
 #include "record/notes/metadata.hpp"
 
-#include <sys/utsname.h>
-
 #include "base/text.hpp"
+#include "host/machine/machine.hpp"
 
 namespace kvmscope {
 
@@ -23,8 +22,7 @@ TraceDatMetadata describe_tracing(const Instance& instance,
     if (auto text = instance.try_read(fmt::format("events/ftrace/{}/format", event)))
       metadata.formats["ftrace"].push_back(std::move(*text));
   }
-  utsname host{};
-  uname(&host);
+  const utsname host = running_kernel();
   metadata.uname =
       fmt::format("{} {} {} {}", host.sysname, host.nodename, host.release, host.machine);
   metadata.notes = write_recording_notes({});

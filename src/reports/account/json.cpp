@@ -1,4 +1,5 @@
 // The object of type "why", as docs/json.md describes it.
+#include "base/time_of_day.hpp"
 #include "reports/account/limit_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"

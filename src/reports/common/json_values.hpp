@@ -5,6 +5,7 @@
 
 #include "base/output.hpp"
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "base/units.hpp"
 #include "reports/findings/words.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "base/units.hpp"
 #include "reports/common/text_layout.hpp"
 

@@ -1,3 +1,4 @@
+#include "base/time_of_day.hpp"
 #include "reports/findings/parts.hpp"
 
 namespace kvmscope {

@@ -1,5 +1,6 @@
 // One line for each row, or with --histogram for each bucket. An empty cell is null.
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "base/units.hpp"
 #include "reports/report/writers.hpp"
 

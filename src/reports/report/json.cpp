@@ -1,5 +1,6 @@
 // Schema 1, as docs/json.md describes it. Fields may be added, and never changed or removed.
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "base/units.hpp"
 #include "reports/common/json_values.hpp"
 #include "reports/report/writers.hpp"

@@ -1,5 +1,6 @@
 // The report for people. Scripts use the JSON, so this layout may change.
 #include "base/text.hpp"
+#include "base/time_of_day.hpp"
 #include "base/units.hpp"
 #include "reports/common/findings_text.hpp"
 #include "reports/common/origin.hpp"
