@@ -55,7 +55,7 @@ File File::open_to_read(const std::string& path) {
 File File::temporary(const std::string& name) {
   for (const char* directory :
        std::array<const char*, 5>{getenv("TMPDIR"), "/var/tmp", "/tmp", ".", "/dev/shm"}) {
-    if (directory == nullptr) continue;
+    if (directory == nullptr || *directory == '\0') continue;
     File file(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), name);
     if (!file) {
       // Some file systems cannot make a file without a name.
