@@ -150,7 +150,7 @@ ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
   std::optional<PageServer> server;
   if (options.listen) {
     // Nobody would read a warning, and the metrics would have the wrong VMs and culprits.
-    if (const std::string obstacle = what_hides_the_host(); !obstacle.empty()) fail("{}", obstacle);
+    if (const auto obstacle = what_hides_the_host(); obstacle) fail("{}", obstacle->message());
     server.emplace(*options.listen);
   }
   KeptHistory history(options.history);

@@ -79,11 +79,10 @@ Check check_lockdown(const std::string& root, const std::string& tracefs) {
 
 Check check_namespace(const std::string& root) {
   if (in_initial_pid_namespace(root)) {
-    const std::string obstacle = root.empty() ? what_hides_the_host() : "";
-    if (obstacle.empty()) return {"pid_namespace", ok, "the host's own"};
-    const size_t advice = obstacle.find(". ");
-    return {"pid_namespace", warning, "the host's own, but " + obstacle.substr(0, advice),
-            obstacle.substr(advice + 2) + "."};
+    const auto obstacle = root.empty() ? what_hides_the_host() : std::nullopt;
+    if (!obstacle) return {"pid_namespace", ok, "the host's own"};
+    return {"pid_namespace", warning, "the host's own, but " + obstacle->cause,
+            obstacle->advice + "."};
   }
   return {"pid_namespace", warning, "not the host's, so only -a works, and VMs cannot be named",
           std::string(kHostPidAdvice) + "."};

@@ -17,23 +17,25 @@ bool has_capability(int capability, const std::string& root) {
   });
 }
 
-std::string what_hides_the_host() {
+std::optional<Obstacle> what_hides_the_host() {
   if (!in_initial_pid_namespace())
-    return fmt::format("a PID namespace hides the host's processes. {}", kHostPidAdvice);
-  if (geteuid() != 0) return "";
+    return Obstacle{"a PID namespace hides the host's processes", std::string(kHostPidAdvice)};
+  if (geteuid() != 0) return std::nullopt;
   std::vector<std::string> missing;
   if (!has_capability(CAP_SYS_PTRACE)) missing.emplace_back("SYS_PTRACE");
   if (!has_capability(CAP_DAC_READ_SEARCH) && !has_capability(CAP_DAC_OVERRIDE))
     missing.emplace_back("DAC_READ_SEARCH");
   if (!missing.empty()) {
-    return fmt::format(
-        "without CAP_{}, other processes' VMs and limits cannot be seen. A container needs "
-        "--cap-add {}, and a pod the same in securityContext.capabilities.add",
-        join(missing, " and CAP_"), join(missing, ","));
+    return Obstacle{fmt::format("without CAP_{}, other processes' VMs and limits cannot be seen",
+                                join(missing, " and CAP_")),
+                    fmt::format("A container needs --cap-add {}, and a pod the same in "
+                                "securityContext.capabilities.add",
+                                join(missing, ","))};
   }
   if (read_link("/proc/1/root").empty() && errno == EACCES)
-    return fmt::format("AppArmor or SELinux hides the host's processes. {}", kConfinementAdvice);
-  return "";
+    return Obstacle{"AppArmor or SELinux hides the host's processes",
+                    std::string(kConfinementAdvice)};
+  return std::nullopt;
 }
 
 }  // namespace kvmscope

@@ -2,6 +2,7 @@
 // and docker, and the field of a Kubernetes pod.
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace kvmscope {
@@ -16,8 +17,15 @@ constexpr std::string_view kConfinementAdvice =
 
 // `capability` is one of the kernel's CAP_ numbers, and `root` a folder that stands in for /.
 bool has_capability(int capability, const std::string& root = "");
-// Why root cannot look at the host's processes and cgroups, and in a second sentence what to do.
-// Empty if it can, and for any other user, who is not expected to.
-std::string what_hides_the_host();
+
+struct Obstacle {
+  std::string cause;
+  std::string advice;
+
+  std::string message() const { return cause + ". " + advice; }
+};
+// Why root cannot look at the host's processes and cgroups. Nothing if it can, and for any other
+// user, who is not expected to.
+std::optional<Obstacle> what_hides_the_host();
 
 }  // namespace kvmscope

@@ -74,8 +74,8 @@ void NamedVms::choose(const std::string& pattern, const std::vector<Vm>& running
     traced_.emplace(vm.pid, vm);
     matches.push_back(all.back());
   }
-  if (const std::string obstacle = what_hides_the_host(); matches.empty() && !obstacle.empty())
-    fail("there is no VM named '{}' in sight: {}", pattern, obstacle);
+  if (const auto obstacle = what_hides_the_host(); matches.empty() && obstacle)
+    fail("there is no VM named '{}' in sight: {}", pattern, obstacle->message());
   if (running.empty()) fail("there is no VM named '{}': no VM is running", pattern);
   if (matches.empty()) fail("there is no VM named '{}'. Give one of: {}", pattern, join(all, ", "));
   if (matches.size() > 1 && !has_wildcard(pattern))

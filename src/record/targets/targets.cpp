@@ -31,8 +31,8 @@ Targets::Targets(const TargetChoice& choice)
         kHostPidAdvice);
   }
   for (const u32 pid : named_.emplace(choice.vm_names, choice.restart_wait).pids()) add(pid);
-  if (const std::string obstacle = what_hides_the_host(); ids_are_global_ && !obstacle.empty())
-    print_message("warning: " + obstacle);
+  if (const auto obstacle = what_hides_the_host(); ids_are_global_ && obstacle)
+    print_message("warning: " + obstacle->message());
   for (const u32 id : choice.pids) {
     const u32 pid = process_of(id);
     if (pid == 0 || !process_start_time(pid)) fail("there is no process {}", id);
