@@ -260,6 +260,7 @@ host_sources = files(
   'host/vms/libvirt_status.cpp',
   'host/vms/processes.cpp',
   'host/vms/vcpu_threads.cpp',
+  'host/vms/vm_facts.cpp',
   'record/command/child.cpp',
   'record/command/mark_relay.cpp',
   'record/flight/flight.cpp',

@@ -5,6 +5,7 @@
 #include "host/vms/libvirt_status.hpp"
 #include "host/vms/processes.hpp"
 #include "host/vms/vcpu_threads.hpp"
+#include "host/vms/vm_facts.hpp"
 #include "record/notes/evidence.hpp"
 
 namespace kvmscope {

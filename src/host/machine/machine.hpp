@@ -1,4 +1,4 @@
-// Asks the host what it is, and what its VMs are.
+// Asks the host what it is.
 #pragma once
 
 #include <sys/utsname.h>
@@ -15,7 +15,5 @@ HostFacts host_facts();
 // Both are in bytes. The second is that of ulimit -v.
 u64 available_memory();
 std::optional<u64> address_space_limit();
-// Empty once the process has ended. Any thread may ask.
-VmFacts vm_facts_of(u32 pid);
 
 }  // namespace kvmscope

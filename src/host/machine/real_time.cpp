@@ -27,7 +27,7 @@ struct Awake {
 std::optional<Awake> if_awake(u32 thread) {
   const auto status = thread_status(thread);
   if (!status || status->state != 'R') return std::nullopt;
-  const std::string counts = try_read_file(fmt::format("/proc/{}/status", thread)).value_or("");
+  const std::string counts = proc_file(thread, "status");
   return Awake{thread, status->cpu, labelled_number(counts, "voluntary_ctxt_switches"),
                status->comm};
 }

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "host/monitor/subprocess.hpp"
+#include "host/vms/guest_name.hpp"
 #include "host/vms/processes.hpp"
 
 namespace kvmscope {
@@ -12,14 +13,14 @@ namespace {
 // Any process can put a domain's name on its command line, so libvirt's own file must agree.
 // virsh would take a name that is a number for a domain's id, and so it gets the UUID.
 std::string domain_of(u32 pid) {
+  const std::string command_line = proc_file(pid, "cmdline");
+  const auto arguments = split(command_line, '\0');
   // libvirt allows no slash in a name, and one would lead to a file of the process's own choice.
-  const std::string name = guest_name_of(pid);
+  const std::string name = guest_name(arguments);
   const auto pid_file = name.empty() || contains(name, "/")
                             ? std::nullopt
                             : try_read_file(fmt::format("/run/libvirt/qemu/{}.pid", name));
   if (pid_file && parse_number(trim(*pid_file)) == pid) {
-    const std::string line = try_read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");
-    const auto arguments = split(line, '\0');
     const auto flag = std::ranges::find(arguments, "-uuid");
     if (arguments.end() - flag > 1) return std::string(flag[1]);
   }

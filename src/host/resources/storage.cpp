@@ -8,6 +8,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "host/vms/processes.hpp"
 
 namespace kvmscope {
 namespace {
@@ -65,7 +66,7 @@ std::vector<std::string> swap_areas_in_use() {
 std::vector<std::string> hidden_mounts_of(u32 pid) {
   const std::set<std::string> used = mounts_of_images(pid);
   std::vector<std::string> mounts;
-  const std::string table = try_read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or("");
+  const std::string table = proc_file(pid, "mountinfo");
   for (const std::string_view line : split(table, '\n')) {
     const auto words = split_words(line);
     const auto dash = std::ranges::find(words, "-");

@@ -135,8 +135,7 @@ std::optional<DomainStatus> parse_domain_status(std::string_view xml) {
 
 // The file is looked for where QEMU would see it, since libvirt may run in a container, as may we.
 // The second folder is that of a libvirt without root, as KubeVirt sets it up.
-std::optional<DomainStatus> domain_status_of(u32 pid) {
-  const std::string name = guest_name_of(pid);
+std::optional<DomainStatus> domain_status_of(u32 pid, const std::string& name) {
   if (name.empty() || contains(name, "/")) return std::nullopt;
   for (const char* folder : {"run/libvirt/qemu", "run/libvirt/qemu/run"}) {
     auto status = parse_domain_status(file_in_root_of(pid, fmt::format("{}/{}.xml", folder, name)));
@@ -148,7 +147,7 @@ std::optional<DomainStatus> domain_status_of(u32 pid) {
 
 void read_vmm_disk_limits(u32 pid, VmSetup& setup) {
   constexpr size_t kMostDisks = 8;
-  auto status = domain_status_of(pid);
+  auto status = domain_status_of(pid, guest_name_of(pid));
   if (!status) return;
   setup.vmm_disk_limits = std::move(status->disk_limits);
   setup.vmm_disk_limits.resize(std::min(setup.vmm_disk_limits.size(), kMostDisks));

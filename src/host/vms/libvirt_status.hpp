@@ -22,8 +22,8 @@ struct DomainStatus {
 
 // Nothing unless the text is such a file, and whole.
 std::optional<DomainStatus> parse_domain_status(std::string_view xml);
-// Nothing if the process is no domain of libvirt's.
-std::optional<DomainStatus> domain_status_of(u32 pid);
+// Nothing if the process is no domain of libvirt's. `name` is that on its command line.
+std::optional<DomainStatus> domain_status_of(u32 pid, const std::string& name);
 // If the process has ended, it leaves the setup as it is.
 void read_vmm_disk_limits(u32 pid, VmSetup& setup);
 

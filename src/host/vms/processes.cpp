@@ -17,10 +17,6 @@ namespace {
 // The words of a stat file, counted from after the name.
 enum StatWord { kState = 0, kThreadCount = 17, kStartTime = 19, kLastCpu = 36 };
 
-std::string proc_file(u32 pid, std::string_view name, const std::string& root = "") {
-  return try_read_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
-}
-
 u64 tick() { return kSecond / static_cast<u64>(sysconf(_SC_CLK_TCK)); }
 
 // In ticks since the host's boot, whatever our time namespace adds. It is never late.
@@ -62,6 +58,10 @@ std::vector<std::pair<u32, std::string>> debugfs_folders() {
 }
 
 }  // namespace
+
+std::string proc_file(u32 pid, std::string_view name, const std::string& root) {
+  return try_read_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
+}
 
 std::optional<u64> process_start_time(u32 pid, const std::string& root) {
   const std::string stat = proc_file(pid, "stat", root);
@@ -124,7 +124,7 @@ std::optional<u64> swapped_bytes(u32 thread) {
 std::vector<std::pair<u64, u64>> large_mappings_of(u32 pid) {
   constexpr u64 kLeastSize = 16 << 20;
   std::vector<std::pair<u64, u64>> mappings;
-  const std::string maps = try_read_file(fmt::format("/proc/{}/maps", pid)).value_or("");
+  const std::string maps = proc_file(pid, "maps");
   for (const std::string_view line : split(maps, '\n')) {
     const auto words = split_words(line);
     if (words.size() < 2 || !words[1].starts_with("rw")) continue;
@@ -203,16 +203,6 @@ std::vector<u32> running_vms() {
 std::string guest_name_of(u32 pid, const std::string& root) {
   const std::string command_line = proc_file(pid, "cmdline", root);
   return guest_name(split(command_line, '\0'));
-}
-
-std::string guest_uuid_of(u32 pid) {
-  const std::string command_line = proc_file(pid, "cmdline");
-  return guest_uuid(split(command_line, '\0'));
-}
-
-PlatformName platform_name_of(u32 pid) {
-  const std::string command_line = proc_file(pid, "cmdline");
-  return platform_name(split(command_line, '\0'), domain_status_of(pid));
 }
 
 }  // namespace kvmscope

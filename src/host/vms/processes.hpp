@@ -7,11 +7,14 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
-#include "model/machine.hpp"
+#include "base/bytes.hpp"
 
 namespace kvmscope {
 
+// The text of /proc/PID/NAME.
+std::string proc_file(u32 pid, std::string_view name, const std::string& root = "");
 // In clock ticks since boot. Pids are reused, but a pid and a start time together name one process.
 // Returns nothing if the process has ended.
 std::optional<u64> process_start_time(u32 pid, const std::string& root = "");
@@ -55,7 +58,5 @@ std::vector<u32> search_for_vms(const std::string& root = "");
 std::vector<u32> running_vms();
 // Empty if its command line gives none.
 std::string guest_name_of(u32 pid, const std::string& root = "");
-std::string guest_uuid_of(u32 pid);
-PlatformName platform_name_of(u32 pid);
 
 }  // namespace kvmscope

@@ -18,7 +18,7 @@ namespace {
 // The number of the system call in which the thread sleeps, and then its arguments. Empty if it
 // runs.
 std::vector<u64> call_of(u32 thread) {
-  const std::string text = try_read_file(fmt::format("/proc/{}/syscall", thread)).value_or("");
+  const std::string text = proc_file(thread, "syscall");
   const auto words = split_words(text);
   std::vector<u64> call;
   for (const std::string_view word : std::span(words).first(words.size() > 3 ? 4 : 0))

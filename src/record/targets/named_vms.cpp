@@ -15,11 +15,9 @@ bool has_wildcard(const std::string& pattern) {
 }  // namespace
 
 NamedVms::Vm::Vm(u32 process)
-    : pid(process),
+    : VmNames(vm_names_of(process)),
+      pid(process),
       start_time(process_start_time(pid)),
-      name(guest_name_of(pid)),
-      uuid(guest_uuid_of(pid)),
-      platform(platform_name_of(pid)),
       with_pid(fmt::format("{}:{}", name.empty() ? comm_of(pid) : name, pid)) {}
 
 bool NamedVms::Vm::is_called(const Pattern& pattern) const {

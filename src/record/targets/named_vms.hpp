@@ -9,6 +9,7 @@
 #include <map>
 
 #include "base/pace.hpp"
+#include "host/vms/vm_facts.hpp"
 #include "model/trace_info.hpp"
 
 namespace kvmscope {
@@ -36,15 +37,12 @@ class NamedVms {
     std::string text;
     bool is_own_name;  // the names that platforms have for the VMs do not count
   };
-  struct Vm {
+  struct Vm : VmNames {
     explicit Vm(u32 process);
     bool is_called(const Pattern& pattern) const;
 
     u32 pid;
     std::optional<u64> start_time;
-    std::string name;  // the guest's, or empty
-    std::string uuid;
-    PlatformName platform;
     std::string with_pid;
   };
 

@@ -9,10 +9,10 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "host/machine/container.hpp"
-#include "host/machine/machine.hpp"
 #include "host/tracing/tracefs.hpp"
 #include "host/vms/processes.hpp"
 #include "host/vms/vcpu_threads.hpp"
+#include "host/vms/vm_facts.hpp"
 #include "model/vcpu_name.hpp"
 
 namespace kvmscope {

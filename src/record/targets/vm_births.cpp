@@ -9,7 +9,7 @@
 #include "base/clocks.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "host/machine/machine.hpp"
+#include "host/vms/vm_facts.hpp"
 
 namespace kvmscope {
 namespace {
