@@ -143,8 +143,8 @@ Interval IntervalCollector::cut(Span span) {
 void IntervalCollector::on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) {
   Exit stand_in;
   stand_in.vcpu = vcpu;
-  time = {std::max(time.start, interval_start_), std::min(time.end, window_.end)};
-  if (time.start >= time.end || !admit_time(stand_in)) return;
+  time = time.within({interval_start_, window_.end});
+  if (time.is_empty() || !admit_time(stand_in)) return;
   book_.of(vcpu).add({time, sleep ? line_of_silence(*sleep) : Line{}, 0, {}});
   if (sleep == Sleep::halted) findings_.see_halted(vcpu);
 }

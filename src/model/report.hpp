@@ -3,6 +3,7 @@
 // trace cannot show is an empty optional, which the writers print as null.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -143,6 +144,11 @@ struct TraceSummary {
 struct Span {
   u64 start = 0;
   u64 end = 0;
+
+  bool is_empty() const { return end <= start; }
+  u64 length() const { return is_empty() ? 0 : end - start; }
+  // The part that lies in `other` too, which may be empty.
+  Span within(Span other) const { return {std::max(start, other.start), std::min(end, other.end)}; }
 };
 
 // Where one vCPU thread's time went.

@@ -21,12 +21,12 @@ bool is_starved_during(const facts::Loop& loop, const VmAccount& account) {
   if (loop.places.front().is_page || loop.places.front().error != 0) return false;
   if (account.episodes.empty())
     return verdict.basis == Verdict::Basis::total && !verdict.cause.row.is_work;
+  const Span looping{*loop.start, *loop.start + *loop.length};
   u64 waited = 0;
   for (const BadMoment& episode : account.episodes) {
-    const u64 from = std::max(episode.start, *loop.start);
-    const u64 until = std::min(episode.start + episode.length, *loop.start + *loop.length);
-    if (from < until)
-      waited += static_cast<u64>(u128{episode.lost} * (until - from) / episode.length);
+    const Span both = looping.within({episode.start, episode.start + episode.length});
+    if (!both.is_empty())
+      waited += static_cast<u64>(u128{episode.lost} * both.length() / episode.length);
   }
   // A loop may have begun in an earlier interval.
   const u64 length = std::min(*loop.length, account.vcpus[verdict.vcpu].observed);

@@ -32,10 +32,9 @@ void check_query(const PipelineOptions& options, const Query& query) {
 
 // An interval counts if half of it lies in the part, or half of the part in it.
 void choose_intervals(Part& part) {
-  const auto [from, until] = part.asked;
   for (KeptInterval& interval : part.intervals) {
-    const u64 both = std::min(interval.time.end, until) - std::max(interval.time.start, from);
-    interval.counts = both >= std::min(interval.time.end - interval.time.start, until - from) / 2;
+    const u64 both = interval.time.within(part.asked).length();
+    interval.counts = both >= std::min(interval.time.length(), part.asked.length()) / 2;
   }
   if (std::ranges::any_of(part.intervals, &KeptInterval::counts)) return;
   for (KeptInterval& interval : part.intervals) interval.counts = true;

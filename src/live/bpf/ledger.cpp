@@ -73,10 +73,10 @@ void Ledger::add_sleep(const Wait& wait, Span time, const Books& books) {
 
 void Ledger::add_wait(const Wait& wait, const Books& books) {
   const auto state = static_cast<State>(wait.state % kStates);
-  Span time{std::max(wait.from, books.interval.start), std::min(wait.until, books.interval.end)};
+  Span time = books.interval.within({wait.from, wait.until});
   if ((wait.flags & kIsSample) != 0 && wait.until <= books.interval.end)
     time = {wait.until - kLongStep, wait.until};
-  if (time.end <= time.start) return;
+  if (time.is_empty()) return;
   if (state == State::runqueue) {
     for (const CpuPart& part : books.rivals.divide(wait, time, books.account))
       add_part(wait, {part.start, part.end},
