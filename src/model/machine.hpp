@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/bytes.hpp"
+#include "base/text.hpp"
 
 namespace kvmscope {
 
@@ -39,6 +39,14 @@ struct PlatformName {
   }
   bool operator==(const PlatformName&) const = default;
 };
+
+// A tenant chooses an instance's name, and must not be able to pass for another VM with it. So a
+// platform's spelling does not count if it is a UUID, or among the `own_names` that the VMs have.
+void drop_borrowed_names(std::vector<std::string>& spellings, const auto& own_names) {
+  std::erase_if(spellings, [&own_names](const std::string& name) {
+    return own_names.contains(name) || is_uuid(name);
+  });
+}
 
 struct VmFacts {
   std::string uuid;

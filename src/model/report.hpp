@@ -249,4 +249,13 @@ inline std::vector<const VmAccount*> accounts_with_time(const Report& report) {
   return accounts;
 }
 
+// `report.machines` lacks a VM that has logged nothing, such as a paused one.
+inline std::vector<VmSummary> judged_machines(const Report& report) {
+  std::vector<VmSummary> machines;
+  for (const VmAccount& account : report.accounts) {
+    if (account.facts != VmFacts()) machines.push_back({account.vm, account.facts});
+  }
+  return machines;
+}
+
 }  // namespace kvmscope

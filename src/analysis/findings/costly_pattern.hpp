@@ -15,19 +15,14 @@ class PatternWatch {
         uses_(architecture.costly_patterns.size()) {}
 
   void see(const Exit& exit) {
-    ++exits_;
-    if ((exit.details.present() & details_) == 0) return;
-    const CostlyPattern* pattern = architecture_.costly_pattern_of(exit.details);
-    if (pattern == nullptr) return;
-    Use& use = uses_[static_cast<size_t>(pattern - architecture_.costly_patterns.data())];
-    ++use.count;
-    use.time += exit.is_timed ? exit.duration : 0;
+    Use* use = add(exit, 1);
+    if (use == nullptr) return;
     // The exits of different vCPUs come only roughly in order of time.
-    if (exit.time >= use.second_start + kSecond) {
-      use.second_start = exit.time;
-      use.in_this_second = 0;
+    if (exit.time >= use->second_start + kSecond) {
+      use->second_start = exit.time;
+      use->in_this_second = 0;
     }
-    use.peak_rate = std::max(use.peak_rate, ++use.in_this_second);
+    use->peak_rate = std::max(use->peak_rate, ++use->in_this_second);
   }
 
   // As Findings::see_sum(). A sum shows no peak, so the mean rate counts.
@@ -43,6 +38,18 @@ class PatternWatch {
     u64 in_this_second = 0;
     u64 peak_rate = 0;
   };
+
+  // Counts so many exits like this one, and returns the use of their pattern, if they have one.
+  Use* add(const Exit& exit, u64 count) {
+    exits_ += count;
+    if ((exit.details.present() & details_) == 0) return nullptr;
+    const CostlyPattern* pattern = architecture_.costly_pattern_of(exit.details);
+    if (pattern == nullptr) return nullptr;
+    Use& use = uses_[static_cast<size_t>(pattern - architecture_.costly_patterns.data())];
+    use.count += count;
+    use.time += exit.is_timed ? exit.duration : 0;
+    return &use;
+  }
 
   const Architecture& architecture_;
   DetailSet details_;

@@ -4,14 +4,8 @@
 namespace kvmscope {
 
 void PatternWatch::see_sum(const Exit& exit, u64 count, u64 length) {
-  exits_ += count;
-  if ((exit.details.present() & details_) == 0) return;
-  const CostlyPattern* pattern = architecture_.costly_pattern_of(exit.details);
-  if (pattern == nullptr) return;
-  Use& use = uses_[static_cast<size_t>(pattern - architecture_.costly_patterns.data())];
-  use.count += count;
-  use.time += exit.is_timed ? exit.duration : 0;
-  use.peak_rate = static_cast<u64>(u128{use.count} * kSecond / std::max(length, kSecond));
+  if (Use* use = add(exit, count))
+    use->peak_rate = static_cast<u64>(u128{use->count} * kSecond / std::max(length, kSecond));
 }
 
 void Findings::see_sum(const Exit& exit, u64 count, u64 length) {

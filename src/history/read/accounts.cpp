@@ -149,10 +149,7 @@ Accounts read_accounts(const Part& part, Report& report) {
   bool sees_cpu = true;
   auto all_sums = read_sums(part);
   for (auto& [vm, sums] : all_sums) {
-    // As in a trace, a name that a tenant has chosen cannot be another VM's.
-    std::erase_if(sums.spellings, [&](const std::string& name) {
-      return all_sums.contains(name) || is_uuid(name);
-    });
+    drop_borrowed_names(sums.spellings, all_sums);
     // While two VMs share a name, each has its pid after it.
     sums.spellings.insert(sums.spellings.end(), {vm, vm.substr(0, vm.rfind(':')), sums.facts.uuid});
     if (!sums.is_chosen || !passes(part.where, "vm", sums.spellings)) continue;

@@ -90,15 +90,6 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
           {"next_step", advice_for(loss, account, report)}};
 }
 
-// `report.machines` lacks a VM that has logged nothing, such as a paused one.
-std::vector<VmSummary> judged_machines(const Report& report) {
-  std::vector<VmSummary> machines;
-  for (const VmAccount& account : report.accounts) {
-    if (account.facts != VmFacts()) machines.push_back({account.vm, account.facts});
-  }
-  return machines;
-}
-
 Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
   Json json{{"vcpu", or_null(account.vcpus[moment.vcpu].who.vcpu)},
             {"start_ns", moment.start},

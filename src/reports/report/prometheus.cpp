@@ -79,30 +79,28 @@ void expose_groups(const Metrics& metrics, const Report& report, Exposition& out
 }
 
 void expose_machines(const Metrics& metrics, const Report& report, Exposition& out) {
-  std::map<std::string, const VmFacts*> known;
-  for (const auto& [vm, facts] : report.machines) {
-    if (metrics.vms.contains(printable(vm))) known[printable(vm)] = &facts;
-  }
+  std::map<std::string, VmFacts> known;
   // A VM that has logged nothing has a verdict too, which must be able to join this.
-  for (const VmAccount& account : report.accounts) {
-    if (metrics.vms.contains(printable(account.vm)) && account.facts != VmFacts())
-      known.try_emplace(printable(account.vm), &account.facts);
+  for (const auto& machines : {report.machines, judged_machines(report)}) {
+    for (const auto& [vm, facts] : machines) {
+      if (metrics.vms.contains(printable(vm))) known.try_emplace(printable(vm), facts);
+    }
   }
   out.family("vm_info", "gauge",
              "Always 1. Its labels join a VM's other metrics to its platform's.");
   for (const auto& [name, facts] : known) {
-    out.sample(join({label("vm", name), label("uuid", printable(facts->uuid)),
-                     label("vmm", printable(facts->vmm)),
-                     label("vmm_version", printable(facts->vmm_version)),
-                     label("platform", printable(facts->platform.kind)),
-                     label("platform_name", printable(facts->platform.name)),
-                     label("project", printable(facts->platform.project))},
+    out.sample(join({label("vm", name), label("uuid", printable(facts.uuid)),
+                     label("vmm", printable(facts.vmm)),
+                     label("vmm_version", printable(facts.vmm_version)),
+                     label("platform", printable(facts.platform.kind)),
+                     label("platform_name", printable(facts.platform.name)),
+                     label("project", printable(facts.platform.project))},
                     ","),
                1);
   }
   out.family("vm_vcpus", "gauge", "The number of the VM's vCPUs.");
   for (const auto& [name, facts] : known) {
-    if (facts->vcpus > 0) out.sample(label("vm", name), facts->vcpus);
+    if (facts.vcpus > 0) out.sample(label("vm", name), facts.vcpus);
   }
 }
 
