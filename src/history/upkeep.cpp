@@ -1,5 +1,7 @@
 #include "history/upkeep.hpp"
 
+#include <algorithm>
+
 namespace kvmscope::history {
 namespace {
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 
 #include "base/limits.hpp"
 #include "base/output.hpp"

@@ -1,5 +1,7 @@
 #include "record/output/trace_dat_writer.hpp"
 
+#include <algorithm>
+
 #include "base/zstd.hpp"
 #include "sources/ring/kernel_pages.hpp"
 #include "sources/trace_dat/trace_dat_layout.hpp"
