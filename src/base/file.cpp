@@ -55,7 +55,7 @@ File File::open_to_read(const std::string& path) {
 File File::temporary(const std::string& name) {
   for (const char* directory :
        std::array<const char*, 5>{getenv("TMPDIR"), "/var/tmp", "/tmp", ".", "/dev/shm"}) {
-    if (directory == nullptr) continue;
+    if (directory == nullptr || *directory == '\0') continue;
     File file(open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600), name);
     if (!file) {
       // Some file systems cannot make a file without a name.
@@ -79,6 +79,21 @@ u64 File::size() const {
 bool File::is_regular() const {
   struct stat status {};
   return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool File::is_at(const std::string& path, const File& folder) const {
+  struct stat own {};
+  struct stat named {};
+  return fstat(descriptor_, &own) == 0 &&
+         fstatat(folder ? folder.descriptor_ : AT_FDCWD, path.c_str(), &named, 0) == 0 &&
+         own.st_dev == named.st_dev && own.st_ino == named.st_ino;
+}
+
+File File::duplicate() const {
+  File copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0), name_);
+  if (!copy) fail("cannot open {}: {}", name_, errno_text());
+  copy.temporary_folder_ = temporary_folder_;
+  return copy;
 }
 
 size_t File::read_at(u64 offset, std::span<u8> into) const {

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
+#include <cstring>
 
 namespace kvmscope {
 namespace {
@@ -136,6 +138,15 @@ std::string selected_choice(std::string_view text) {
   text = trim(until_nul(text));
   text.remove_prefix(text.find('[') + 1);
   return std::string(text.substr(0, text.find(']')));
+}
+
+bool is_release_at_least(const std::string& release, const char* least) {
+  return strverscmp(release.c_str(), least) >= 0;
+}
+
+std::string_view environment_variable(const char* name) {
+  const char* value = getenv(name);
+  return value != nullptr ? value : "";
 }
 
 std::string hex(u64 value) { return fmt::format("{:#x}", value); }

@@ -5,7 +5,7 @@
 #include "cli/query_flags.hpp"
 #include "cli/reader.hpp"
 #include "cli/session_flags.hpp"
-#include "host/container.hpp"
+#include "host/machine/container.hpp"
 #include "live/collector.hpp"
 #include "reports/report/writers.hpp"
 #include "serve/page_server.hpp"
@@ -150,7 +150,7 @@ ExitStatus run(TopOptions& options, const std::vector<std::string>& command) {
   std::optional<PageServer> server;
   if (options.listen) {
     // Nobody would read a warning, and the metrics would have the wrong VMs and culprits.
-    if (const std::string obstacle = what_hides_the_host(); !obstacle.empty()) fail("{}", obstacle);
+    if (const auto obstacle = what_hides_the_host(); obstacle) fail("{}", obstacle->message());
     server.emplace(*options.listen);
   }
   KeptHistory history(options.history);

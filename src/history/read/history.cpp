@@ -1,7 +1,6 @@
 #include "history/read/history.hpp"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -33,10 +32,9 @@ void check_query(const PipelineOptions& options, const Query& query) {
 
 // An interval counts if half of it lies in the part, or half of the part in it.
 void choose_intervals(Part& part) {
-  const auto [from, until] = part.asked;
   for (KeptInterval& interval : part.intervals) {
-    const u64 both = std::min(interval.time.end, until) - std::max(interval.time.start, from);
-    interval.counts = both >= std::min(interval.time.end - interval.time.start, until - from) / 2;
+    const u64 both = interval.time.within(part.asked).length();
+    interval.counts = both >= std::min(interval.time.length(), part.asked.length()) / 2;
   }
   if (std::ranges::any_of(part.intervals, &KeptInterval::counts)) return;
   for (KeptInterval& interval : part.intervals) interval.counts = true;
@@ -218,12 +216,9 @@ void History::open() {
   constexpr u8 kWithLog = 2;
   std::error_code ignored;
   const std::string path = std::filesystem::canonical(file_->name(), ignored);
-  struct stat named {};
-  struct stat held {};
   const Buffer head = file_->read_at(0, 100);
   if (head.size() < 100) fail("it is cut off");
-  if (stat(path.c_str(), &named) == 0 && fstat(file_->descriptor(), &held) == 0 &&
-      std::tie(named.st_dev, named.st_ino) == std::tie(held.st_dev, held.st_ino) &&
+  if (file_->is_at(path) &&
       (head[kJournalMode] != kWithLog || access((path + "-wal").c_str(), F_OK) == 0)) {
     database_.emplace(path, Database::Access::read);
     return;

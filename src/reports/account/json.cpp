@@ -1,4 +1,5 @@
 // The object of type "why", as docs/json.md describes it.
+#include "base/time_of_day.hpp"
 #include "reports/account/limit_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"
@@ -87,15 +88,6 @@ Json problem_json(const Loss& loss, const VmAccount& account, const Report& repo
             {"setting", or_null(setting_of(loss, account))}}},
           {"message", problem_in_words(loss, account)},
           {"next_step", advice_for(loss, account, report)}};
-}
-
-// `report.machines` lacks a VM that has logged nothing, such as a paused one.
-std::vector<VmSummary> judged_machines(const Report& report) {
-  std::vector<VmSummary> machines;
-  for (const VmAccount& account : report.accounts) {
-    if (account.facts != VmFacts()) machines.push_back({account.vm, account.facts});
-  }
-  return machines;
 }
 
 Json moment_json(const BadMoment& moment, const VmAccount& account, const TraceSummary& trace) {
