@@ -49,6 +49,9 @@ CREATE TABLE vms (
 
 CREATE TABLE reasons (reason TEXT PRIMARY KEY, meaning TEXT NOT NULL) WITHOUT ROWID;
 
+-- A histogram is a list of unsigned LEB128 numbers: the counts of its buckets, from bucket 0 on. A count
+-- of 0 is followed by the number of further empty buckets. A latency of t ns is in bucket t if that is
+-- below 32. Otherwise, if t has b bits, it is in bucket 16 * (b - 5) + (t >> (b - 5)).
 CREATE TABLE exits (
   interval INTEGER NOT NULL,
   vm TEXT NOT NULL,              -- these two are empty for the exits past the collector's limits
@@ -64,7 +67,7 @@ CREATE TABLE exits (
   user_ns INTEGER,
   halted_ns INTEGER,
   runqueue_ns INTEGER,
-  histogram BLOB NOT NULL,       -- docs/history.md has its layout
+  histogram BLOB NOT NULL,       -- see above
   PRIMARY KEY (interval, vm, reason, is_halt)
 ) WITHOUT ROWID;
 

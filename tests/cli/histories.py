@@ -17,7 +17,7 @@ def leb128(number):
 
 
 def histogram(times):
-    """As docs/history.md has it."""
+    """As data/history/history.sql has it."""
     blob, next_bucket = b"", 0
     buckets = [time if time < 32 else 16 * (time.bit_length() - 5) + (time >> time.bit_length() - 5) for time in times]
     for bucket in sorted(set(buckets)):
