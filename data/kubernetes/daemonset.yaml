@@ -1,4 +1,4 @@
-# Runs kvmscope on each node that can run KubeVirt's VMs. docs/kubernetes.md says how to use it.
+# Runs kvmscope on each node that can run KubeVirt's VMs. docs/install.md says how to use it.
 apiVersion: v1
 kind: Namespace
 metadata:

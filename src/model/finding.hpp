@@ -1,5 +1,5 @@
 // Something in a trace that deserves attention. It holds only facts, which reports/findings/ puts
-// into words. docs/findings.md lists the kinds.
+// into words. docs/verdict.md lists the kinds.
 #pragma once
 
 #include <variant>

@@ -42,7 +42,7 @@ def test_links_lead_somewhere(page):
 def test_every_kind_of_finding_is_described(scope):
     metrics = scope.text("report", TRACES / "triple-fault.dat", "--format", "prometheus")
     kinds = re.findall(r'findings_total\{kind="(\w+)"', metrics)
-    table = re.findall(r"(?m)^\| `(\w+)` \| (?:critical|warning|note)", (ROOT / "docs" / "findings.md").read_text())
+    table = re.findall(r"(?m)^\| `(\w+)` \| (?:critical|warning|note)", (ROOT / "docs" / "verdict.md").read_text())
     assert kinds and table == kinds
 
 

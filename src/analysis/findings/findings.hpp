@@ -1,4 +1,4 @@
-// Watches each vCPU and VM for what deserves attention. docs/findings.md has the thresholds.
+// Watches each vCPU and VM for what deserves attention. docs/verdict.md has the thresholds.
 //
 // A finding that depends on the order of exits is a small observer with two functions: see() gets
 // each exit and must be cheap, and report() gives the facts that it saw at the end of an interval.

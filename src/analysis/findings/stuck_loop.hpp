@@ -7,7 +7,7 @@
 //           |<------------------ one streak ------->|
 //
 // A guest that makes progress halts, or soon finds a ninth place. Whether a long streak is a fault
-// is judged only when it is reported; docs/findings.md has the rules.
+// is judged only when it is reported; docs/verdict.md has the rules.
 #pragma once
 
 #include "analysis/findings/history.hpp"

@@ -1,4 +1,4 @@
-// All the thresholds of the verdict, with their reasons. docs/why.md states the rule.
+// All the thresholds of the verdict, with their reasons. docs/verdict.md states the rule.
 #pragma once
 
 #include "base/units.hpp"

@@ -1,5 +1,5 @@
 // The one rule by which a VM is slow, paused, healthy or unknown. It is a pure function of the
-// vCPUs' losses, and the findings about lost time are read off its result. docs/why.md states it.
+// vCPUs' losses, and the findings about lost time are read off its result. See docs/verdict.md.
 #pragma once
 
 #include "model/report.hpp"

@@ -1,4 +1,4 @@
-// The object of type "why", as docs/json.md describes it.
+// The object of type "why", as docs/schema.json describes it.
 #include "reports/account/limit_words.hpp"
 #include "reports/account/loss_words.hpp"
 #include "reports/account/row_words.hpp"

@@ -1,4 +1,4 @@
-// Schema 1, as docs/json.md describes it. Fields may be added, and never changed or removed.
+// Schema 1, as docs/schema.json describes it. Fields may be added, and never changed or removed.
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "reports/common/json_values.hpp"

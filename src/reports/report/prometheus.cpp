@@ -1,4 +1,4 @@
-// Prometheus' text format. docs/monitoring.md lists the metrics, whose names never change.
+// Prometheus' text format. kvmscope-top(1) lists the metrics, whose names never change.
 #include <algorithm>
 #include <set>
 
