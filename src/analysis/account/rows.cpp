@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include "base/majority.hpp"
 
 namespace kvmscope {
 namespace {
@@ -14,12 +15,7 @@ const AccountRow* leading_row(AccountRows rows, Value value, double share) {
   const AccountRow* leader = rows.front();
   u64 lead = 0;
   for (const AccountRow* row : rows) {
-    if (value(*row) == value(*leader)) {
-      lead += row->time;
-      continue;
-    }
-    if (row->time > lead) leader = row;
-    lead = std::max(lead, row->time) - std::min(lead, row->time);
+    if (takes_the_lead(lead, value(*row) == value(*leader), row->time)) leader = row;
   }
   u64 most = 0;
   u64 all = 0;

@@ -5,8 +5,8 @@
 namespace kvmscope {
 
 void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
-  const Span time{std::max(start, window_.start), std::min(end, window_.end)};
-  if (time.start >= time.end) return;
+  const Span time = Span{start, end}.within(window_);
+  if (time.is_empty()) return;
   const VcpuAccount::Entry entry{time, line, exit_->time, path};
   coverage_.shows_disks() ? disk_.add(*account_, entry) : account_->add(entry);
 }
@@ -57,8 +57,8 @@ bool Blame::is_for_a_device() const {
                                               std::span<const Interruption> interruptions) {
   u64 from = piece.start;
   for (const auto& [start, end, cpu, by] : interruptions) {
-    const Span both{std::max(start, from), std::min(end, piece.end)};
-    if (both.end <= both.start) continue;
+    const Span both = Span{start, end}.within({from, piece.end});
+    if (both.is_empty()) continue;
     if (both.start > from) add_running(piece, from, both.start);
     emit(both.start, from = both.end,
          {.state = piece.state,
@@ -93,9 +93,9 @@ void Blame::add_held_for_cpu(const Thread& thread, const Stretch& wait, Span tim
   for (const Thread* sibling : vcpus_.threads_by_vm().at(exit_->vcpu.vm)) {
     for (const Stretch& stretch :
          std::span(sibling->history).subspan(sibling->index_at(piece.start))) {
-      const Span both{std::max(stretch.start, piece.start), std::min(stretch.end, piece.end)};
-      if (!stretch.was_preempted || stretch.state != State::runqueue || both.end <= both.start ||
-          both.end - both.start <= best.end - best.start)
+      const Span both = stretch.span().within({piece.start, piece.end});
+      if (!stretch.was_preempted || stretch.state != State::runqueue ||
+          both.length() <= best.length())
         continue;
       holder = sibling;
       wait = &stretch;

@@ -98,9 +98,8 @@ void DiskBlame::pass_on(VcpuAccount& account, const VcpuAccount::Entry& entry) c
   if (entry.line.problem == Problem::disk_slow && std::ranges::any_of(relevant_, overlaps))
     rest.line.problem = entry.line.state == State::halted ? Problem::none : Problem::vmm_wait;
   for (const Hold& hold : relevant_) {
-    const Span both{std::max(hold.time.start, rest.time.start),
-                    std::min(hold.time.end, entry.time.end)};
-    if (hold.problem == Problem::none || both.end <= both.start) continue;
+    const Span both = hold.time.within({rest.time.start, entry.time.end});
+    if (hold.problem == Problem::none || both.is_empty()) continue;
     rest.time.end = both.start;
     if (rest.time.end > rest.time.start) account.add(rest);
     rest.time = {both.end, entry.time.end};

@@ -64,10 +64,9 @@ void Blame::follow(const Stretch& sleep, u32 sleeper, Span time, const Line& lin
   u64 plain_from = time.start;
   for (size_t index = work.first; index <= work.last; ++index) {
     const Stretch& stretch = thread.history[index];
-    const Span part{std::max(stretch.start, time.start), std::min(stretch.end, time.end)};
-    if (part.end <= part.start) continue;
-    const bool is_slow = std::min(stretch.end, sleep.end) - std::max(stretch.start, sleep.start) >=
-                         threshold::kSlowRequest;
+    const Span part = stretch.span().within(time);
+    if (part.is_empty()) continue;
+    const bool is_slow = stretch.span().within(sleep.span()).length() >= threshold::kSlowRequest;
     const bool is_busy = stretch.state == State::vmm && is_slow && work.was_asked_for &&
                          line.problem == Problem::none && !thread.is_vcpu;
     const bool waited_in_turn = stretch.state == State::sleeping && stretch.waker != 0 &&
@@ -100,13 +99,13 @@ void Blame::follow(const Stretch& sleep, u32 sleeper, Span time, const Line& lin
 void Blame::follow_errands(Span time, const Line& line) {
   u64 plain_from = time.start;
   for (const Errand& errand : requests_.errands_of(exit_->vcpu.pid)) {
-    const Span both{std::max(errand.time.start, plain_from), std::min(errand.time.end, time.end)};
-    if (errand.vcpu != exit_->vcpu.thread || both.end <= both.start) continue;
+    const Span both = errand.time.within({plain_from, time.end});
+    if (errand.vcpu != exit_->vcpu.thread || both.is_empty()) continue;
     const Thread* helper = timelines_.find(errand.helper);
     if (helper == nullptr) continue;
     for (const Stretch& wait : std::span(helper->history).subspan(helper->index_at(both.start))) {
-      const Span part{std::max(wait.start, both.start), std::min(wait.end, both.end)};
-      if (wait.state != State::runqueue || part.end <= part.start ||
+      const Span part = wait.span().within(both);
+      if (wait.state != State::runqueue || part.is_empty() ||
           std::min(wait.end, end_) - wait.start <= threshold::kLongStep)
         continue;
       emit(std::exchange(plain_from, part.end), part.start, line);

@@ -1,6 +1,7 @@
 #include "analysis/findings/vitals.hpp"
 
 #include "analysis/findings/stuck_loop.hpp"
+#include "base/majority.hpp"
 
 namespace kvmscope {
 namespace {
@@ -28,13 +29,12 @@ void Vitals::see_sample(const Exit& exit, Guest& guest) {
   constexpr u64 kNear = 256;
   if (exit.rip == 0) return;
   if (spin_.samples == 0) spin_ = {.start = exit.time};
-  if (spin_.lead == 0) {
+  if (takes_the_lead(spin_.lead, exit.rip - spin_.rip + kNear < 2 * kNear)) {
     spin_.rip = exit.rip;
     spin_.reason = exit.reason;
   }
   spin_.end = exit.time;
   ++spin_.samples;
-  exit.rip - spin_.rip + kNear < 2 * kNear ? ++spin_.lead : --spin_.lead;
   if (spin_.samples >= kEnoughSamples && 2 * spin_.lead < spin_.samples)
     live(exit, exit.time, guest);
 }

@@ -1,5 +1,7 @@
 #include "analysis/track/block_layer.hpp"
 
+#include "base/majority.hpp"
+
 namespace kvmscope {
 namespace {
 
@@ -168,12 +170,12 @@ std::span<const DiskRequest> BlockLayer::advance(const Event& event) {
   return ended_;
 }
 
-// The largest of the others is found by a majority vote, which needs no table.
+// The largest of the others is found by a majority vote.
 void BlockLayer::measure_crowd(DiskRequest& request) const {
   const Device& on = devices_.at(request.device);
   Crowd& crowd = request.crowd;
   crowd.time_alone = on.time_alone;
-  u32 lead = 0;
+  u64 lead = 0;
   for (size_t back = 1; back <= on.served.size(); ++back) {
     const Served& served = on.served[(on.served_count - back) % kMostServed];
     if (served.time <= request.released_at) break;
@@ -184,10 +186,9 @@ void BlockLayer::measure_crowd(DiskRequest& request) const {
       crowd.sectors += served.sectors;
     }
     if (is_own) continue;
-    if (lead == 0) crowd.largest = served.sender;
     const bool is_leader =
         served.sender.comm == crowd.largest.comm && served.sender.cgroup == crowd.largest.cgroup;
-    is_leader ? ++lead : --lead;
+    if (takes_the_lead(lead, is_leader)) crowd.largest = served.sender;
   }
 }
 

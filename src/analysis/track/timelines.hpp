@@ -34,6 +34,7 @@ struct Stretch {
   bool was_preempted = false;
   bool is_queued = false;  // on `cpu`, which sched_waking only guesses
 
+  Span span() const { return {start, end}; }
   bool is_asleep() const { return state == State::sleeping || state == State::blocked; }
 };
 

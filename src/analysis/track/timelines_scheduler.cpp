@@ -1,6 +1,8 @@
 // What a switch, a wake-up and a migration do to a thread's timeline.
 #include "analysis/track/timelines.hpp"
 
+#include "base/majority.hpp"
+
 namespace kvmscope {
 namespace {
 
@@ -15,13 +17,9 @@ Tenure tenure_of(const Thread* thread, u64 since, bool is_real_time) {
 // A majority vote by time. The lead is bounded, so that a new load soon takes over.
 void vote(Thread& thread, const Comm& softirq, u64 time) {
   constexpr u64 kLargestLead = 10 * kMillisecond;
-  u64& lead = thread.softirq_lead;
-  if (softirq == thread.softirq) {
-    lead = std::min(lead + time, kLargestLead);
-    return;
-  }
-  if (time > lead) thread.softirq = softirq;
-  lead = std::max(lead, time) - std::min(lead, time);
+  if (takes_the_lead(thread.softirq_lead, softirq == thread.softirq, time))
+    thread.softirq = softirq;
+  thread.softirq_lead = std::min(thread.softirq_lead, kLargestLead);
 }
 
 }  // namespace
