@@ -136,8 +136,16 @@ Interval IntervalCollector::cut(Span span) {
 }
 
 // A wait is judged whole, and then cut to the window. So two windows add up to the whole.
-[[gnu::flatten]] void IntervalCollector::on_time(const TimeSpent& spent) {
+[[gnu::flatten, gnu::noinline]] void IntervalCollector::on_time(const TimeSpent& spent) {
   if (takes_all_ || admit_time(spent.exit)) blame_.add(spent, window_, book_.of(spent.exit.vcpu));
+}
+
+[[gnu::flatten]] void IntervalCollector::on_plain_time(const Exit& exit, u64 entered_at, u64 end,
+                                                       const Stretch& running) {
+  if (takes_all_ && entered_at >= window_.start && end <= window_.end &&
+      blame_.add_if_short(exit, exit.time - entered_at, end - exit.time, book_.of(exit.vcpu)))
+    return;
+  on_time({exit, plain_pieces(exit, entered_at, end, running)});
 }
 
 void IntervalCollector::on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) {

@@ -23,6 +23,7 @@ class IntervalCollector final : public ExitSink {
  private:
   void on_exit(const Exit& exit) override;
   void on_time(const TimeSpent& spent) override;
+  void on_plain_time(const Exit& exit, u64 entered_at, u64 end, const Stretch& running) override;
   void on_silence(const VcpuThread& vcpu, Span time, std::optional<Sleep> sleep) override;
   void on_signal(const Exit& exit, const Event& event) override;
   void on_request(const DiskRequest& request) override;

@@ -20,10 +20,14 @@ class Interleaver {
  public:
   // What one input has at hand. Nothing that it brings later is earlier than `horizon`.
   struct Input {
-    std::span<const Item> items{};
-    u64 horizon = kNever;
+    Input() = default;
+    explicit Input(std::span<const Item> items, u64 promise = kNever)
+        : next(items.data()), end(next + items.size()), horizon(promise) {}
+    u64 time() const { return next == end ? horizon : std::min(next->time, kNever - 1); }
 
-    u64 time() const { return items.empty() ? horizon : std::min(items.front().time, kNever - 1); }
+    const Item* next = nullptr;
+    const Item* end = nullptr;
+    u64 horizon = kNever;
   };
 
   void start(std::vector<Input> inputs) {
@@ -35,51 +39,57 @@ class Interleaver {
 
   // No item that is still to come is earlier. kNever at the end.
   u64 horizon() const { return tree_[0].time; }
-  const Input& input(size_t index) const { return inputs_[index]; }
+  std::ptrdiff_t left_of(size_t index) const { return inputs_[index].end - inputs_[index].next; }
 
-  // Fills `out` with the next items that are earlier than `until`, and returns that part of it. It
-  // is empty only if there are none. `refill(index)` returns the next Input of one that has run
-  // out, and is never called while `out` points into the last.
-  template <typename Refill>
-  std::span<const Item*> take(std::span<const Item*> out, u64 until, Refill refill) {
-    Contender winner = tree_[0];
-    size_t count = 0;
-    u64 wins_in_a_row = 0;
-    while (winner.time < until && count < out.size()) {
-      const u64 index = winner.index;
-      Input& input = inputs_[index];
-      if (input.items.empty()) {
-        if (count > 0) break;
-        input = refill(index);
+  // Fills `room` with the next items that are earlier than `until`, or with pointers to them, and
+  // returns that part of it. It is empty only if there are none. `refill(index)` returns the next
+  // Input of one that has run out, and is called only while the room is still empty.
+  template <typename Out, typename Refill>
+  std::span<Out> take(std::span<Out> room, u64 until, Refill refill) {
+    Input* const inputs = inputs_.data();
+    Contender* const tree = tree_.data();
+    const size_t leaves = tree_.size();
+    Contender winner = tree[0];
+    Out* out = room.data();
+    Out* const end = out + room.size();
+    while (winner.time < until && out != end) {
+      if (Input& input = inputs[winner.index]; input.next != input.end) {
+        out = take_burst(winner.index, std::span(out, end), until);
+      } else if (out == room.data()) {
+        input = refill(winner.index);
       } else {
-        const size_t most = out.size() - count;
-        const size_t taken = wins_in_a_row < kBurst ? 1 : burst_of(index, most, until);
-        for (const Item& item : input.items.first(taken)) out[count++] = prefetched(&item);
-        input.items = input.items.subspan(taken);
+        break;
       }
-      winner = replay({input.time(), index});
-      wins_in_a_row = (wins_in_a_row + 1) * (winner.index == index ? 1 : 0);
+      for (Out* const pause = out + std::min(kStepsBetweenBursts, end - out);;) {
+        winner = replay({inputs[winner.index].time(), winner.index}, tree, leaves);
+        Input& input = inputs[winner.index];
+        if (out == pause || winner.time >= until || input.next == input.end) break;
+        prefetch_after(input.next);
+        put(*out++, *input.next++);
+      }
     }
-    tree_[0] = winner;
-    return out.first(count);
+    tree[0] = winner;
+    return {room.data(), out};
   }
 
  private:
-  // After so many wins of one input, the tree is no longer asked for each of its items.
-  static constexpr u64 kBurst = 3;
+  // Where inputs take turns, a look for a burst is in vain, and so it is made only now and then.
+  static constexpr std::ptrdiff_t kStepsBetweenBursts = 16;
 
   struct Contender {
     u64 time;
     u64 index;
   };
 
+  static void put(Item& out, const Item& item) { out = item; }
+  static void put(const Item*& out, const Item& item) { out = &item; }
+
   // The processor's own prefetcher cannot follow so many sequences. The address may lie past the
   // items, which a prefetch does not mind.
-  static const Item* prefetched(const Item* item) {
+  static void prefetch_after(const Item* item) {
     constexpr size_t kAhead = 8 * sizeof(Item);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(item) + kAhead));
-    return item;
   }
 
   Contender build(size_t node) {
@@ -92,29 +102,31 @@ class Interleaver {
   }
 
   // Which CPU is next cannot be predicted, so this swaps with a mask and has no branch.
-  Contender replay(Contender winner) {
-    Contender* const tree = tree_.data();
-    for (size_t node = (winner.index + tree_.size()) / 2; node > 0; node /= 2) {
-      const Contender rival = tree[node];
-      const u64 swaps = 0 - static_cast<u64>(rival.time < winner.time);
-      const u64 times = (rival.time ^ winner.time) & swaps;
-      const u64 indexes = (rival.index ^ winner.index) & swaps;
-      tree[node] = {rival.time ^ times, rival.index ^ indexes};
-      winner = {winner.time ^ times, winner.index ^ indexes};
+  static Contender replay(Contender winner, Contender* tree, size_t leaves) {
+    for (size_t node = (winner.index + leaves) / 2; node > 0; node /= 2) {
+      const u64 time = tree[node].time;
+      const u64 indexes = (tree[node].index ^ winner.index) & (0 - u64{time < winner.time});
+      tree[node].time = std::max(time, winner.time);
+      tree[node].index ^= indexes;
+      winner = {std::min(time, winner.time), winner.index ^ indexes};
     }
     return winner;
   }
 
-  // How many of the winner's items come before those of all others.
-  size_t burst_of(u64 index, size_t most, u64 until) const {
+  // Takes the winner's items that come before those of all others, without asking the tree.
+  template <typename Out>
+  Out* take_burst(u64 index, std::span<Out> room, u64 until) {
     u64 rival = until - 1;
     for (size_t node = (index + tree_.size()) / 2; node > 0; node /= 2)
       rival = std::min(rival, tree_[node].time);
-    const std::span<const Item> items = inputs_[index].items;
-    most = std::min(most, items.size());
-    size_t count = 1;
-    while (count < most && items[count].time <= rival) ++count;
-    return count;
+    const Item* item = inputs_[index].next;
+    const Item* const last = item + std::min(std::ssize(room), left_of(index));
+    Out* out = room.data();
+    do {
+      put(*out++, *item++);
+    } while (item != last && item->time <= rival);
+    inputs_[index].next = item;
+    return out;
   }
 
   std::vector<Input> inputs_;  // a power of two

@@ -54,9 +54,10 @@ class RecordStream {
 
   // Which of the file's tracefs instances the records come from.
   u8 instance = 0;
-  u64 wanted_from = 0;      // whoever reads the stream drops the records before this time
-  bool has_records = true;  // and not only what the recorder noted
-  bool is_live = false;     // reading again at once would find nothing
+  u64 wanted_from = 0;           // whoever reads the stream drops the records before this time
+  bool has_records = true;       // and not only what the recorder noted
+  bool reads_in_bursts = false;  // now and then a read takes as long as many others
+  bool is_live = false;          // reading again at once would find nothing
 };
 
 // A stream that takes its file for an ordinary one throws this when it learns better, and all that

@@ -32,10 +32,11 @@ u32 VcpuAccount::make_room(WorkKey key) {
     key.detail = 0;
     if (key.detail_kind != Detail::page) key.detail_kind = Detail::none;
   }
-  if (work_.size() >= 2 * kMostDetails) key.reason = ~u32{0};
-  const auto words = std::bit_cast<std::array<u64, 2>>(key);
+  if (work_.size() >= 2 * kMostDetails) key.reason.number = ~u32{0};
+  const auto words = key.packed();
   if (const u32 number = work_.find(words.data()); number != FlatIndex::kAbsent) return number;
   work_times_.push_back(0);
+  work_keys_.push_back(key);
   return work_.add(words.data());
 }
 
@@ -52,15 +53,24 @@ u32 VcpuAccount::make_room(const Line& line) {
   return lines_.add(key.data());
 }
 
+[[gnu::noinline]] u32 VcpuAccount::number_of(const Line& line) {
+  const u32 number = lines_.find(std::bit_cast<LineKey>(line));
+  return number != FlatIndex::kAbsent ? number : make_room(line);
+}
+
 u32 VcpuAccount::add(const Line& line, u64 time) {
-  u32 number = lines_.find(std::bit_cast<LineKey>(line));
-  if (number == FlatIndex::kAbsent) number = make_room(line);
+  const u64 telling = static_cast<u64>(line.state) + (static_cast<u64>(line.culprit.cause) << 8) +
+                      (u64{line.culprit.cpu} << 16) +
+                      (u64{line.culprit.id + line.holder.id} << 32) +
+                      (static_cast<u64>(line.held_state) << 4) + (line.detail << 12);
+  u32& number = recent_lines_[telling * FlatIndex::kMixer >> 58];
+  if (number >= lines_.size() || std::memcmp(lines_.key(number).data(), &line, sizeof line) != 0)
+    number = number_of(line);
   line_times_[number] += time;
   return number;
 }
 
-void VcpuAccount::add(const Entry& entry) {
-  const auto& [time, line, exit_time, path] = entry;
+void VcpuAccount::add(Span time, const Line& line, u64 exit_time, const Path& path) {
   const u32 number = add(line, time.end - time.start);
   if (line.problem == Problem::none) return;
   stalls_.add(time, line, exit_time, path);
@@ -96,20 +106,20 @@ VcpuLosses VcpuAccount::take() {
     losses.lines.emplace_back(std::bit_cast<Line>(load<LineKey>(key)), line_times_[number]);
   }
   for (u32 number = 0; number < work_.size(); ++number) {
-    const auto key = std::bit_cast<WorkKey>(std::array{work_.key(number)[0], work_.key(number)[1]});
-    const Line line{
-        .state = key.state,
-        .problem = key.problem,
-        .is_work = true,
-        .detail_kind = key.detail_kind,
-        .reason = key.reason != ~u32{0} ? Reason{key.table, key.reason}.packed() : Line::kNoReason,
-        .detail = key.detail};
+    const WorkKey& key = work_keys_[number];
+    const Line line{.state = key.state,
+                    .problem = key.problem,
+                    .is_work = true,
+                    .detail_kind = key.detail_kind,
+                    .reason = key.reason.number != ~u32{0} ? key.reason.packed() : Line::kNoReason,
+                    .detail = key.detail};
     if (work_times_[number] > 0) losses.lines.emplace_back(line, work_times_[number]);
   }
   if (guest_ > 0) losses.lines.emplace_back(Line{State::guest}, std::exchange(guest_, 0));
   work_ = FlatIndex(2);
   lines_ = FlatIndex(std::tuple_size_v<LineKey>);
   work_times_.clear();
+  work_keys_.clear();
   line_times_.clear();
   return losses;
 }

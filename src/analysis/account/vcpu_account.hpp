@@ -57,19 +57,15 @@ class VcpuAccount {
   // no stall or episode and has no culprit but its exit, so its key is small.
   void add_guest(u64 time) { guest_ += time; }
   void add_work(const Exit& exit, u64 detail, State state, Problem problem, u64 time) {
-    const WorkKey key{exit.reason.number,
-                      static_cast<u8>(exit.reason.table),
-                      exit.details.cause(),
-                      state,
-                      problem,
-                      detail};
-    const u32 number = work_.find(std::bit_cast<std::array<u64, 2>>(key));
+    const WorkKey key{exit.reason, exit.details.cause(), state, problem, detail};
+    const u32 number = work_.find(key.packed());
     work_times_[number != FlatIndex::kAbsent ? number : make_room(key)] += time;
     if (over_time_) [[unlikely]]
       over_time_->add_work(exit.time, time, problem);
   }
   // In time order.
-  void add(const Entry& entry);
+  void add(Span time, const Line& line, u64 exit_time, const Path& path);
+  void add(const Entry& entry) { add(entry.time, entry.line, entry.exit_time, entry.path); }
   // These three are for time that was measured elsewhere. The first has no moments, and returns
   // the line's number.
   u32 add(const Line& line, u64 time);
@@ -99,15 +95,21 @@ class VcpuAccount {
 
  private:
   struct WorkKey {
-    u32 reason;
-    u8 table;
+    Reason reason;
     Detail detail_kind;
     State state;
     Problem problem;
     u64 detail;
+
+    std::array<u64, 2> packed() const {
+      return {reason.number | u64{reason.table & 0xff} << 32 | static_cast<u64>(detail_kind) << 40 |
+                  static_cast<u64>(state) << 48 | static_cast<u64>(problem) << 56,
+              detail};
+    }
   };
   using LineKey = std::array<u64, sizeof(Line) / sizeof(u64)>;
 
+  u32 number_of(const Line& line);
   void add_to_episodes(Span time, u32 line);
   [[gnu::cold, gnu::noinline]] u32 make_room(WorkKey key);
   [[gnu::cold, gnu::noinline]] u32 make_room(const Line& line);
@@ -119,8 +121,11 @@ class VcpuAccount {
   u64 timer_wakeups_ = 0;
   FlatIndex work_{2};
   std::vector<u64> work_times_;
+  std::vector<WorkKey> work_keys_;
   FlatIndex lines_{std::tuple_size_v<LineKey>};
   std::vector<u64> line_times_;
+  // Lines that were lately added, by a hash of their few most telling members.
+  std::array<u32, 64> recent_lines_{};
   StallWatch stalls_;
   std::unique_ptr<EpisodeWatch> episodes_;  // from the first loss on
 };
@@ -135,8 +140,8 @@ class AccountBook {
                           by_index_[vcpu.index]->vcpu.serial == vcpu.serial;
     VcpuAccount& account = is_known ? *by_index_[vcpu.index] : open(vcpu);
     // A vCPU's number may be learnt late, and on POWER one thread can run several.
-    account.vcpu.number = std::min(account.vcpu.number, vcpu.number);
-    account.vcpu.kvm_id = std::min(account.vcpu.kvm_id, vcpu.kvm_id);
+    if (vcpu.number < account.vcpu.number) account.vcpu.number = vcpu.number;
+    if (vcpu.kvm_id < account.vcpu.kvm_id) account.vcpu.kvm_id = vcpu.kvm_id;
     return account;
   }
   template <typename Visit>

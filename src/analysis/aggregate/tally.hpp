@@ -111,7 +111,8 @@ class alignas(64) Tally {
     min_ = std::min(min_, duration);
     max_ = std::max(max_, duration);
     idle_ += exit.idle;
-    for (const Phase phase : kPhases) phases_[phase] += exit.phases[phase];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kPhases.size(); ++i) phases_.values[i] += exit.phases.values[i];
     histogram_.add(duration);
   }
   TimeStats time_stats(const std::vector<Histogram::Step>& steps) const;

@@ -34,8 +34,8 @@ class VcpuTotals {
     Entry& entry = entry_for(exit.vcpu);
     entry.has_run = true;
     // A vCPU's number may be learnt late, and on POWER one thread can run several.
-    entry.vcpu.number = std::min(entry.vcpu.number, exit.vcpu.number);
-    entry.vcpu.kvm_id = std::min(entry.vcpu.kvm_id, exit.vcpu.kvm_id);
+    if (exit.vcpu.number < entry.vcpu.number) entry.vcpu.number = exit.vcpu.number;
+    if (exit.vcpu.kvm_id < entry.vcpu.kvm_id) entry.vcpu.kvm_id = exit.vcpu.kvm_id;
     entry.exits += exit.was_logged ? 1 : 0;
     entry.emulations += exit.emulations;
     // A halt that lasts to the end of the trace is not timed, but it has a length.

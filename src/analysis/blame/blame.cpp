@@ -7,16 +7,16 @@ namespace kvmscope {
 void Blame::emit(u64 start, u64 end, const Line& line, const Path& path) {
   const Span time = Span{start, end}.within(window_);
   if (time.is_empty()) return;
-  const VcpuAccount::Entry entry{time, line, exit_->time, path};
-  coverage_.shows_disks() ? disk_.add(*account_, entry) : account_->add(entry);
+  if (coverage_.shows_disks()) return disk_.add(*account_, {time, line, exit_->time, path});
+  account_->add(time, line, exit_->time, path);
 }
 
 // The host's tick is part of the price of running at all. A device's interrupt is the host's doing.
-bool Blame::is_for_a_device() const {
+bool Blame::is_for_a_device(const Exit& exit) const {
   const auto is_of_a_device = names_.architecture().is_of_a_device;
-  return exit_->details.cause() != Detail::none && is_of_a_device != nullptr &&
+  return exit.details.cause() != Detail::none && is_of_a_device != nullptr &&
          !coverage_.has(EventKind::host_interrupt) &&
-         is_of_a_device(exit_->details.cause(), exit_->details.cause_value());
+         is_of_a_device(exit.details.cause(), exit.details.cause_value());
 }
 
 [[gnu::noinline]] void Blame::add_long_run(const Piece& piece, Span time, Problem problem) {
@@ -26,7 +26,7 @@ bool Blame::is_for_a_device() const {
   line.is_paused = problem == Problem::paused;
   line.is_work = piece.state != State::guest && !line.is_paused &&
                  problem != Problem::unexplained &&
-                 !(problem == Problem::host_interrupts && is_for_a_device());
+                 !(problem == Problem::host_interrupts && is_for_a_device(*exit_));
   line.is_silence = piece.end - piece.start >= threshold::kSilence;
   emit(time.start, time.end, line);
 }
@@ -46,7 +46,7 @@ bool Blame::is_for_a_device() const {
   if (exit_->host_work != Problem::none && exit_->host_work != Problem::remapped &&
       problem != Problem::none)
     problem = exit_->host_work;
-  if (is_long || (problem == Problem::host_interrupts && is_for_a_device()))
+  if (is_long || (problem == Problem::host_interrupts && is_for_a_device(*exit_)))
     return add_long_run(piece, {from, until}, problem);
   account_->add_work(*exit_, telling_detail(*exit_), piece.state, problem,
                      time_in_window(from, until));
@@ -197,6 +197,20 @@ void Blame::add_halt(const Piece& piece) {
   // Whoever resumes a VM was not what kept it stopped.
   if (line.is_paused) return emit(piece.start, piece.end, line);
   follow(stretch, exit_->vcpu.thread, {piece.start, piece.end}, line, {}, 0);
+}
+
+bool Blame::add_if_short(const Exit& exit, u64 in_guest, u64 in_kernel,
+                         VcpuAccount& account) const {
+  if (in_guest >= threshold::kSilence || in_kernel > threshold::kLongStep ||
+      exit.has_trait(trait::kSpin) || exit.host_work != Problem::none)
+    return false;
+  const Problem problem = problem_of_work(exit, State::kvm, false, coverage_);
+  if (problem == Problem::first_touch || problem == Problem::remapped ||
+      (problem == Problem::host_interrupts && is_for_a_device(exit)))
+    return false;
+  account.add_guest(in_guest);
+  account.add_work(exit, telling_detail(exit), State::kvm, problem, in_kernel);
+  return true;
 }
 
 void Blame::add(const TimeSpent& spent, Span window, VcpuAccount& account) {

@@ -30,6 +30,9 @@ class Blame {
 
   // Only what lies in the window is added.
   void add(const TimeSpent& spent, Span window, VcpuAccount& account);
+  // A short cut for ExitSink::on_plain_time(). It returns false, and adds nothing, if the exit
+  // needs a closer look.
+  bool add_if_short(const Exit& exit, u64 in_guest, u64 in_kernel, VcpuAccount& account) const;
   DiskBlame& disk() { return disk_; }
 
  private:
@@ -42,7 +45,7 @@ class Blame {
   void add_running(const Piece& piece, u64 from, u64 until);
   void add_long_run(const Piece& piece, Span time, Problem problem);
   void add_interrupted(const Piece& piece, std::span<const Interruption> interruptions);
-  bool is_for_a_device() const;
+  bool is_for_a_device(const Exit& exit) const;
   Problem problem_of_pause(const Piece& piece) const;
   bool is_stopped_in_halt(const Piece& piece) const;
   void add_halt(const Piece& piece);

@@ -18,13 +18,6 @@ void Batch::cover(const Batch& other) {
   for (const Warning& warning : other.warnings_) add_warning(warning);
 }
 
-void Batch::append(std::span<const Event* const> events, u64 horizon) {
-  std::ranges::transform(events, room_for(events.size()),
-                         [](const Event* event) { return *event; });
-  size_ += events.size();
-  horizon_ = horizon;
-}
-
 void Batch::fill(RecordStream& stream, const Options& options) {
   constexpr size_t kLargeRecord = 128;  // so that one full read of plain pages is enough
   options_ = options;

@@ -17,11 +17,16 @@ class Batch final : private RecordSink {
   };
 
   void fill(RecordStream& stream, const Options& options);
-  // These three fill it from other batches, which must not keep raw records.
+  // These four fill it from other batches, which must not keep raw records.
   void clear();
   // Takes over the other's warnings, and the times of its records.
   void cover(const Batch& other);
-  void append(std::span<const Event* const> events, u64 horizon);
+  // `take(room)` returns the part of the room that it has filled.
+  template <typename Take>
+  void append(size_t most, Take take) {
+    size_ += take(std::span(room_for(most), most)).size();
+  }
+  void set_horizon(u64 horizon) { horizon_ = horizon; }
 
   std::span<const Event> events() const { return {events_.data(), size_}; }
   // No later event of this stream is earlier than this.

@@ -2,14 +2,10 @@
 
 namespace kvmscope {
 
-BatchPool::BatchPool(std::vector<Filler> streams, unsigned workers)
-    : most_ahead_(workers == 0           ? 0
-                  : streams.size() <= 4  ? 7
-                  : streams.size() <= 16 ? 3
-                                         : 1),
-      feeds_(streams.size()) {
+BatchPool::BatchPool(std::vector<Filler> streams, unsigned workers) : feeds_(streams.size()) {
   for (size_t i = 0; i < streams.size(); ++i) {
-    feeds_[i].fill = std::move(streams[i]);
+    feeds_[i].fill = std::move(streams[i].fill);
+    feeds_[i].most_ahead = workers > 0 ? streams[i].most_ahead : 0;
     enqueue(feeds_[i]);
   }
   try {
@@ -97,7 +93,8 @@ BatchPool::Loan BatchPool::take(size_t stream) {
   Loan batch(feed.filled.front().release(), {this});
   feed.filled.pop_front();
   // Waking a worker is costly, above all inside a VM, so it gets several batches to fill.
-  if (feed.filled.size() <= (most_ahead_ + 1) / 2) enqueue(feed);
+  if (feed.filled.size() <= feed.most_ahead - std::min<size_t>(feed.most_ahead / 2, 4))
+    enqueue(feed);
   return batch;
 }
 

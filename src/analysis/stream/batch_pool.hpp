@@ -14,8 +14,10 @@ namespace kvmscope {
 
 class BatchPool {
  public:
-  // Fills a stream's next batch.
-  using Filler = std::function<void(Batch& batch)>;
+  struct Filler {
+    std::function<void(Batch& batch)> fill;  // with a stream's next events
+    size_t most_ahead;                       // in batches
+  };
 
   BatchPool(std::vector<Filler> streams, unsigned workers);
   BatchPool(const BatchPool&) = delete;
@@ -34,8 +36,7 @@ class BatchPool {
   Loan take(size_t stream);
 
  private:
-  struct Feed {
-    Filler fill;
+  struct Feed : Filler {
     std::deque<std::unique_ptr<Batch>> filled;
     bool is_queued = false;
     bool is_filling = false;
@@ -43,8 +44,8 @@ class BatchPool {
     std::exception_ptr error;
   };
 
-  bool can_fill(const Feed& feed) const {
-    return !feed.is_filling && !feed.is_finished && feed.filled.size() < most_ahead_;
+  static bool can_fill(const Feed& feed) {
+    return !feed.is_filling && !feed.is_finished && feed.filled.size() < feed.most_ahead;
   }
   void await_batch(Feed& feed, std::unique_lock<std::mutex>& lock);
   void work();
@@ -52,7 +53,6 @@ class BatchPool {
   bool fill_any(std::unique_lock<std::mutex>& lock);
   void enqueue(Feed& feed);
 
-  size_t most_ahead_;
   std::vector<Feed> feeds_;
   std::vector<std::unique_ptr<Batch>> spare_;
   std::mutex mutex_;

@@ -8,7 +8,7 @@ void Bundle::fill(Batch& merged) {
     Batch& batch = batches_[stream];
     batch.fill(*streams_[stream], options_);
     merged.cover(batch);
-    return Interleaver<Event>::Input{batch.events(), batch.horizon()};
+    return Interleaver<Event>::Input(batch.events(), batch.horizon());
   };
   merged.clear();
   if (!std::exchange(has_begun_, true)) {
@@ -16,11 +16,11 @@ void Bundle::fill(Batch& merged) {
     for (size_t stream = 0; stream < inputs.size(); ++stream) inputs[stream] = refill(stream);
     order_.start(std::move(inputs));
   }
-  std::array<const Event*, 256> block{};
-  do {
-    const auto events = order_.take(block, kNever, refill);
-    merged.append(events, order_.horizon());
-  } while (merged.horizon() != kNever && merged.events().size() < kEventsInABatch);
+  while (order_.horizon() != kNever && merged.events().size() < kEventsInABatch) {
+    merged.append(kEventsInABatch - merged.events().size(),
+                  [&](std::span<Event> room) { return order_.take(room, kNever, refill); });
+  }
+  merged.set_horizon(order_.horizon());
   if (merged.horizon() == kNever) batches_.clear();
 }
 

@@ -12,6 +12,9 @@ namespace {
 // theirs, since it decides the order of events with equal times.
 constexpr size_t kBundles = 2;
 constexpr size_t kMostUnbundled = 8;
+// These keep the analysis busy while the stream reads, which saves a fifth of the time on
+// perf.data.
+constexpr size_t kBatchesForABurst = 32;
 
 std::vector<BatchPool::Filler> fillers_of(const Source& source, const Decoder& decoder,
                                           bool keep_raw) {
@@ -23,15 +26,18 @@ std::vector<BatchPool::Filler> fillers_of(const Source& source, const Decoder& d
   std::vector<BatchPool::Filler> fillers;
   // A bundle reads on until its batch is full, which a live stream may never allow.
   if (streams.size() <= kMostUnbundled || keep_raw || source.info.is_live) {
-    for (const auto& stream : streams)
-      fillers.emplace_back([&own = *stream, options](Batch& batch) { batch.fill(own, options); });
+    const size_t ahead = streams.size() <= 4 ? 7 : streams.size() <= 16 ? 3 : 1;
+    for (const auto& stream : streams) {
+      fillers.push_back({[&own = *stream, options](Batch& batch) { batch.fill(own, options); },
+                         stream->reads_in_bursts ? kBatchesForABurst : ahead});
+    }
     return fillers;
   }
   const size_t share = (streams.size() + kBundles - 1) / kBundles;
   for (size_t first = 0; first < streams.size(); first += share) {
     const auto own = streams.subspan(first, std::min(share, streams.size() - first));
-    fillers.emplace_back(
-        [bundle = std::make_shared<Bundle>(own, options)](Batch& batch) { bundle->fill(batch); });
+    const auto bundle = std::make_shared<Bundle>(own, options);
+    fillers.push_back({[bundle](Batch& batch) { bundle->fill(batch); }, 7});
   }
   return fillers;
 }
@@ -63,7 +69,7 @@ Interleaver<Event>::Input Merge::refill(size_t stream) {
     const auto same_kind = [&](const Warning& known) { return known.kind == warning.kind; };
     if (std::none_of(warnings_.begin(), warnings_.end(), same_kind)) warnings_.push_back(warning);
   }
-  return {batch.events(), batch.horizon()};
+  return Interleaver<Event>::Input(batch.events(), batch.horizon());
 }
 
 // Two instances can both hold a thread's events. Each kind is taken from the first that had it.
@@ -87,7 +93,7 @@ bool Merge::is_duplicate(const Event& event) {
 std::span<const Event* const> Merge::next(u64 until) {
   while (true) {
     const auto events =
-        order_.take(block_, until, [this](size_t stream) { return refill(stream); });
+        order_.take<const Event*>(block_, until, [this](size_t stream) { return refill(stream); });
     if (!may_have_duplicates_ || events.empty()) return events;
     const auto end = std::remove_if(events.begin(), events.end(),
                                     [this](const Event* event) { return is_duplicate(*event); });

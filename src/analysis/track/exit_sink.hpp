@@ -23,6 +23,12 @@ struct TimeSpent {
   std::span<const Interruption> interruptions{};
 };
 
+inline std::array<Piece, 2> plain_pieces(const Exit& exit, u64 entered_at, u64 end,
+                                         const Stretch& running) {
+  return {{{entered_at, exit.time, State::guest, Phase::kernel, nullptr},
+           {exit.time, end, State::kvm, Phase::kernel, &running}}};
+}
+
 class ExitSink {
  public:
   virtual ~ExitSink() = default;
@@ -30,6 +36,11 @@ class ExitSink {
   virtual void on_exit(const Exit& exit) = 0;
   // Gets each nanosecond once. An exit's time comes before its on_exit().
   virtual void on_time(const TimeSpent& /*spent*/) {}
+  // The same for the most common exit: the guest ran from `entered_at` on, and the thread then did
+  // nothing but run in the kernel, until `end`. It is no halt.
+  virtual void on_plain_time(const Exit& exit, u64 entered_at, u64 end, const Stretch& running) {
+    on_time({exit, plain_pieces(exit, entered_at, end, running)});
+  }
   // For the time of a vCPU that has logged nothing yet. It has no `sleep` where events are missing.
   virtual void on_silence(const VcpuThread& /*vcpu*/, Span /*time*/,
                           std::optional<Sleep> /*sleep*/) {}

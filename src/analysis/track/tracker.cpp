@@ -134,16 +134,19 @@ bool Tracker::is_ipi(const Event& wake) const {
 [[gnu::flatten]] void Tracker::consume(std::span<const Event* const> events, ExitSink& sink) {
   context_.sink = &sink;
   for (const Event* const event : events) {
-    coverage_.add(event->kind);
     if (event->kind == EventKind::exit) {
+      coverage_.add(EventKind::exit);
       pairing_.on_exit(*event);
     } else if (event->kind == EventKind::entry) {
+      coverage_.add(EventKind::entry);
       pairing_.on_entry(*event);
     } else if (event->kind == EventKind::detail) {
+      coverage_.add(EventKind::detail);
       pairing_.on_detail(*event);
       if ((event->detail.signs & sign::kProgress) != 0) on_host_event(*event);
       if (event->detail.signal != Signal::none) on_signal(*event);
     } else {
+      coverage_.add(event->kind);
       on_rarer_event(*event);
     }
   }

@@ -153,14 +153,11 @@ void VcpuClock::add_phases() {
 void VcpuClock::end_exit(u64 time) {
   // In most exits the thread just ran in the kernel, and there is nothing to cut.
   if (spans_.empty() && thread_->now().start <= exit_->time && passed_until_ < exit_->time &&
-      time > exit_->time && is_sure() && !exit_->has_trait(trait::kHalt) &&
+      time > exit_->time && exit_->is_timed && !is_in_doubt_ && !exit_->has_trait(trait::kHalt) &&
       thread_->interruptions.empty()) {
-    const std::array<Piece, 2> pieces{
-        {{passed_until_, exit_->time, State::guest, Phase::kernel, nullptr},
-         {exit_->time, time, State::kvm, Phase::kernel, &thread_->now()}}};
     exit_->phases[Phase::kernel] = time - exit_->time;
-    passed_until_ = time;
-    return context_->sink->on_time({*exit_, pieces});
+    return context_->sink->on_plain_time(*exit_, std::exchange(passed_until_, time), time,
+                                         thread_->now());
   }
   end_exit_in_pieces(time);
 }

@@ -20,7 +20,9 @@ PerfStream::PerfStream(const PerfFile& file, std::optional<u16> period_id,
       swap_(file.swap),
       period_id_(period_id),
       survey_(std::move(survey)),
-      tasks_(survey_ ? std::move(survey_->tasks) : PerfTasks()) {}
+      tasks_(survey_ ? std::move(survey_->tasks) : PerfTasks()) {
+  reads_in_bursts = true;
+}
 
 PerfStream::Queue& PerfStream::queue_of(u16 cpu) {
   if (cpu >= queue_by_cpu_.size()) queue_by_cpu_.resize(cpu + size_t{1});
@@ -148,7 +150,7 @@ void PerfStream::read_round() {
 void PerfStream::refill() {
   for (size_t i = 0; i < queues_.size(); ++i) {
     std::vector<Record>& records = queues_[i].records;
-    records.erase(records.begin(), records.end() - std::ssize(order_.input(i).items));
+    records.erase(records.begin(), records.end() - order_.left_of(i));
   }
   for (; !blocks_.empty() && blocks_.front().latest <= horizon_; blocks_.pop_front())
     spare_blocks_.push_back(std::move(blocks_.front().bytes));
@@ -164,15 +166,15 @@ void PerfStream::refill() {
       std::ranges::stable_sort(queue.records, {}, &Record::time);
       queue.last_time = queue.records.back().time;
     }
-    inputs.push_back({queue.records});
+    inputs.emplace_back(queue.records);
   }
   order_.start(std::move(inputs));
 }
 
 // A time that sets the file's first or last sample far apart may be damaged.
-void PerfStream::check_edges(std::span<const Record* const> ready) {
+void PerfStream::check_edges(std::span<const Record> ready) {
   for (size_t i = 0; i < ready.size(); i = i < 2 ? i + 1 : std::max(i + 1, ready.size() - 2)) {
-    last_step_ = ready[i]->time - std::exchange(last_delivered_, ready[i]->time);
+    last_step_ = ready[i].time - std::exchange(last_delivered_, ready[i].time);
     if (delivered_ + i == 1 && last_step_ > PerfSurvey::kEdgePause) throw NeedsSurvey();
   }
   delivered_ += ready.size();
@@ -180,29 +182,24 @@ void PerfStream::check_edges(std::span<const Record* const> ready) {
     throw NeedsSurvey();
 }
 
-void PerfStream::deliver(std::span<const Record* const> ready, RecordSink& sink) {
-  std::array<Record, kRecordsAtOnce> records;
-  size_t count = 0;
-  for (const Record* record : ready) {
-    if (tasks_.has_news_before(*record)) {
-      sink.add_records(std::span(records).first(std::exchange(count, 0)));
-      PerfIds ids;
-      std::memcpy(static_cast<void*>(&ids), record->data - sizeof ids, sizeof ids);
-      tasks_.tell_news_before(*record, ids, sink);
-    }
-    __builtin_prefetch(record->data);
-    __builtin_prefetch(record->data + record->size - 1);
-    records[count++] = *record;
+void PerfStream::deliver(std::span<const Record> ready, RecordSink& sink) {
+  while (!ready.empty()) {
+    PerfIds ids;
+    std::memcpy(static_cast<void*>(&ids), ready.front().data - sizeof ids, sizeof ids);
+    tasks_.tell_news_before(ready.front(), ids, sink);
+    const size_t count = tasks_.count_without_news(ready);
+    sink.add_records(ready.first(count));
+    ready = ready.subspan(count);
   }
-  sink.add_records(std::span(records).first(count));
 }
 
 u64 PerfStream::read(RecordSink& sink, size_t /*budget*/) {
   if (order_.horizon() > horizon_) refill();
-  std::array<const Record*, kRecordsAtOnce> block;
+  std::array<Record, kRecordsAtOnce> block;
   // The queues' horizons are kNever, so none is ever refilled here.
-  const auto ready = order_.take(block, saturating_add(horizon_, 1),
-                                 [](size_t /*queue*/) { return Interleaver<Record>::Input(); });
+  const auto ready = order_.take<Record>(block, saturating_add(horizon_, 1), [](size_t /*queue*/) {
+    return Interleaver<Record>::Input();
+  });
   pending_ -= ready.size();
   if (!survey_) check_edges(ready);
   deliver(ready, sink);

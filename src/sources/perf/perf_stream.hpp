@@ -52,8 +52,8 @@ class PerfStream final : public RecordStream {
   void read_slice();
   void read_round();
   void refill();
-  void check_edges(std::span<const Record* const> ready);
-  void deliver(std::span<const Record* const> ready, RecordSink& sink);
+  void check_edges(std::span<const Record> ready);
+  void deliver(std::span<const Record> ready, RecordSink& sink);
 
   PerfRecords records_;
   PerfSamples samples_;

@@ -41,7 +41,7 @@ void PerfTasks::apply(const Change& change, bool is_birth, u64 time, RecordSink&
 }
 
 void PerfTasks::meet(const Record& sample, PerfIds ids, RecordSink& sink) {
-  met_[sample.thread] = true;
+  met_->set(sample.thread);
   if (!is_a_task(ids)) return;
   if (!has_hosts_ids_ && has_hosts_ids_.emplace(ids.tid == sample.thread)) {
     // A thread may be woken, and then wait for long, before it logs anything itself.
@@ -53,6 +53,16 @@ void PerfTasks::meet(const Record& sample, PerfIds ids, RecordSink& sink) {
   sink.add_identity(sample.time, sample.thread, ids.pid, task.comm);
   // A VM is named after its main thread, which may never log anything.
   if (!has_met(ids.pid)) sink.add_identity(sample.time, ids.pid, ids.pid, tasks_[ids.pid].comm);
+}
+
+size_t PerfTasks::count_without_news(std::span<const Record> samples) const {
+  const auto changed = std::ranges::lower_bound(samples, next_change_, {}, &Record::time);
+  const auto end = std::find_if(samples.begin(), changed, [this](const Record& sample) {
+    // The decoder is about to read it, and it has waited long enough to leave the cache.
+    __builtin_prefetch(sample.data);
+    return !has_met(sample.thread);
+  });
+  return static_cast<size_t>(end - samples.begin());
 }
 
 void PerfTasks::tell_news_before(const Record& sample, PerfIds ids, RecordSink& sink) {

@@ -5,6 +5,8 @@
 // differ, only a thread's first sample connects them.
 #pragma once
 
+#include <bitset>
+
 #include "base/limits.hpp"
 #include "base/units.hpp"
 #include "sources/perf/perf_records.hpp"
@@ -22,10 +24,9 @@ class PerfTasks {
   void add(u64 time, const PerfRecord& record);
 
   // These two are for the samples in time order.
-  bool has_news_before(const Record& sample) const {
-    return sample.time >= next_change_ || !has_met(sample.thread);
-  }
   void tell_news_before(const Record& sample, PerfIds ids, RecordSink& sink);
+  // Of the first samples, before which there is nothing to tell.
+  size_t count_without_news(std::span<const Record> samples) const;
 
  private:
   struct Change {
@@ -39,14 +40,15 @@ class PerfTasks {
     Comm comm{};
   };
 
-  bool has_met(u32 thread) const { return thread > limits::kThreads || met_[thread]; }
+  bool has_met(u32 thread) const { return thread > limits::kThreads || (*met_)[thread]; }
   void apply(const Change& change, bool is_birth, u64 time, RecordSink& sink);
   void meet(const Record& sample, PerfIds ids, RecordSink& sink);
 
   std::multimap<u64, Change> changes_;  // those still to come, by time
   u64 next_change_ = kNever;
   std::map<u32, Task> tasks_;  // by perf's id
-  std::vector<bool> met_ = std::vector<bool>(limits::kThreads + 1);
+  using Threads = std::bitset<limits::kThreads + 1>;
+  std::unique_ptr<Threads> met_ = std::make_unique<Threads>();
   std::optional<bool> has_hosts_ids_;
 };
 
