@@ -53,6 +53,7 @@ class Interleaver {
     Out* out = room.data();
     Out* const end = out + room.size();
     while (winner.time < until && out != end) {
+      Out* const before = out;
       if (Input& input = inputs[winner.index]; input.next != input.end) {
         out = take_burst(winner.index, std::span(out, end), until);
       } else if (out == room.data()) {
@@ -60,7 +61,8 @@ class Interleaver {
       } else {
         break;
       }
-      for (Out* const pause = out + std::min(kStepsBetweenBursts, end - out);;) {
+      const std::ptrdiff_t steps = out - before > kShortBurst ? 0 : kStepsBetweenBursts;
+      for (Out* const pause = out + std::min(steps, end - out);;) {
         winner = replay({inputs[winner.index].time(), winner.index}, tree, leaves);
         Input& input = inputs[winner.index];
         if (out == pause || winner.time >= until || input.next == input.end) break;
@@ -74,6 +76,7 @@ class Interleaver {
 
  private:
   // Where inputs take turns, a look for a burst is in vain, and so it is made only now and then.
+  static constexpr std::ptrdiff_t kShortBurst = 3;
   static constexpr std::ptrdiff_t kStepsBetweenBursts = 16;
 
   struct Contender {

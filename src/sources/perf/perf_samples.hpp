@@ -54,35 +54,35 @@ class PerfSamples {
     sample.raw = {body.data() + raw_at, size};
     return size >= kCommonFieldsSize && size <= body.size() - raw_at;
   }
-  // Takes samples off the front of `records` while each is whole and of the CPU of `latest`, is
-  // not earlier than the one before, and `take(time, ids, raw)` returns true. `latest.time` follows
-  // them. Nearly all samples go this way, which saves 17% of a report's instructions.
+  // Takes at most `most` samples off the front of `records`, while each is whole, of the CPU of
+  // `latest` and soon after the one before, and calls `take(time, ids, raw)`. `latest.time`
+  // follows them. Nearly all samples go this way, which saves 17% of a report's instructions.
   template <typename Take>
-  [[gnu::always_inline]] void take_successors(PerfSample& latest, Bytes& records, Take take) const {
+  [[gnu::always_inline]] void take_successors(PerfSample& latest, Bytes& records, size_t most,
+                                              Take take) const {
     constexpr size_t kHeader = sizeof(perf_event_header);
     const size_t time_at = kHeader + shared_layout_.time;
     const size_t ids_at = kHeader + shared_layout_.thread;
     const size_t cpu_at = kHeader + shared_layout_.cpu;
     const size_t raw_at = kHeader + shared_layout_.fixed_size + sizeof(u32);
-    if (!has_fixed_layout_) return;
+    if (!has_fixed_layout_ || latest.time > kNever / 2) return;
     const u32 cpu = latest.cpu;
     u64 time = latest.time;
     const u8* at = records.data();
-    size_t left = records.size();
-    while (left >= raw_at + kMostRaw && load<u32>(at) == PERF_RECORD_SAMPLE) {
-      const size_t size = load<u16>(at + offsetof(perf_event_header, size));
+    // Each of these samples ends with its raw data, so this many surely lie within the records.
+    for (most = std::min(most, records.size() / (raw_at + kMostRaw)); most > 0; --most) {
       const size_t raw_size = load<u32>(at + raw_at - sizeof(u32));
       const u64 next_time = load<u64>(at + time_at);
-      if (size > left || raw_size < kCommonFieldsSize || raw_size > kMostRaw ||
-          raw_at + raw_size > size || load<u32>(at + cpu_at) != cpu || next_time < time ||
-          next_time == kNever || !take(next_time, at + ids_at, Bytes(at + raw_at, raw_size)))
+      if (load<u32>(at) != PERF_RECORD_SAMPLE ||
+          load<u16>(at + offsetof(perf_event_header, size)) != raw_at + raw_size ||
+          raw_size - kCommonFieldsSize > kMostRaw - kCommonFieldsSize ||
+          load<u32>(at + cpu_at) != cpu || (next_time - time) >> 32 != 0)
         break;
-      time = next_time;
-      at += size;
-      left -= size;
+      take(time = next_time, at + ids_at, Bytes(at + raw_at, raw_size));
+      at += raw_at + raw_size;
     }
     latest.time = time;
-    records = {at, left};
+    records = records.subspan(static_cast<size_t>(at - records.data()));
   }
   // The time and CPU that perf appends to records other than samples (sample_id_all).
   PerfSample read_trailer(Bytes body) const;

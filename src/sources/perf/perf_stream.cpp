@@ -36,8 +36,7 @@ PerfStream::Queue& PerfStream::queue_of(u16 cpu) {
 void PerfStream::keep(const PerfSample& sample, Bytes data) {
   const size_t size = sizeof(PerfIds) + data.size();
   if (blocks_.empty() || blocks_.back().used + size > kSampleBlockSize) {
-    if (spare_blocks_.empty())
-      spare_blocks_.emplace_back(kSampleBlockSize + sizeof(PerfIds) + PerfSamples::kMostRaw);
+    if (spare_blocks_.empty()) spare_blocks_.emplace_back(kSampleBlockSize);
     blocks_.push_back({std::move(spare_blocks_.back())});
     spare_blocks_.pop_back();
   }
@@ -70,21 +69,19 @@ void PerfStream::keep(const PerfSample& sample) {
 size_t PerfStream::keep_successors(PerfSample& latest, Bytes& following, size_t most) {
   Block& block = blocks_.back();
   u8* copy = block.bytes.data() + block.used;
-  const u8* const end = block.bytes.data() + kSampleBlockSize;
   const u16 cpu = latest.cpu;
   std::array<Record, kRecordsAtOnce> kept;
   Record* out = kept.data();
-  const Record* const full = out + std::min(most, kept.size());
-  samples_.take_successors(latest, following, [&](u64 time, const u8* ids, Bytes raw) {
-    if (out == full || copy >= end) return false;
+  const size_t room = (kSampleBlockSize - block.used) / (sizeof(PerfIds) + PerfSamples::kMostRaw);
+  most = std::min({most, kept.size(), room});
+  samples_.take_successors(latest, following, most, [&](u64 time, const u8* ids, Bytes raw) {
     std::memcpy(copy, ids, sizeof(PerfIds));
     copy += sizeof(PerfIds);
-    // A copy of a fixed size is a few instructions, and the block has room for the excess.
+    // A copy of a fixed size is a few instructions.
     std::memcpy(copy, raw.data(), PerfSamples::kMostRaw);
     *out++ = {time, load<u32>(&raw[4]),          cpu, load<u16>(raw.data()),
               copy, static_cast<u32>(raw.size())};
     copy += raw.size();
-    return true;
   });
   Queue& queue = queue_of(cpu);
   queue.records.insert(queue.records.end(), kept.data(), out);

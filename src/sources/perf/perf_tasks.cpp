@@ -57,11 +57,8 @@ void PerfTasks::meet(const Record& sample, PerfIds ids, RecordSink& sink) {
 
 size_t PerfTasks::count_without_news(std::span<const Record> samples) const {
   const auto changed = std::ranges::lower_bound(samples, next_change_, {}, &Record::time);
-  const auto end = std::find_if(samples.begin(), changed, [this](const Record& sample) {
-    // The decoder is about to read it, and it has waited long enough to leave the cache.
-    __builtin_prefetch(sample.data);
-    return !has_met(sample.thread);
-  });
+  const auto end = std::find_if(samples.begin(), changed,
+                                [this](const Record& sample) { return !has_met(sample.thread); });
   return static_cast<size_t>(end - samples.begin());
 }
 
