@@ -1,13 +1,14 @@
 import ctypes
 import itertools
 import lzma
+import os
 
 import pytest
 
 from driver import TRACES, Driver
-from lab_results import Boot
+from lab_boots import Boots
 
-KERNELS = ["6.1", "6.12"]
+BOOTS = pytest.StashKey()
 PR_CAPBSET_DROP, CAP_SYS_ADMIN = 24, 21
 
 
@@ -40,13 +41,29 @@ def scope(tmp_path):
     return Driver(tmp_path, itertools.count())
 
 
-@pytest.fixture(scope="session")
-def boots(tmp_path_factory):
-    running = {kernel: Boot(tmp_path_factory.mktemp(f"lab-{kernel}"), f"-k {kernel} -t 1800", "scenes")
-               for kernel in KERNELS}
-    return {kernel: boot.wait() for kernel, boot in running.items()}
+def pytest_collection_modifyitems(items):
+    """The others run while the lab plays."""
+    items.sort(key=lambda item: "play" in item.fixturenames)
 
 
-@pytest.fixture(scope="session", params=KERNELS)
-def lab(request, boots):
-    return boots[request.param].results()
+@pytest.fixture(scope="session", autouse=True)
+def boots(request, tmp_path_factory):
+    plays = [item.callspec.params["play"] for item in request.session.items if "play" in item.fixturenames]
+    request.config.stash[BOOTS] = running = Boots(plays, tmp_path_factory.mktemp("lab"))
+    if plays:
+        # On Linux this is for this thread and its children alone, so that the lab keeps its cores.
+        os.nice(7)
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def lab(boots, play):
+    return boots.results(play)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """--durations has the scenes too."""
+    if config.option.durations is not None and BOOTS in config.stash:
+        for (scene, machine), seconds in config.stash[BOOTS].seconds.items():
+            terminalreporter.write_line(f"{seconds:5.1f}s scene    {scene.name}[{machine.name}]")

@@ -2,11 +2,12 @@
 import functools
 import shutil
 import subprocess
+import threading
 
 import pytest
 
 from driver import KVMSCOPE, ROOT
-from lab_results import CANNOT_RUN
+from lab import CANNOT_RUN
 
 
 def run(*words, status=0, **options):
@@ -22,7 +23,17 @@ def run_or_skip(*words, **options):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@functools.cache
+def once(make):
+    """The machines of the lab ask from their own threads."""
+    cached, lock = functools.cache(make), threading.Lock()
+
+    def locked(*arguments):
+        with lock:
+            return cached(*arguments)
+    return locked
+
+
+@once
 def static_file():
     if not (KVMSCOPE.parent / "build.ninja").exists() or not shutil.which("apt-get"):
         pytest.skip("the static file needs Debian, and a build folder")
@@ -30,7 +41,8 @@ def static_file():
     return KVMSCOPE.parent / "static" / "kvmscope"
 
 
-def package(kind, folder):
-    """Builds the "image" or the "rpm" into a folder, and returns its file."""
-    return folder / run(ROOT / "scripts" / f"build-{kind}", folder, static_file().parent,
-                        cwd=folder).stdout.partition(":")[0].strip()
+@once
+def package(kind):
+    """The file of the "image" or the "rpm"."""
+    folder = static_file().parent
+    return folder / run(ROOT / "scripts" / f"build-{kind}", folder, folder, cwd=folder).stdout.partition(":")[0].strip()

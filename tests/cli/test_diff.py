@@ -6,7 +6,7 @@ import pytest
 
 from builder import MS, US, Trace
 from driver import TRACES, kinds, rows
-from lab_results import only_on, recorded
+from lab import LINUX_6_12, Scene, recorded
 from stories import ARM64
 
 IO, CPUID, HLT = "IO_INSTRUCTION", "CPUID", "HLT"
@@ -216,8 +216,13 @@ def test_mistakes_show_before_any_file_is_opened(scope, arguments, cause):
     assert cause in scope.error("diff", *arguments, status=2)
 
 
-@pytest.mark.lab
-@only_on("6.12")
+delays = Scene("delays", [LINUX_6_12], r"""
+  record quick -- known_guest -s 1000 1 60
+  record delayed -- known_guest -s 10000 1 60
+""")
+
+
+@delays
 def test_a_slower_port_comes_first_and_trips_the_gate(scope, lab):
     quick, delayed = recorded(lab, "quick"), recorded(lab, "delayed")
     result = diff(scope, quick, delayed, "--by", "port", "--fail-above", "10%", status=3)

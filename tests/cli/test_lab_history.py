@@ -1,4 +1,4 @@
-"""`top --history` on real KVM, after tests/lab/history-scenes.bash."""
+"""`top --history` on real KVM."""
 import datetime
 import re
 import sqlite3
@@ -9,9 +9,7 @@ from contextlib import closing
 import pytest
 
 from driver import column, rows
-from lab_results import fixed_counts, note, objects, only_on, recorded, rounds
-
-pytestmark = pytest.mark.lab
+from lab import BOTH_KERNELS, LINUX_6_1, LINUX_6_12, Scene, fixed_counts, note, objects, recorded, rounds
 
 
 def select(history, sql):
@@ -24,6 +22,21 @@ def intervals_in(history):
     return select(history, "SELECT count(*) FROM intervals")[0][0]
 
 
+history = Scene("history", BOTH_KERNELS, r"""
+  for collector in tracefs bpf; do
+    keep_history "kept-$collector" --collector $collector -I 300ms --by vm,reason
+    [[ $collector == bpf ]] || kvmscope mark 'the test begins'
+    (as_vm known 1 50)
+    await_more_reports "kept-$collector" 2
+    run "kept-$collector-meanwhile" kvmscope report "kept-$collector.db" --json >"kept-$collector-meanwhile.out"
+    run "kept-$collector-second" kvmscope top --history "kept-$collector.db" -n 1
+    stat -c %a "kept-$collector.db"* >"kept-$collector.modes"
+    stop_with TERM "kept-$collector" "$top"
+  done
+""")
+
+
+@history
 @pytest.mark.parametrize("collector", ["tracefs", "bpf"])
 class TestOfEachCollector:
     def test_it_has_the_known_counts_and_all_that_top_printed(self, lab, scope, collector):
@@ -43,11 +56,36 @@ class TestOfEachCollector:
         assert "another kvmscope is writing it" in note(lab, f"kept-{collector}-second.err")
 
 
+@history
 def test_it_has_the_marks(lab, scope):
     assert [mark["text"] for mark in scope.report(lab / "kept-tracefs.db")["marks"]] == ["the test begins"]
 
 
-@only_on("6.1")
+# Each round adds to the history that the one before has left.
+history_kills = Scene("history_kills", [LINUX_6_1], r"""
+  start_named_guest sleeper -s 50000 1
+  for round in 1 2 3 4; do
+    keep_history killed --capture minimal -m 256K -I 500ms
+    read -rt "0.$((RANDOM % 900 + 100))" <>/run/silent
+    kill -KILL "$top"
+    wait "$top" 2>/dev/null
+    mv killed.out "killed-$round.out"
+    run "killed-$round" kvmscope report killed.db --json >"killed-$round.json"
+  done
+  # The clock leaps by far more than --keep.
+  date_at_boot=$((EPOCHSECONDS - $(cut -d. -f1 /proc/uptime)))
+  keep_history leaping --capture minimal -m 256K -I 200ms
+  for date in '2031-01-01 12:00' '2021-01-01 12:00'; do
+    date -s "$date" >/dev/null
+    await_more_reports leaping 2
+  done
+  date -s "@$((date_at_boot + $(cut -d. -f1 /proc/uptime)))" >/dev/null
+  stop_with TERM leaping "$top"
+  end "$endless"
+""")
+
+
+@history_kills
 def test_a_kill_loses_at_most_the_last_interval(lab):
     watched = 0
     for number in range(1, 5):
@@ -61,7 +99,7 @@ def test_a_kill_loses_at_most_the_last_interval(lab):
     assert intervals_in(lab / "killed.db") >= 4
 
 
-@only_on("6.1")
+@history_kills
 def test_steps_of_the_clock_lose_nothing(lab, scope):
     history = recorded(lab, "leaping").with_suffix(".db")
     printed = objects(lab, "leaping.out")
@@ -73,7 +111,36 @@ def test_steps_of_the_clock_lose_nothing(lab, scope):
         assert then["total"]["count"] == sum(counts) > 0
 
 
-@only_on("6.12")
+history_troubles = Scene("history_troubles", [LINUX_6_12], r"""
+  start_named_guest sleeper -s 50000 1
+  quick=(--capture minimal -m 256K -I 200ms)
+  small_disk 4m
+  ln -s /run/small/history.db crowded.db
+  keep_history crowded "${quick[@]}"
+  await kvmscope report crowded.db -o /dev/null
+  cat /dev/zero >/run/small/filler 2>/dev/null
+  await grep -q 'cannot write the history' crowded.err
+  run crowded-meanwhile kvmscope report crowded.db --json >crowded-meanwhile.out
+  rm /run/small/filler
+  await grep -q 'being written again' crowded.err
+  stop_with TERM crowded "$top"
+  rm crowded.db
+  cp /run/small/history.db crowded.db
+  umount /run/small
+
+  # One has lost its header, and the other a page in its middle.
+  for page in 0 5; do
+    cp crowded.db "torn-$page.db"
+    dd if=/dev/urandom of="torn-$page.db" bs=8192 seek=$page count=1 conv=notrunc status=none
+    cp "torn-$page.db" "torn-$page.before"
+    run "torn-$page" kvmscope top "${quick[@]}" -n 3 --history "torn-$page.db" --record-time 0 \
+      --format prometheus -o "torn-$page.prom"
+  done
+  end "$endless"
+""")
+
+
+@history_troubles
 def test_a_full_disk_loses_nothing(lab):
     recorded(lab, "crowded-meanwhile")
     history = recorded(lab, "crowded").with_suffix(".db")
@@ -81,7 +148,7 @@ def test_a_full_disk_loses_nothing(lab):
     assert "lacks 0 intervals" in note(lab, "crowded.err")
 
 
-@only_on("6.12")
+@history_troubles
 @pytest.mark.parametrize("name", ["torn-0", "torn-5"])
 def test_a_damaged_history_is_set_aside_and_the_metrics_go_on(lab, name):
     recorded(lab, name)
@@ -92,7 +159,70 @@ def test_a_damaged_history_is_set_aside_and_the_metrics_go_on(lab, name):
     assert 'kvmscope_exits_total{vm="sleeper",reason="io"}' in note(lab, f"{name}.prom")
 
 
-@only_on("6.12")
+# Two VMs are in trouble, and one ends when `top` has already asked for their recording. The loader of
+# each kvmscope waits at a FIFO until the scene opens it.
+history_ending_vm = Scene("history_ending_vm", [LINUX_6_12], r"""
+  guests=()
+  for name in leaving staying; do
+    slow_guest --name=$name sleep &
+    guests+=($!)
+    await test -s $name.ready
+  done
+  mkfifo /run/gate
+  LD_PRELOAD=/run/gate kvmscope top --json --collector tracefs -I 2s --history ending.db --record-time 1s \
+    >ending.out 2>ending.err &
+  top=$!
+  : >/run/gate
+  await pgrep -af '^kvmscope why' >ending.asked
+  end "${guests[0]}"
+  { rm /run/gate; } 3<>/run/gate
+  await has_recorded ending.db
+  stop_with TERM ending "$top"
+  end "${guests[1]}"
+  mv ending.db.recordings/* ending.dat
+  rmdir ending.db.recordings
+""")
+
+
+@history_ending_vm
+def test_a_vm_that_ends_is_no_failure_and_takes_no_other_vms_recording(lab, scope):
+    assert re.search(r" -p \d+,\d+ ", note(lab, "ending.asked"))
+    assert [vm["vm"] for vm in scope.why(recorded(lab, "ending"))["vms"]] == ["staying"]
+    assert "cannot record" not in note(lab, "ending.err") + note(lab, "ending.out")
+
+
+# A real-time task takes the vCPU's CPU 200 times, and lets it run in between.
+history_stalls = Scene("history_stalls", [LINUX_6_12], r"""
+  cp /bin/bash /run/bin/planter
+  taskset -c 1 slow_guest --name=stalled none &
+  guest=$!
+  await test -s stalled.ready
+  keep_history stalls --collector bpf -I 2s --record-time 1s
+  # shellcheck disable=SC2016 # expanded by the inner shell
+  taskset -c 1 chrt -f 50 planter -c '
+    ran() {
+      local file time _
+      total=0
+      for file in /proc/$1/task/*/schedstat; do read -r time _ <"$file"; ((total += time)); done
+    }
+    for ((count = 0; count < 200; count++)); do
+      start=${EPOCHREALTIME/./}
+      while ((${EPOCHREALTIME/./} < start + 22000)); do :; done
+      echo "$start"
+      ran "$1"
+      for ((before = total; total < before + 3000000; )); do read -rt 0.005 <>/run/silent; ran "$1"; done
+    done' planter "$guest" >stalls.planted
+  await has_recorded stalls.db
+  stop_with TERM stalls "$top"
+  end "$guest"
+  kvmscope why stalls.db >stalls.text
+  ls stalls.db.recordings >stalls.files
+  mv stalls.db.recordings/* stalls.dat
+  rmdir stalls.db.recordings
+""")
+
+
+@history_stalls
 def test_planted_stalls_are_kept_with_their_times_and_their_culprit(lab, scope):
     (vm,) = scope.why(recorded(lab, "stalls").with_suffix(".db"))["vms"]
     kept = [(datetime.datetime.fromisoformat(stall["time_of_day"]).timestamp(), stall["ns"] / 1e9)
@@ -103,7 +233,7 @@ def test_planted_stalls_are_kept_with_their_times_and_their_culprit(lab, scope):
     assert len(planted) == 200 and len(found) >= 198
 
 
-@only_on("6.12")
+@history_stalls
 def test_trouble_records_itself_within_its_budget(lab, scope):
     (name,) = note(lab, "stalls.files").split()
     assert f"kvmscope why /run/work/stalls.db.recordings/{name}" in note(lab, "stalls.text")
@@ -111,19 +241,3 @@ def test_trouble_records_itself_within_its_budget(lab, scope):
     assert "block_rq_issue" in subprocess.run(["trace-cmd", "dump", "--events", "-i", lab / "stalls.dat"],
                                               capture_output=True, text=True, check=True).stdout
     assert column(scope.report(lab / "stalls.dat", "--by", "vm")).keys() == {"stalled"}
-
-
-@only_on("6.12")
-def test_a_vm_that_ends_is_no_failure_and_takes_no_other_vms_recording(lab, scope):
-    assert re.search(r" -p \d+,\d+ ", note(lab, "ending.asked"))
-    assert [vm["vm"] for vm in scope.why(recorded(lab, "ending"))["vms"]] == ["staying"]
-    assert "cannot record" not in note(lab, "ending.err") + note(lab, "ending.out")
-
-
-@only_on("6.1")
-def test_the_service_keeps_a_private_history_and_records_inside_its_sandbox(lab):
-    (answer,) = objects(lab, "service.why")
-    (vm,) = answer["vms"]
-    assert (vm["vm"], vm["verdict"]["standing"], vm["verdict"]["problem"]) == ("unit", "slow", "vmm_wait")
-    assert any((episode["recording"] or {}).get("path") for episode in vm["episodes"])
-    assert {line.split()[0] for line in note(lab, "service.modes").splitlines()} == {"700", "600"}

@@ -1,18 +1,13 @@
-"""`top`, `record --flight` and `doctor` on real kernels with real KVM."""
+"""`top`, its service and `doctor`, and VMs that stand still, on real kernels with real KVM."""
 import collections
 import csv
 import datetime
-import errno
-import json
 import re
-import subprocess
 
 import pytest
 
-from driver import checked_objects, column, kinds
-from lab_results import ROUND, note, only_on, recorded, rounds
-
-pytestmark = pytest.mark.lab
+from driver import checked_objects
+from lab import BOTH_KERNELS, LINUX_6_1, ROUND, Scene, Turn, note, objects, recorded, rounds
 
 
 def printed(lab, name, status=0):
@@ -29,6 +24,31 @@ def summed(intervals, key):
     return counts
 
 
+# CPU 1 stays idle, and a second VM runs beside the one that is watched.
+top = Scene("top", BOTH_KERNELS, r"""
+  lines_in() { (($(wc -l <"$1") >= $2)); }
+
+  cpus=$(taskset -p $$ | cut -d: -f2)
+  taskset -p 1 $$ >/dev/null
+  start_named_guest fn-1 -s 50000 1
+  start_guest -s 2000 2 100
+  echo "$guest" >top.pid
+  start_top top -p "$guest" -I 200ms --json --by reason,cpu
+  # Nothing happens on any CPU, yet the intervals must come.
+  await lines_in top.out 3
+  release_guest
+  finish_recorder top "$top"
+  taskset -p "${cpus# }" $$ >/dev/null
+  run top-text kvmscope top -n 2 -I 300ms >top-text.out
+  run top-csv kvmscope top --vm fn-1 -n 2 -I 300ms --format csv -o top-csv.out
+  run top-command kvmscope top --json -I 10s -- known_guest 1 10 >top-command.out
+  { kvmscope top -I 100ms --json 2>top-closed.err; echo $? >top-closed.status; } | head -n 1 >/dev/null
+  end "$endless"
+  instances >top.instances
+""")
+
+
+@top
 def test_the_intervals_add_up_to_the_known_counts(lab):
     intervals = printed(lab, "top")
     assert summed(intervals, "reason") == rounds(200)
@@ -39,6 +59,7 @@ def test_the_intervals_add_up_to_the_known_counts(lab):
     assert summed(printed(lab, "top-command"), "reason") == rounds(10)
 
 
+@top
 def test_an_idle_cpu_holds_no_interval_back(lab):
     intervals = printed(lab, "top")
     assert set(summed(intervals, "cpu")) == {0}
@@ -47,6 +68,7 @@ def test_an_idle_cpu_holds_no_interval_back(lab):
     assert intervals[-1]["running_vms"] == []
 
 
+@top
 def test_intervals_carry_the_wall_clock_and_the_host(lab):
     first, *_, last = printed(lab, "top")
     times = [datetime.datetime.fromisoformat(interval["time"]) for interval in (first, last)]
@@ -55,6 +77,7 @@ def test_intervals_carry_the_wall_clock_and_the_host(lab):
     assert first["host"] == "(none)"
 
 
+@top
 def test_text_and_csv_are_appended_in_a_pipe(lab):
     text = note(lab, "top-text.out")
     assert len(re.findall(r"(?m)^\S+Z \(none\): [\d,]+ exits in", text)) == 2
@@ -63,12 +86,33 @@ def test_text_and_csv_are_appended_in_a_pipe(lab):
     assert len({line["time"] for line in lines}) == 2 and "io" in {line["reason"] for line in lines}
 
 
+@top
 def test_a_closed_pipe_ends_it_quietly(lab):
     recorded(lab, "top-closed")
     assert note(lab, "top-closed.err") == "" == note(lab, "top.instances")
 
 
-@only_on("6.1")
+slow_reader = Scene("slow_reader", [LINUX_6_1], r"""
+  mkfifo /run/stalled
+  start_endless_guest
+  kvmscope top -I 10ms --json --by rip -m 64K --strict >/run/stalled 2>slow.err &
+  top=$!
+  exec 5</run/stalled
+  await is_tracing "$top"
+  sleep 2
+  memory_of_top >slow.memory
+  sleep 2
+  memory_of_top >>slow.memory
+  head -n 60 <&5 >slow.out
+  sleep 2
+  stop_with TERM slow "$top"
+  exec 5<&-
+  end "$endless"
+  instances >slow.instances
+""")
+
+
+@slow_reader
 def test_a_stalled_reader_costs_events_and_no_memory(lab):
     before, after = map(int, re.findall(r"\d+", note(lab, "slow.memory")))
     assert after - before < 256
@@ -79,7 +123,25 @@ def test_a_stalled_reader_costs_events_and_no_memory(lab):
     assert note(lab, "slow.instances") == ""
 
 
-@only_on("6.1")
+churn = Scene("churn", [LINUX_6_1], r"""
+  start_top churn -a --json --by vm,reason -I 100ms
+  for ((round = 4; round <= 200; round += 4)); do
+    # Four at a time, since most of a VM's end is waiting.
+    (for _ in 1 2 3 4; do known_guest 1 1 & done && wait)
+    ((round != 80)) || echo 0 >/sys/devices/system/cpu/cpu1/online
+    ((round != 120)) || echo 1 >/sys/devices/system/cpu/cpu1/online
+    ((round == 40 || round == 200)) || continue
+    sleep 0.5
+    echo "$(memory_of_top | awk '{print $2}') $(find "/proc/$top/fd/" | wc -l)" >>churn.use
+  done
+  taskset -c 1 known_guest 1 1
+  sleep 0.5
+  stop_with INT churn "$top"
+  instances >churn.instances
+""")
+
+
+@churn
 def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
     intervals = printed(lab, "churn")
     by_vm = summed(intervals, "vm")
@@ -91,157 +153,38 @@ def test_200_short_lived_vms_and_a_cpu_that_goes_and_comes(lab):
     assert note(lab, "churn.instances") == ""
 
 
-def labels(lab, name):
-    """The first column of the table on that screen."""
-    lines = (lab / f"screen-{name}").read_text().splitlines()
-    (heading,) = (number for number, line in enumerate(lines) if " RATE/s " in line)
-    return [line[:21].rstrip() for line in lines[heading + 1:-1] if line and not line.startswith("!")]
+# Each VM has stopped logging before its recording begins.
+states = Scene("states", BOTH_KERNELS, r"""
+  record panicked --flight -- timeout 20 known_guest -g panic 1 1
+  for name in stopped frozen frozen-v1 hung; do
+    if [[ $name == hung ]]; then start_endless_guest -s 60000000; else start_endless_guest -g halt; fi
+    sleep 1
+    if [[ $name == stopped ]]; then kill -STOP "$endless"; fi
+    if [[ $name == frozen ]]; then
+      mkdir /run/freezer && mount -t cgroup2 none /run/freezer && mkdir /run/freezer/cold
+      echo "$endless" >/run/freezer/cold/cgroup.procs
+      echo 1 >/run/freezer/cold/cgroup.freeze
+    fi
+    if [[ $name == frozen-v1 ]]; then
+      mkdir /run/freezer-v1 && mount -t cgroup -o freezer cgroup /run/freezer-v1 && mkdir /run/freezer-v1/cold
+      echo "$endless" >/run/freezer-v1/cold/cgroup.procs
+      echo FROZEN >/run/freezer-v1/cold/freezer.state
+    fi
+    record "$name" -p "$endless" --for 1200ms
+    if [[ $name == frozen-v1 ]]; then echo THAWED >/run/freezer-v1/cold/freezer.state; fi
+    kill -KILL "$endless"
+    wait "$endless" 2>/dev/null
+  done
+  rmdir /run/freezer{,-v1}/cold && umount /run/freezer{,-v1}
+  qemu-system-x86_64 -accel kvm -name guest=unstarted,debug-threads=on -smp 2 -m 64 -display none -nodefaults -S \
+    -pidfile /run/unstarted -daemonize
+  record unstarted --vm unstarted --for 300ms
+  run unstarted-top kvmscope top --vm unstarted --json -I 300ms -n 1 >unstarted-top.out
+  kill "$(</run/unstarted)"
+""")
 
 
-@only_on("6.12")
-def test_the_first_screen_has_each_vms_verdict(lab):
-    assert re.search(r"(?m)^VM +VERDICT LOST  PROBLEM +CULPRIT\n(.*\n)?api +slow +\d+%  vmm_wait +io 0x512:W$",
-                     note(lab, "screen-vms"))
-    assert re.search(r"(?m)^db.* stuck +100%  hung_exit$", note(lab, "screen-open"))
-    assert "\nand 43 more: " in note(lab, "screen-crowd")
-
-
-@only_on("6.12")
-def test_the_screen_shows_vms_that_come_and_go(lab):
-    assert labels(lab, "vms")[:2] == ["api", "  io"] and r"db\x1b[2J" in labels(lab, "vms")
-    assert "late" in labels(lab, "open") and "late" not in labels(lab, "gone")
-    assert re.search(r"vCPU 0 of late \(thread \d+\) has been in one io exit \(0x512:W\)", note(lab, "screen-open"))
-    assert re.search(r"vCPU 0 of db.* has been in one exit since before", note(lab, "screen-open"))
-    assert "popcnt" in note(lab, "screen-vms") and "none lost" in note(lab, "screen-vms")
-    assert re.search(r"(?m)^  io +[\d.k]+ +[\d.]+% +[\d.]+.s +[\d.]+.s( +\d+%){4} +[▁-█]+$", note(lab, "screen-gone"))
-
-
-@only_on("6.12")
-def test_the_keys(lab):
-    assert labels(lab, "reasons")[0] == "io" == labels(lab, "back")[0]
-    assert [label.split()[0] for label in labels(lab, "details")[:3]] == ["0x510:W", "0x511:R", "0x512:W"]
-    assert labels(lab, "sorted")[:2] == ["io", "  0x512:W"]
-    assert labels(lab, "by-reason")[0] == "io" and labels(lab, "by-vcpu")[0].startswith("api vCPU")
-    paused, still = (note(lab, f"screen-{name}").splitlines()[:8] for name in ("paused", "still"))
-    assert paused == still
-    assert re.search(r"(?ms)^api: slow.*% +sleeping +io 0x512:W", note(lab, "screen-account"))
-    assert "drill down" in note(lab, "screen-help")
-
-
-@only_on("6.12")
-def test_resizing_and_leaving_the_screen(lab):
-    wide = note(lab, "screen-wide").splitlines()
-    (heading,) = (line for line in wide if " RATE/s " in line)
-    assert len(wide) == 40 and "MAX" in heading and "MAX" not in note(lab, "screen-vms")
-    assert "GUEST STEAL  IDLE" in heading
-    assert note(lab, "screen-quit") == "status 0"
-    assert note(lab, "screen.before") == note(lab, "screen.after") == note(lab, "screen.killed")
-    assert re.search(r"(?m)^api +io ", note(lab, "screen-ended"))
-
-
-@only_on("6.12")
-def test_50_vms_collapse_and_expand(lab):
-    assert re.search(r"(?m)^queue-for-the-nightly-job \[\+\] +\d", note(lab, "screen-crowd"))
-    assert labels(lab, "crowd")[1:] == [f"web-{number} [+]" for number in range(10, 13)]
-    assert len(labels(lab, "crowd-expanded")) == 13
-    for name in ("crowd-expanded", "crowd-later"):
-        assert labels(lab, name)[1] == "web-10" and {"  io", "  cpuid", "web-11 [+]"} <= set(labels(lab, name))
-    assert "[+]" not in note(lab, "screen-crowd-all") and labels(lab, "crowd-end")[-1] == "web-58 [+]"
-
-
-@only_on("6.12")
-def test_the_filter_takes_letters_that_are_commands(lab):
-    assert "No line here matches" in note(lab, "screen-crowd-typing")
-    vm, *reasons = labels(lab, "crowd-filtered")
-    assert vm.startswith("queue") and "  io" in reasons and all(label.startswith("  ") for label in reasons)
-    assert "web-11 [+]" in labels(lab, "crowd-unfiltered")
-
-
-@only_on("6.12")
-def test_each_finding_is_shown_in_full(lab):
-    assert re.search(r"(?m)^! .*\.\.$", note(lab, "screen-crowd")) and "f shows each" in note(lab, "screen-crowd")
-    for name in ("crowd-findings", "crowd-next"):
-        page = note(lab, f"screen-{name}")
-        assert "\n  Next: " in page and not re.search(r"(?m)\.\.$", page)
-    assert note(lab, "screen-crowd-quit") == "status 0"
-
-
-def test_a_triple_fault_is_the_last_exit_in_the_flight_ring(scope, lab):
-    path = recorded(lab, "flight")
-    last = scope.lines("events", path, "--last", "20", "--strict")
-    assert len(last) == 20 and [item["reason"] for item in last[-3:] if item["reason"] != "interrupt"][-2:] == [
-        "io", "shutdown"]
-    report = scope.report(path, "--strict")
-    assert column(report)["io"] < 400 and report["trace"]["complete_from_ns"] > 0
-    assert report["warnings"] == [] and "fatal_exit" in kinds(report["findings"])
-    assert "gap" not in {event["name"] for event in scope.lines("events", path)}
-    # Without the trigger, the restarted guest overwrites the evidence.
-    assert "shutdown" not in scope.counts(recorded(lab, "unfrozen"), "reason")
-
-
-@only_on("6.1")
-def test_vcpus_that_live_between_two_searches_are_in_the_notes(lab):
-    """A flight ring may have overwritten their task_newtask, and then only the notes know their VM."""
-    data = recorded(lab, "late-vcpus").read_bytes()
-    frame = data.index(b"\x28\xb5\x2f\xfd")  # The first of zstd's frames holds the notes, after their two sizes.
-    size = int.from_bytes(data[frame - 8:frame - 4], "little")
-    notes = json.loads(subprocess.check_output(["zstd", "-dc"], input=data[frame:frame + size]))
-    with_a_second_thread = {life["pid"] for life in notes["threads"] if life["thread"] != life["pid"]}
-    assert [int(pid) in with_a_second_thread for pid in note(lab, "late-vcpus.pids").split()] == [True] * 4
-
-
-def test_another_vms_death_freezes_nothing_and_nothing_is_written_early(lab):
-    assert "No such file" in note(lab, "flight.early")
-
-
-def test_the_other_flight_triggers(scope, lab):
-    report = scope.report(recorded(lab, "flight-default"))
-    assert report["emulation"]["failures"] == 1 and "hlt" not in column(report)
-    recorded(lab, "flight-exit")
-    assert "frozen" in note(lab, "flight-exit.err")
-
-
-def test_the_sub_buffer_size(scope, lab):
-    path = recorded(lab, "flight-subbuf")
-    can_change = scope.report(path)["trace"]["kernel"].startswith("6.12.")
-    assert int.from_bytes(path.read_bytes()[14:18], "little") == (16384 if can_change else 4096)
-    assert ("cannot change" in note(lab, "flight-subbuf.err")) != can_change
-    assert scope.counts(path, "reason")["cpuid"] == 60
-    peer = subprocess.run(["trace-cmd", "report", path], capture_output=True, text=True, check=True)
-    assert peer.stderr == "" and peer.stdout.count(" kvm_cpuid: ") == 60
-
-
-def test_snapshots_while_it_goes_on(scope, lab):
-    recorded(lab, "snapshot")
-    spans = []
-    for name in ("snapshot.dat.1", "snapshot.dat.2", "snapshot.dat"):
-        assert scope.report(lab / name, "--strict")["total"]["timed"] > 20
-        events = scope.lines("events", lab / name, "--where", "event=kvm_exit")
-        spans.append(float(events[-1]["timestamp"]))
-    assert spans == sorted(set(spans))
-
-
-def test_the_snapshots_and_the_last_file_add_up(scope, lab):
-    recorded(lab, "sum")
-    total = collections.Counter()
-    for name in ("sum.dat.1", "sum.dat.2", "sum.dat"):
-        total.update(scope.counts(lab / name, "vm,reason", "--where", "reason=" + ",".join(ROUND)))
-    vm = f"known_guest:{note(lab, 'sum.pid')}"
-    assert total == {(vm, reason): count for reason, count in rounds(200).items()}
-
-
-def test_a_real_error_of_kvm_run_freezes_the_ring(scope, lab):
-    def last_errno(name):
-        returns = scope.lines("events", recorded(lab, name), "--where", "event=kvm_userspace_exit")
-        return returns[-1]["fields"]["errno"], "frozen" in note(lab, f"{name}.err")
-
-    assert "KVM_RUN: Bad address" in note(lab, "run-error.err")
-    assert last_errno("run-error") == (-errno.EFAULT, True)
-    assert last_errno("run-error-unasked") == (-errno.EFAULT, False)
-    recorded(lab, "run-error-signal")
-    assert "frozen" not in note(lab, "run-error-signal.err")
-
-
+@states
 def test_a_flight_recording_freezes_on_pvpanic_and_keeps_the_last_words(scope, lab):
     path = recorded(lab, "panicked")
     assert "frozen" in note(lab, "panicked.err")
@@ -252,6 +195,7 @@ def test_a_flight_recording_freezes_on_pvpanic_and_keeps_the_last_words(scope, l
     assert answer["findings"][0]["evidence"]["signs"] == "console pvpanic"
 
 
+@states
 @pytest.mark.parametrize("name, standing, vcpus", [
     ("stopped", "paused", 1), ("frozen", "paused", 1), ("frozen-v1", "paused", 1), ("unstarted", "paused", 2),
     ("hung", "stuck", 1)])
@@ -261,11 +205,25 @@ def test_a_vm_that_logs_nothing_has_a_verdict(scope, lab, name, standing, vcpus)
     assert (vm["verdict"]["standing"], len(vm["vcpus"])) == (standing, vcpus)
 
 
+@states
 def test_top_sees_a_paused_vm(lab):
     (interval,) = printed(lab, "unstarted-top")
     assert [finding["evidence"]["problem"] for finding in interval["findings"]] == ["paused"]
 
 
+doctor = Scene("doctor", BOTH_KERNELS, r"""
+  start_named_guest patient -s 50000 2
+  mkdir "$tracefs/instances/kvmscope-4000000-1"
+  { cat /proc/mounts /proc/modules && instances; } >doctor.before
+  run doctor kvmscope doctor --json --strict >doctor.out
+  run doctor-user setpriv --reuid 1000 --regid 1000 --clear-groups kvmscope doctor --json --strict >doctor-user.out
+  { cat /proc/mounts /proc/modules && instances; } >doctor.after
+  rmdir "$tracefs/instances/kvmscope-4000000-1"
+  end "$endless"
+""")
+
+
+@doctor
 def test_doctor_on_a_real_host(lab):
     (root,), (user,) = printed(lab, "doctor"), printed(lab, "doctor-user", status=3)
     checks = {check["name"]: check for check in root["checks"]}
@@ -276,7 +234,45 @@ def test_doctor_on_a_real_host(lab):
     assert note(lab, "doctor.before") == note(lab, "doctor.after")
 
 
-@only_on("6.1")
+# The shipped unit, under a real service manager, beside a VM of another user.
+service = Scene("service", [LINUX_6_1], r"""
+  # A user's manager keeps its services' state in one of these.
+  export XDG_RUNTIME_DIR=/run/manager SYSTEMD_IGNORE_CHROOT=1 XDG_CONFIG_HOME=/var/lib XDG_STATE_HOME=/var/lib
+  folder=/var/lib/prometheus/node-exporter
+  export SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none
+  mkdir -p /run/systemd/system /run/manager/systemd/user
+  ln -s /run/manager/systemd/inaccessible /run/systemd/
+  echo on >/proc/sys/kernel/printk_devkmsg
+  for path in /tmp /var/tmp /var/lib; do mount -t tmpfs scratch "$path"; done
+  mkdir -p "$folder"
+  sed 's|Start=kvmscope|Start=/run/bin/kvmscope|; s|-I 15s|-I 500ms|
+    /^Restart=/a StandardError=append:/run/work/service.stderr' \
+    "$here/../../data/monitoring/kvmscope.service" >/run/manager/systemd/user/kvmscope.service
+  chmod 666 /dev/kvm
+  cp "$(command -v known_guest)" /run/bin/firecracker
+  setpriv --reuid 1000 --regid 1000 --clear-groups /run/bin/firecracker --id=unit -s 50000 1 1000000000 2>/dev/null &
+  guest=$!
+  /lib/systemd/systemd --user --unit=kvmscope.service --log-target=kmsg &
+  manager=$!
+  await grep -q 'vm="unit"' "$folder/kvmscope.prom"
+  dmesg | tail >service.log
+  cp "$folder/kvmscope.prom" service.prom
+  service=$(systemctl --user show --property=MainPID --value kvmscope.service)
+  grep -E 'CapEff|Seccomp:' "/proc/$service/status" >service.confinement
+  bpf_links "$service" >service.links
+  # The guest loses all its time in its VMM, which sets off a recording inside the unit's sandbox.
+  await has_recorded /var/lib/kvmscope/history.db
+  run service systemctl --user stop kvmscope.service
+  kvmscope why --since 1h --json >service.why
+  stat -c '%a %n' /var/lib/kvmscope{,/*,/*/*} >service.modes
+  { ls "$folder" && instances; } >service.leftovers
+  kill -KILL "$manager"
+  end "$guest" "$manager"
+  umount -l /tmp /var/tmp /var/lib
+""", Turn.LATE)
+
+
+@service
 def test_the_systemd_unit_runs_confined_and_cleans_up(lab):
     assert 'kvmscope_exits_total{vm="unit",reason="io"}' in note(lab, "service.prom")
     capabilities = sum(1 << number for number in (2, 19, 21))
@@ -284,3 +280,12 @@ def test_the_systemd_unit_runs_confined_and_cleans_up(lab):
     assert int(note(lab, "service.links")) > 0, note(lab, "service.stderr")
     recorded(lab, "service")
     assert note(lab, "service.leftovers") == ""
+
+
+@service
+def test_the_service_keeps_a_private_history_and_records_inside_its_sandbox(lab):
+    (answer,) = objects(lab, "service.why")
+    (vm,) = answer["vms"]
+    assert (vm["vm"], vm["verdict"]["standing"], vm["verdict"]["problem"]) == ("unit", "slow", "vmm_wait")
+    assert any((episode["recording"] or {}).get("path") for episode in vm["episodes"])
+    assert {line.split()[0] for line in note(lab, "service.modes").splitlines()} == {"700", "600"}

@@ -12,7 +12,7 @@ import pytest
 
 from builder import US, Trace
 from driver import ROOT, TRACES
-from lab_results import note, only_on, recorded
+from lab import LINUX_6_12, Play, Scene, note, recorded
 
 MONITORING = ROOT / "data" / "monitoring"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -161,13 +161,38 @@ def test_systemd_rates_the_unit_as_hardened():
     assert rating.returncode == 0, rating
 
 
+# Keeps a copy of the file from each stage.
+metrics = Scene("metrics", [LINUX_6_12], r"""
+  stage=0
+  keep() {
+    sleep 0.7
+    cp /run/kvmscope.prom "metrics-$((stage += 1)).prom"
+  }
+  start_named_guest 'a"b\c' -s 20000 1
+  first=$endless
+  start_top metrics --format prometheus -o /run/kvmscope.prom -I 300ms
+  await test -s /run/kvmscope.prom
+  keep
+  start_named_guest late -s 100000000 1
+  await grep -q open_exit /run/kvmscope.prom
+  keep
+  known_guest -g triple 1 1 2>/dev/null
+  keep
+  end "$endless"
+  sleep 0.7
+  keep
+  stop_with TERM metrics "$top"
+  stat -c '%a %n' /run/kvmscope.prom* >metrics.files
+  end "$first"
+""")
+
+
 def stages(lab):
     recorded(lab, "metrics")
     return [(lab / f"metrics-{stage}.prom").read_text() for stage in (1, 2, 3, 4)]
 
 
-@pytest.mark.lab
-@only_on("6.12")
+@metrics
 def test_counters_grow_and_vms_that_have_gone_are_dropped(lab):
     found = [samples(text) for text in stages(lab)]
     steady = [stage[r'exits_total{vm="a\"b\\c",reason="io"}'] for stage in found]
@@ -212,7 +237,7 @@ class Prometheus:
 
 
 @pytest.fixture(scope="module")
-def prometheus(lab, tmp_path_factory):
+def prometheus(boots, tmp_path_factory):
     """One that has scraped each of the lab's files in turn."""
     folder, exporter, server = tmp_path_factory.mktemp("prometheus"), free_address(), Prometheus()
     (folder / "config.yml").write_text(json.dumps({
@@ -222,7 +247,7 @@ def prometheus(lab, tmp_path_factory):
                   "--collector.textfile", f"--collector.textfile.directory={folder}"),
           running("prometheus", f"--web.listen-address={server.address}", f"--config.file={folder}/config.yml",
                   f"--storage.tsdb.path={folder}/data")):
-        for text in stages(lab):
+        for text in stages(boots.results(Play(metrics, LINUX_6_12))):
             (folder / "new").write_text(text)
             (folder / "new").rename(folder / "kvmscope.prom")
             stamp = samples(text)["last_update_timestamp_seconds"]
@@ -231,9 +256,8 @@ def prometheus(lab, tmp_path_factory):
         yield server
 
 
-@pytest.mark.lab
-@only_on("6.12")
-def test_every_query_of_the_dashboard_returns_data(prometheus):
+@metrics
+def test_every_query_of_the_dashboard_returns_data(lab, prometheus):
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
 
     def filled(query):
@@ -248,9 +272,8 @@ def test_every_query_of_the_dashboard_returns_data(prometheus):
     assert not prometheus.ever("node_textfile_scrape_error > 0")
 
 
-@pytest.mark.lab
-@only_on("6.12")
-def test_the_alerts_see_what_happened_in_the_lab(prometheus):
+@metrics
+def test_the_alerts_see_what_happened_in_the_lab(lab, prometheus):
     rules = {rule["name"]: rule["query"] for rule in prometheus.ask("rules")["groups"][0]["rules"]}
     holding = {name for name, query in rules.items() if prometheus.ever(query)}
     assert {"KvmGuestDied", "KvmEmulationFailures"} <= holding

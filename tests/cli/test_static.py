@@ -13,8 +13,8 @@ import tarfile
 import pytest
 
 from driver import KVMSCOPE, ROOT, TRACES, checked_objects, column
-from lab_results import LAB, fixed_counts, note, rounds
-from static_file import package, run, run_or_skip, static_file
+from lab import LINUX_6_1, Scene, fixed_counts, note, rounds
+from static_file import package, run, static_file
 
 pytestmark = pytest.mark.lab
 
@@ -24,13 +24,6 @@ NAME = "gäst-日本"
 @pytest.fixture(scope="module")
 def static():
     return static_file()
-
-
-@pytest.fixture(scope="module")
-def alone(static, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("alone")
-    run_or_skip(LAB / "kvm-lab", f"'{LAB}/alone-scene' '{static}' known_guest -s 100000", cwd=folder)
-    return folder
 
 
 def test_it_is_small_and_needs_no_loader(static):
@@ -83,8 +76,8 @@ def test_it_can_be_linked_again_with_a_changed_library(static, tmp_path):
     assert "A changed library's words" in run(tmp_path / "changed", "report", tmp_path / "none", status=1).stderr
 
 
-def test_the_image_has_the_file_and_nothing_else(static, tmp_path):
-    with tarfile.open(package("image", tmp_path)) as archive:
+def test_the_image_has_the_file_and_nothing_else(static):
+    with tarfile.open(package("image")) as archive:
         def blob(reference):
             content = archive.extractfile("blobs/" + reference["digest"].replace(":", "/"))
             assert "sha256:" + hashlib.file_digest(content, "sha256").hexdigest() == reference["digest"]
@@ -109,7 +102,7 @@ def test_the_rpm_installs_into_an_empty_root_and_runs_there(static, tmp_path):
     as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
     if subprocess.run([*as_root, "true"]).returncode != 0:
         pytest.skip("a chroot needs root, or a user namespace")
-    run(*as_root, "rpm", "--root", root, "--install", package("rpm", tmp_path))
+    run(*as_root, "rpm", "--root", root, "--install", package("rpm"))
     shutil.copy(TRACES / "bad-seconds.dat", root)
     answer = run(*as_root, "/usr/sbin/chroot", root, "/usr/bin/kvmscope", "why", "bad-seconds.dat")
     assert "behind ceph-osd" in answer.stdout
@@ -124,41 +117,51 @@ def test_the_rpm_installs_into_an_empty_root_and_runs_there(static, tmp_path):
     assert [path for path in (root / "usr").rglob("*") if "kvmscope" in path.name] == []
 
 
-def answer(alone, name):
-    (item,) = checked_objects(note(alone, f"{name}.json"))
+alone = Scene("alone", [LINUX_6_1], r"""
+  "$here/alone-scene" "$given/kvmscope" known_guest -s 100000
+""", prepare=lambda folder: shutil.copy(static_file(), folder))
+
+
+def answer(lab, name):
+    (item,) = checked_objects(note(lab, f"{name}.json"))
     return item
 
 
-def test_alone_it_records_and_reports_the_known_counts(alone):
-    report = answer(alone, "reason")
+@alone
+def test_alone_it_records_and_reports_the_known_counts(lab):
+    report = answer(lab, "reason")
     assert fixed_counts(report) == rounds(200) and report["trace"]["lost_events"] == 0
     assert report["emulation"]["failed"][0]["asm"] == "popcnt eax, [ebx+0x30]"
-    assert column(answer(alone, "piped")) == column(report)
-    assert note(alone, "empty.files") == "kvmscope"
-    assert note(alone, "host.files").split() == ["dev", "kvmscope", "proc", "sys"]
+    assert column(answer(lab, "piped")) == column(report)
+    assert note(lab, "empty.files") == "kvmscope"
+    assert note(lab, "host.files").split() == ["dev", "kvmscope", "proc", "sys"]
 
 
-def test_alone_the_other_commands_work(alone):
+@alone
+def test_alone_the_other_commands_work(lab):
     for name in ("why", "live-why"):
-        (vm,) = answer(alone, name)["vms"]
+        (vm,) = answer(lab, name)["vms"]
         assert vm["vm"].startswith(NAME) and vm["observed_ns"] > 0
-    assert len(note(alone, "exits.json").splitlines()) == answer(alone, "reason")["total"]["count"]
-    assert answer(alone, "diff")["rows"] and "tracefs" in note(alone, "doctor.txt")
+    assert len(note(lab, "exits.json").splitlines()) == answer(lab, "reason")["total"]["count"]
+    assert answer(lab, "diff")["rows"] and "tracefs" in note(lab, "doctor.txt")
 
 
+@alone
 @pytest.mark.parametrize("terminal", ["xterm-256color", "unknown"])
-def test_top_draws_without_terminfo_or_locale_files(alone, terminal):
-    screen = note(alone, f"screen-{terminal}")
+def test_top_draws_without_terminfo_or_locale_files(lab, terminal):
+    screen = note(lab, f"screen-{terminal}")
     assert screen.startswith("kvmscope top") and re.search(f"(?m)^{NAME}:.* [▁-█]+$", screen)
 
 
-def test_top_on_lesser_terminals(alone):
-    assert note(alone, "screen-ascii").isascii() and "\ng?st-????:" in note(alone, "screen-ascii")
-    assert note(alone, "screen-ascii").startswith("kvmscope top")
-    assert re.search(f"(?m)^{NAME}:\\d+ +io ", note(alone, "screen-unset"))
+@alone
+def test_top_on_lesser_terminals(lab):
+    assert note(lab, "screen-ascii").isascii() and "\ng?st-????:" in note(lab, "screen-ascii")
+    assert note(lab, "screen-ascii").startswith("kvmscope top")
+    assert re.search(f"(?m)^{NAME}:\\d+ +io ", note(lab, "screen-unset"))
 
 
-def test_top_takes_keys_and_can_be_suspended(alone):
-    assert f"all > {NAME}" in note(alone, "screen-drilled") and "all > " not in note(alone, "screen-back")
-    assert note(alone, "screen-resumed").startswith("kvmscope top: keys and columns")
-    assert note(alone, "modes.before") == note(alone, "modes.suspended") == note(alone, "modes.after")
+@alone
+def test_top_takes_keys_and_can_be_suspended(lab):
+    assert f"all > {NAME}" in note(lab, "screen-drilled") and "all > " not in note(lab, "screen-back")
+    assert note(lab, "screen-resumed").startswith("kvmscope top: keys and columns")
+    assert note(lab, "modes.before") == note(lab, "modes.suspended") == note(lab, "modes.after")

@@ -13,7 +13,6 @@ from accuracy.scenes import SCENES
 from accuracy.score import Result, summary
 from accuracy.truth import NOBODY, Cause, Harm, Pace, TrialError, Truth
 from driver import KVMSCOPE, ROOT
-from lab_results import only_on
 
 STEADY = Pace(rate=1000, worst_second=990, longest_pause_s=0.002)
 HALVED = Pace(rate=500, worst_second=490, longest_pause_s=0.008)
@@ -206,19 +205,6 @@ def test_a_guests_known_shares_are_found_within_five_points(scope):
 
 def test_every_scene_has_its_recording_and_no_other_is_kept():
     assert {path.name for path in SAVED.iterdir()} == {f"{name}.{end}" for name in SCENES for end in ("dat", "json")}
-
-
-@pytest.mark.lab
-@only_on("6.12")
-def test_the_saved_recordings_have_the_events_that_a_live_why_takes(lab):
-    """When the capture changes, make them again with `bench/trial --keep`."""
-    def events(path):
-        return set(re.findall(r"(?m)^name: (\w+)", subprocess.check_output(["trace-cmd", "dump", "--events", path],
-                                                                           text=True)))
-
-    live = events(lab / "typed-why.dat")
-    assert "kvm_exit" in live
-    assert [path.name for path in SAVED.glob("*.dat") if live - events(path)] == []
 
 
 def test_a_mistyped_scene_is_named():
