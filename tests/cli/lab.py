@@ -50,7 +50,7 @@ class Scene:
     script: str
     turn: Turn = Turn.ANY
     prepare: Callable | None = None  # fills the folder that the script knows as $given, outside the lab
-    seconds: int = 400  # after which it is taken to hang
+    seconds: int = 300  # after which it is taken to hang
 
     def __call__(self, test):
         return self.on(*self.machines)(test)

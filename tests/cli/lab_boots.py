@@ -82,7 +82,7 @@ class Boots:
             lab = subprocess.Popen([LAB / "kvm-lab", *shlex.split(machine.options), "-t", "0", command], cwd=folder,
                                    stdout=log, stderr=log)
         try:
-            if not self.wait_for(folder / scenes[0].name / "scene.log", lab, LONGEST_BOOT_S):
+            if not self.wait_for(folder / scenes[0].name / "scene.began", lab, LONGEST_BOOT_S):
                 (pytest.skip if lab.poll() == CANNOT_RUN else pytest.fail)(
                     f"the lab did not boot: {(folder / 'boot.log').read_text()}")
             for scene in scenes:
@@ -98,9 +98,9 @@ class Boots:
         has_ended = self.wait_for(folder / "scene.ended", lab, scene.seconds)
         self.seconds[scene, machine] = time.monotonic() - began
         with self.blaming(machine, [scene]):
-            said = (folder / "scene.log").read_text(errors="replace")
             assert lab.poll() is None or has_ended, f"the kernel stopped: {(folder.parent / 'boot.log').read_text()}"
-            assert has_ended, f"the scene {scene.name} did not end within {scene.seconds} s: {said}"
+            assert has_ended, f"the scene {scene.name} did not end within {scene.seconds} s"
+            said = (folder / "scene.log").read_text(errors="replace")
             assert LAST_WORDS in said and "timed out" not in said, f"the scene {scene.name} went wrong: {said}"
             self.outcomes[scene, machine].set_result(folder)
             return True

@@ -5,8 +5,7 @@ from driver import column
 from lab import LINUX_6_12, Machine, Scene, note, objects, recorded
 
 SIXTEEN_CPUS = Machine("16-cpus", f"{LINUX_6_12.options} -c 16")
-# The interrupts stay on CPU 0, so that the outer machine's files can still be read.
-REAL_TIME = Machine("6.1-rt", "-k 6.1-rt -c 3 -a 'isolcpus=1 nohz_full=1 rcu_nocbs=1 irqaffinity=0'")
+REAL_TIME = Machine("6.1-rt", "-k 6.1-rt -c 3 -a 'isolcpus=1 nohz_full=1 rcu_nocbs=1'")
 
 
 brief_vms = Scene("brief_vms", [LINUX_6_12], r"""
@@ -117,6 +116,7 @@ real_time = Scene("real_time", [REAL_TIME], r"""
   end "$guest"
 
   # This task is on a CPU that is not isolated, and is more urgent than the kernel's threads there.
+  # Meanwhile the outer machine's files may be out of reach, so no new program is started.
   starved=$(pgrep -x rcuc/2)
   taskset -c 2 chrt -f 50 sh -c 'while :; do :; done' &
   await grep -q '^State:.R' "/proc/$starved/status"

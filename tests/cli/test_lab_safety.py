@@ -321,7 +321,7 @@ def test_a_name_is_followed_through_a_restart(scope, lab):
     assert scope.report(path)["trace"]["duration_ns"] < last_event + 3e9
 
 
-stalls = Scene("stalls", [LINUX_6_12], r"""
+stalls = Scene("stalls", [LINUX_6_1], r"""
   traces_nothing() { ! grep -qs . "$tracefs"/instances/*/set_event; }
   has_traced() { grep -qsE '^(entries|read events): [1-9]' "$tracefs"/instances/*/per_cpu/*/stats; }
   # For a top whose output is stalled. With a length, its tracing must stop before it gets a signal.

@@ -1,7 +1,7 @@
 """`top`'s screen, in tmux on a real kernel with real KVM."""
 import re
 
-from lab import LINUX_6_12, Scene, note
+from lab import LINUX_6_1, Scene, note
 
 
 def labels(lab, name):
@@ -11,7 +11,7 @@ def labels(lab, name):
     return [line[:21].rstrip() for line in lines[heading + 1:-1] if line and not line.startswith("!")]
 
 
-screen = Scene("screen", [LINUX_6_12], r"""
+screen = Scene("screen", [LINUX_6_1], r"""
   export LANG=C.UTF-8 TMUX_TMPDIR=/run
   start_named_guest $'db\e[2J' -s 100000000 1
   hung=$endless
@@ -99,7 +99,7 @@ def test_resizing_and_leaving_the_screen(lab):
 
 
 # 50 VMs on 80 by 24. Each sleeps in its VMM most of the time, which is a finding.
-crowd = Scene("crowd", [LINUX_6_12], r"""
+crowd = Scene("crowd", [LINUX_6_1], r"""
   export LANG=C.UTF-8 TMUX_TMPDIR=/run
   for name in web-{10..58} queue-for-the-nightly-job; do
     (exec -a firecracker known_guest "--id=$name" -s 900000 1 1000000000 2>/dev/null) &

@@ -1,7 +1,7 @@
 #!/bin/bash
 # What the scenes of tests/cli/test_lab_*.py have in common. `play` has bash read this before each, and gives it this
 # folder as $here and the scene's own as $given. A command called NAME leaves NAME.err and NAME.status.
-# shellcheck disable=SC2034,SC2154 # used by the scenes, and set by play
+# shellcheck disable=SC2034 # used by the scenes
 set -u
 unset BASH_ENV
 tracefs=/sys/kernel/tracing
@@ -14,7 +14,7 @@ await() {
     # The CPUs share one thread of the emulator, so starting `sleep` would slow what is awaited.
     read -rt 0.2 <>/run/silent
   done
-  echo "timed out waiting for: $*" >>"$given/scene.log"
+  echo "timed out waiting for: $*" >>/run/scene.log
   exit 1
 }
 

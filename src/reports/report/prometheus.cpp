@@ -30,8 +30,8 @@ class Exposition {
   template <typename Number>
   void sample(std::string_view labels, const Number& value, std::string_view suffix = "") {
     text_ += std::exchange(heading_, "");
-    fmt::format_to(std::back_inserter(text_), "{}{}{}{}{} {}\n", name_, suffix,
-                   labels.empty() ? "" : "{", labels, labels.empty() ? "" : "}", value);
+    text_ += fmt::format("{}{}{}{}{} {}\n", name_, suffix, labels.empty() ? "" : "{", labels,
+                         labels.empty() ? "" : "}", value);
   }
   void seconds(std::string_view labels, u64 nanoseconds, std::string_view suffix = "") {
     sample(labels, format_timestamp(nanoseconds), suffix);

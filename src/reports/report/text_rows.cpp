@@ -14,7 +14,7 @@ constexpr size_t kWidestKeyColumn = 60;
 constexpr size_t kLongestBar = 60;
 constexpr size_t kBarIndent = 34;
 
-struct Line {
+struct OutlineLine {
   std::string label;
   std::string name;  // of the last key
   Stats stats;
@@ -45,7 +45,7 @@ class Outline {
   }
 
   const std::string& heading() const { return heading_; }
-  const std::vector<Line>& lines() const { return lines_; }
+  const std::vector<OutlineLine>& lines() const { return lines_; }
 
  private:
   static std::string cell(const Label& label) {
@@ -97,10 +97,10 @@ class Outline {
   const Report& report_;
   std::vector<size_t> widths_;
   std::string heading_;
-  std::vector<Line> lines_;
+  std::vector<OutlineLine> lines_;
 };
 
-std::vector<std::string> exit_figures(const Line& line, const Stats& latencies,
+std::vector<std::string> exit_figures(const OutlineLine& line, const Stats& latencies,
                                       const Stats& total) {
   const Stats& stats = line.stats;
   std::vector<std::string> figures{format_count(stats.count),
@@ -125,7 +125,7 @@ void print_exit_table(const Report& report, Page& page) {
   const Outline outline(report);
   TextTable table({outline.heading(),
                    {"COUNT", "SHARE", "RATE/s", "TIME%", "MIN", "MEAN", "P50", "P99", "MAX"}});
-  for (const Line& line : outline.lines()) {
+  for (const OutlineLine& line : outline.lines()) {
     const bool is_total = &line == &outline.lines().back();
     table.add({line.label, exit_figures(line, is_total ? headline_latencies(report) : line.stats,
                                         report.total)});
@@ -133,7 +133,7 @@ void print_exit_table(const Report& report, Page& page) {
   const size_t room = table.label_room(page);
   // A reason's meaning is a sentence, and has its place in the second table.
   for (size_t i = 0; i < outline.lines().size(); ++i) {
-    const Line& line = outline.lines()[i];
+    const OutlineLine& line = outline.lines()[i];
     const size_t used = display_width(line.label) + 1;
     if (line.is_reason || line.name.empty() || used >= room) continue;
     table.relabel(i, std::string(line.label + " " + shorten(line.name, room - used)));
@@ -147,14 +147,14 @@ void print_time_split(const Report& report, Page& page) {
   const Outline outline(report);
   const bool has_split = report.total.split.has_value();
   const bool has_names = std::any_of(outline.lines().begin(), outline.lines().end(),
-                                     [](const Line& line) { return !line.name.empty(); });
+                                     [](const OutlineLine& line) { return !line.name.empty(); });
   if (!has_split && !has_names) return;
   std::vector<std::string> titles{"TIME"};
   for (const Phase phase : kPhases) {
     if (has_split) titles.emplace_back(kPhaseWords[phase].heading);
   }
   TextTable table({outline.heading(), titles, has_names ? "MEANING" : ""});
-  for (const Line& line : outline.lines()) {
+  for (const OutlineLine& line : outline.lines()) {
     if (line.is_remainder) continue;
     const Stats& stats = line.stats;
     std::vector<std::string> figures;

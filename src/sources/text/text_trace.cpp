@@ -13,7 +13,6 @@
 namespace kvmscope {
 namespace {
 
-using Line = LogicalLines::Line;
 using LineKind = TextColumns::Kind;
 
 // Learns from the first events what the file's lines are like. Fails if there are none near its
@@ -29,7 +28,7 @@ TextHabits find_habits(const SharedFile& file, const TextGrammar& grammar) {
   bool has_exit = false;
   bool has_entry = false;
   LogicalLines lines(file, grammar);
-  const Line* line = lines.next();
+  const LogicalLines::Line* line = lines.next();
   for (; line != nullptr && events < kEventsToLookAt && line->number < kLinesToLookAt &&
          lines.bytes_read() <= kInputHeadSize;
        line = lines.next()) {
@@ -85,7 +84,7 @@ class TextFirstPass {
         clock_(lines, grammar, expected),
         last_on_cpu_(kNoCpu + size_t{1}) {}
 
-  void add(const Line& line) {
+  void add(const LogicalLines::Line& line) {
     const TextColumns& columns = line.columns;
     if (columns.kind == LineKind::event) return add_event(line);
     clock_.pass_over(line);
@@ -151,7 +150,7 @@ class TextFirstPass {
     }
   }
 
-  void add_event(const Line& line) {
+  void add_event(const LogicalLines::Line& line) {
     const TextColumns& columns = line.columns;
     if (!expected_.are_in(columns)) {
       if (!is_written_marker(columns.event))
@@ -191,7 +190,7 @@ class TextFirstPass {
     open_gaps_.erase(open);
   }
 
-  void add_unreadable(const Line& line, bool breaks_pairs) {
+  void add_unreadable(const LogicalLines::Line& line, bool breaks_pairs) {
     gaps_.add(clock_.now(), kNoCpu,
               {clock_.now() + 1, 0, breaks_pairs ? Gap::Cause::damaged : Gap::Cause::unreadable});
     if (std::exchange(has_unreadable_, true)) return;
@@ -248,7 +247,7 @@ class TextStream final : public RecordStream {
 
   u64 read(RecordSink& sink, size_t budget) override {
     for (size_t used = 0; used < budget;) {
-      const Line* line = lines_.next();
+      const LogicalLines::Line* line = lines_.next();
       if (line == nullptr) return kNever;
       used += line->text.size() + 1;
       const TextColumns& columns = line->columns;
@@ -342,7 +341,7 @@ Source open_text_trace(const SharedFile& given, const SourceOptions& options) {
   auto gaps = std::make_unique<KnownGaps>();
   TextBlocks lines(file, grammar, options.may_use_thread);
   TextFirstPass first_pass(grammar, expected, lines, source.info, *gaps);
-  while (const Line* line = lines.next()) first_pass.add(*line);
+  while (const LogicalLines::Line* line = lines.next()) first_pass.add(*line);
   first_pass.finish();
   grammar.conclude(options.keep_text, source.info);
   const auto& formats = source.info.formats;
