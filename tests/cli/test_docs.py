@@ -50,3 +50,12 @@ def test_every_command_has_an_installed_page(scope):
     commands = re.findall(r"(?m)^  ([a-z]+)  ", scope.text("--help"))
     installed = re.findall(r"man/kvmscope-(\w+)\.1", (ROOT / "meson.build").read_text())
     assert sorted(commands) == sorted(installed)
+
+
+@pytest.mark.parametrize("path, form", [
+    ("docs/why.md", "`{}`"), ("docs/schema.json", '"{}"'), ("bench/accuracy/grading.py", r"\b{}\b"),
+    ("src/reports/account/history_words.cpp", '{{"{}", ')])
+def test_every_problem_is_listed(path, form):
+    problems = set(re.findall(r'(?m)^    \{"(\w+)", "', (ROOT / "src/model/problem.hpp").read_text()))
+    text = (ROOT / path).read_text()
+    assert len(problems) > 10 and [name for name in problems if not re.search(form.format(name), text)] == []
