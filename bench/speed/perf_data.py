@@ -14,8 +14,8 @@ IDENTIFIER, SAMPLE_ID_ALL = 1 << 16, 1 << 18
 PARTS = 0x587  # IP, TID, TIME, CPU, PERIOD and RAW. An event's id comes first, or after the time.
 PREAMBLE = b"\x17\x08Dtracing0.6\0\0\x08" + struct.pack("<I", 4096)
 HEADER_SIZE, ATTRIBUTE_SIZE = 104, 128
-# perf wakes when one of its rings of 4 MiB is half full, and then empties them all.
-FULL_RING = 2 << 20
+# perf wakes when one of its rings is half full, and then empties them all. The Linux guest's seed had rings of 8 MiB.
+FULL_RING = 4 << 20
 
 
 def read(file: bytes) -> Trace:

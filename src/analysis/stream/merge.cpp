@@ -21,8 +21,8 @@ std::vector<BatchPool::Filler> fillers_of(const Source& source, const Decoder& d
   const std::span streams(source.streams);
   // Large batches save locking; all of them together should stay in the processor's cache.
   const size_t budget =
-      std::clamp<size_t>(kMiB / std::max<size_t>(streams.size(), 1), 4 * kKiB, 256 * kKiB);
-  const Batch::Options options{&decoder, budget, keep_raw};
+      std::clamp<size_t>(4 * kMiB / std::max<size_t>(streams.size(), 1), 16 * kKiB, 256 * kKiB);
+  Batch::Options options{&decoder, budget, keep_raw};
   std::vector<BatchPool::Filler> fillers;
   // A bundle reads on until its batch is full, which a live stream may never allow.
   if (streams.size() <= kMostUnbundled || keep_raw || source.info.is_live) {
@@ -33,6 +33,7 @@ std::vector<BatchPool::Filler> fillers_of(const Source& source, const Decoder& d
     }
     return fillers;
   }
+  options.budget /= 4;  // within a bundle, nothing is locked
   const size_t share = (streams.size() + kBundles - 1) / kBundles;
   for (size_t first = 0; first < streams.size(); first += share) {
     const auto own = streams.subspan(first, std::min(share, streams.size() - first));

@@ -116,6 +116,8 @@ constexpr auto kRules = std::to_array<EventRule>({
     {"kvm:kvm_xen_hypercall", "nr ?a0 ?a1 ?a2 ?a3", EventKind::detail, decode_call<kXenCall>},
     {"kvm:kvm_emulate_insn", "rip len insn flags failed ?only_len_bytes", EventKind::emulation,
      decode_emulation, CaptureSet::standard, "emulation failures"},
+    // This adds 930 instructions to an exit, but nothing else shows when the VMM calls KVM again.
+    // Without it, the test guest's time in the VMM comes out 52% too long.
     {"kvm:kvm_fpu", "load", EventKind::fpu, first_field_as_value, CaptureSet::standard,
      "the end of the VMM's time"},
     {"kvm:kvm_nested_vmexit",
