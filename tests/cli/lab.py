@@ -11,6 +11,7 @@ decorator, it gives a test those files in `lab`, once for each of its machines:
 
 Only the scenes of the chosen tests are played, and those of one machine share a boot (lab_boots.py).
 """
+import collections
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -78,6 +79,22 @@ def recorded(lab, name, status=0):
 def objects(lab, name):
     """What a command printed as JSON."""
     return checked_objects(note(lab, name))
+
+
+def printed(lab, name, status=0):
+    """What a command printed as JSON, once its exit status is checked."""
+    recorded(lab, name, status)
+    return objects(lab, f"{name}.out")
+
+
+def summed(intervals, key):
+    """The guest's known exits in all of top's intervals."""
+    counts = collections.Counter()
+    for interval in intervals:
+        for row in interval["rows"]:
+            if row["key"]["reason"] in ROUND:
+                counts[row["key"][key]] += row["count"]
+    return counts
 
 
 def fixed_counts(report):

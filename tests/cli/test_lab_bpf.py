@@ -4,15 +4,9 @@ from collections import Counter
 
 import pytest
 
-from driver import checked_objects
-from lab import BOTH_KERNELS, LAB, LINUX_6_1, LINUX_6_12, ROUND, Scene, note, recorded, rounds
+from lab import BOTH_KERNELS, LAB, LINUX_6_1, LINUX_6_12, ROUND, Scene, note, printed, recorded, rounds
 
 COLLECTORS = ["bpf", "tracefs"]
-
-
-def reports(lab, name):
-    recorded(lab, name)
-    return checked_objects(note(lab, f"{name}.out"))
 
 
 def pid_of(lab, vm):
@@ -20,7 +14,7 @@ def pid_of(lab, vm):
 
 
 def rows_of(lab, collector, vm):
-    return [row for report in reports(lab, f"both-{collector}") for row in report["rows"]
+    return [row for report in printed(lab, f"both-{collector}") for row in report["rows"]
             if row["key"]["pid"] == pid_of(lab, vm)]
 
 
@@ -32,7 +26,7 @@ def counts(rows, key):
 
 
 def findings(lab, collector, kind):
-    return [finding for report in reports(lab, f"both-{collector}") for finding in report["findings"]
+    return [finding for report in printed(lab, f"both-{collector}") for finding in report["findings"]
             if finding["kind"] == kind]
 
 
@@ -124,7 +118,7 @@ def test_hung_dying_stuck_and_starved_vms_are_found(lab, collector):
 
 @collectors
 def test_a_hung_vcpus_time_is_cut_into_the_intervals(lab):
-    shares = [vm["observed"] / report["trace"]["duration_ns"] for report in reports(lab, "both-bpf")
+    shares = [vm["observed"] / report["trace"]["duration_ns"] for report in printed(lab, "both-bpf")
               for vm in report["vm_time_ns"] if vm["vm"] == "hung"]
     assert len(shares) > 2 and shares[1:-1] == pytest.approx([1] * (len(shares) - 2), abs=0.01)
 
@@ -144,10 +138,7 @@ bpf_limits = Scene("bpf_limits", [LINUX_6_1], r"""
   end "$endless"
 
   # Its output is stalled from the start, and then it is killed.
-  rm -f /run/full
-  mkfifo /run/full
-  exec 5<>/run/full
-  dd if=/dev/zero of=/run/full oflag=nonblock bs=4096 2>/dev/null
+  open_full_pipe /run/full
   kvmscope top --collector bpf --capture minimal -I 100ms -a -- sh -c 'touch began; sleep 2' >&5 2>&5 &
   top=$!
   await test -e began
@@ -167,7 +158,7 @@ bpf_limits = Scene("bpf_limits", [LINUX_6_1], r"""
 def test_what_ebpf_cannot_do_is_refused_or_left_to_tracefs(lab):
     recorded(lab, "bpf-rip", status=2)
     assert "the key rip needs --collector tracefs" in note(lab, "bpf-rip.err")
-    assert sum(report["total"]["count"] for report in reports(lab, "bpf-auto")) >= 5 * sum(ROUND.values())
+    assert sum(report["total"]["count"] for report in printed(lab, "bpf-auto")) >= 5 * sum(ROUND.values())
     assert "through tracefs" in note(lab, "bpf-auto.err") and "the key rip" in note(lab, "bpf-auto.err")
     recorded(lab, "bpf-unprivileged", status=1)
     assert "needs CAP_" in note(lab, "bpf-unprivileged.err")
@@ -177,7 +168,7 @@ def test_what_ebpf_cannot_do_is_refused_or_left_to_tracefs(lab):
 
 @bpf_limits
 def test_a_full_map_is_counted_and_reported(lab):
-    (report,) = reports(lab, "bpf-full")
+    (report,) = printed(lab, "bpf-full")
     assert [warning["kind"] for warning in report["warnings"]] == ["map_full"]
     assert len(report["vm_time_ns"]) == 1
     (other,) = (row for row in report["rows"] if row.get("other"))
@@ -213,7 +204,7 @@ bpf_reload = Scene("bpf_reload", [LINUX_6_12], r"""
 
 @bpf_reload
 def test_a_reload_and_a_restart_are_survived(lab):
-    found = reports(lab, "bpf-reload")
+    found = printed(lab, "bpf-reload")
     rows = [row for report in found for row in report["rows"]]
     assert counts(rows, "port") == {"0x510:W": 150, "0x511:R": 60, "0x512:W": 30}
     assert sum(report["trace"]["gaps"] for report in found) == 1

@@ -150,9 +150,7 @@ two_rescuers = Scene("two_rescuers", [LINUX_6_1], r"""
   rmdir /run/doomed
   crash twice
   instance=$(instances)
-  mkfifo /run/slow
-  exec 5<>/run/slow
-  dd if=/dev/zero of=/run/slow oflag=nonblock bs=4096 2>/dev/null
+  open_full_pipe /run/slow
   kvmscope record --recover "$instance" -o - >/run/slow 2>twice-first.err 5<&- &
   first=$!
   await test ! -e "/run/$instance.notes"
@@ -227,10 +225,8 @@ def test_a_closed_pipe_ends_a_live_why_quietly(lab):
 # These VMs begin and end while top cannot write, and so analyses nothing. The first is older than top.
 late_analysis = Scene("late_analysis", [LINUX_6_12], r"""
   for collector in tracefs bpf; do
-    rm -f /run/go /run/full /run/counting
-    mkfifo /run/full
-    exec 5<>/run/full
-    dd if=/dev/zero of=/run/full oflag=nonblock bs=4096 2>/dev/null
+    rm -f /run/go /run/counting
+    open_full_pipe /run/full
     (await test -e /run/go && exec -a firecracker known_guest --id=waiting -s 200000 1 1) 5<&- &
     waiting=$!
     kvmscope top -a --collector $collector --json --by vm -I 10ms -- sh -c ': >/run/counting; exec sleep 1000' \

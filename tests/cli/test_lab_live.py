@@ -1,5 +1,4 @@
 """`top`, its service and `doctor`, and VMs that stand still, on real kernels with real KVM."""
-import collections
 import csv
 import datetime
 import re
@@ -7,27 +6,11 @@ import re
 import pytest
 
 from driver import checked_objects
-from lab import BOTH_KERNELS, LINUX_6_1, ROUND, Scene, Turn, note, objects, recorded, rounds
-
-
-def printed(lab, name, status=0):
-    recorded(lab, name, status)
-    return checked_objects(note(lab, f"{name}.out"))
-
-
-def summed(intervals, key):
-    counts = collections.Counter()
-    for interval in intervals:
-        for row in interval["rows"]:
-            if row["key"]["reason"] in ROUND:
-                counts[row["key"][key]] += row["count"]
-    return counts
+from lab import BOTH_KERNELS, LINUX_6_1, ROUND, Scene, Turn, note, objects, printed, recorded, rounds, summed
 
 
 # CPU 1 stays idle, and a second VM runs beside the one that is watched.
 top = Scene("top", BOTH_KERNELS, r"""
-  lines_in() { (($(wc -l <"$1") >= $2)); }
-
   cpus=$(taskset -p $$ | cut -d: -f2)
   taskset -p 1 $$ >/dev/null
   start_named_guest fn-1 -s 50000 1
@@ -35,7 +18,7 @@ top = Scene("top", BOTH_KERNELS, r"""
   echo "$guest" >top.pid
   start_top top -p "$guest" -I 200ms --json --by reason,cpu
   # Nothing happens on any CPU, yet the intervals must come.
-  await lines_in top.out 3
+  await has_reports top 3
   release_guest
   finish_recorder top "$top"
   taskset -p "${cpus# }" $$ >/dev/null

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from driver import ROOT, TRACES
-from lab import LINUX_6_12, Scene, Turn, note, objects, recorded, rounds
+from lab import LINUX_6_12, Scene, Turn, note, objects, printed, recorded, rounds
 from static_file import package, run
 from test_monitoring import samples
 
@@ -39,9 +39,8 @@ def pod_settings():
             f"slowest_query={shlex.quote(query)}\n")
 
 
-def printed(lab, name):
-    recorded(lab, name)
-    (answer,) = objects(lab, f"{name}.out")
+def told_by(lab, name):
+    (answer,) = printed(lab, name)
     return answer
 
 
@@ -82,7 +81,7 @@ vmids = Scene("vmids", [LINUX_6_12], r"""
 def test_a_vmid_and_a_jailers_id_choose_their_vms(scope, lab):
     """Neither changes a VM's label. The first VM is paused, and so has logged nothing."""
     expected = {"web": ("proxmox", None, "100"), "vmm": ("firecracker", None, "551e7604-e35c")}
-    assert names_in(printed(lab, "vmid")) == expected
+    assert names_in(told_by(lab, "vmid")) == expected
     assert names_in(scope.why(lab / "vmid.dat", "--vm", "100")) == {"web": expected["web"]}
     assert "web (VMID 100): " in scope.text("why", lab / "vmid.dat")
     recorded(lab, "unknown-vmid", 1)
@@ -315,7 +314,7 @@ libvirt = Scene("libvirt", [LINUX_6_12], r"""
 
 @libvirt
 def test_a_domain_is_found_by_novas_name_and_its_quota_is_named(lab):
-    answer = printed(lab, "nova")
+    answer = told_by(lab, "nova")
     assert names_in(answer) == {NOVA: ("openstack", "shop", "web & más")}
     (vm,) = answer["vms"]
     assert (vm["vm"], vm["verdict"]["problem"]) == (NOVA, "cpu_quota")
@@ -326,9 +325,9 @@ def test_a_domain_is_found_by_novas_name_and_its_quota_is_named(lab):
 
 @libvirt
 def test_a_tenants_name_takes_no_other_vm(scope, lab):
-    assert NOVA in names_in(printed(lab, "project")) and "instance-0001e070" in names_in(printed(lab, "project"))
+    assert NOVA in names_in(told_by(lab, "project")) and "instance-0001e070" in names_in(told_by(lab, "project"))
     assert list(names_in(scope.why(lab / "project.dat", "--vm", NOVA))) == [NOVA]
-    assert list(names_in(printed(lab, "domain"))) == [NOVA]
+    assert list(names_in(told_by(lab, "domain"))) == [NOVA]
     recorded(lab, "ambiguous", 1)
     choices = re.findall(r"(instance-\w+):\d+ \((\w+)/web & más\)", note(lab, "ambiguous.err"))
     assert sorted(choices) == [(NOVA, "shop"), ("instance-0001e06f", "d33b8c0e6f1a4b7c8d9e0f1a2b3c4d5e")]
@@ -345,7 +344,7 @@ def test_a_domains_name_on_a_command_line_proves_nothing(lab):
 
 @libvirt
 def test_kubevirts_name_comes_from_its_domain(lab):
-    assert names_in(printed(lab, "kubevirt")) == {"shop_db-1": ("kubevirt", "shop", "db-1")}
+    assert names_in(told_by(lab, "kubevirt")) == {"shop_db-1": ("kubevirt", "shop", "db-1")}
 
 
 @libvirt
@@ -357,15 +356,15 @@ def test_a_history_of_version_1_is_continued_and_keeps_the_names(scope, lab):
 
 @libvirt
 def test_the_image_judges_a_vm_outside_and_one_in_another_container(lab):
-    verdicts = {vm["vm"]: vm["verdict"] for vm in printed(lab, "pod-why")["vms"]}
+    verdicts = {vm["vm"]: vm["verdict"] for vm in told_by(lab, "pod-why")["vms"]}
     assert verdicts[NOVA]["problem"] == "cpu_quota"
-    assert verdicts[NOVA]["culprit"] == printed(lab, "nova")["vms"][0]["verdict"]["culprit"]
+    assert verdicts[NOVA]["culprit"] == told_by(lab, "nova")["vms"][0]["verdict"]["culprit"]
     rival = note(lab, "rival.id")[:12]
     assert (verdicts["inner"]["culprit"], verdicts["inner"]["culprit_known_as"]) == ("hog", f"container {rival}")
     assert f"podman update {rival} --cpus" in verdicts["inner"]["next_step"]
     recorded(lab, "pod")
     assert note(lab, "pod.err") == f"kvmscope: serving http://{POD_IP}:9477/metrics"
-    assert [(vm["vm"], vm["verdict"]["problem"]) for vm in printed(lab, "pod-history")["vms"]] == [(NOVA, "cpu_quota")]
+    assert [(vm["vm"], vm["verdict"]["problem"]) for vm in told_by(lab, "pod-history")["vms"]] == [(NOVA, "cpu_quota")]
 
 
 @libvirt

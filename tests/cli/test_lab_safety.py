@@ -1,14 +1,13 @@
 """No recording is lost and no host is harmed, on real kernels with real KVM.
 
 A scene that waits in vain, such as for tracing to stop, fails its tests by itself."""
-import collections
 import re
 import subprocess
 
 import pytest
 
-from driver import checked_objects, column, kinds
-from lab import BOTH_KERNELS, LINUX_6_1, LINUX_6_12, ROUND, Scene, Turn, fixed_counts, note, recorded, rounds
+from driver import column, kinds
+from lab import BOTH_KERNELS, LINUX_6_1, LINUX_6_12, Scene, Turn, fixed_counts, note, printed, recorded, rounds, summed
 
 
 def died_of_a_triple_fault(scope, path):
@@ -18,13 +17,8 @@ def died_of_a_triple_fault(scope, path):
 
 
 def counted_by_top(lab, name, key="reason"):
-    recorded(lab, name)
-    intervals = checked_objects(note(lab, f"{name}.out"))
-    counts = collections.Counter()
-    for row in (row for interval in intervals for row in interval["rows"]):
-        if row["key"]["reason"] in ROUND:
-            counts[row["key"][key]] += row["count"]
-    return counts, intervals
+    intervals = printed(lab, name)
+    return summed(intervals, key), intervals
 
 
 # The kernel has not yet sized the top-level buffer.
@@ -333,10 +327,7 @@ stalls = Scene("stalls", [LINUX_6_1], r"""
   }
   # on_full_pipe NAME ARGUMENT...
   on_full_pipe() {
-    rm -f /run/full
-    mkfifo /run/full
-    exec 5<>/run/full
-    dd if=/dev/zero of=/run/full oflag=nonblock bs=4096 2>/dev/null
+    open_full_pipe /run/full
     { kvmscope "${@:2}" >&5 2>&5; echo $? >"$1.status"; } &
     [[ $2 != top ]] || outwait_top "$@"
     await test -s "$1.status"

@@ -147,6 +147,14 @@ keep_history() {
   await test -s "$1.out"
 }
 
+# open_full_pipe PATH: makes a pipe on which every write blocks, and holds it open as descriptor 5.
+open_full_pipe() {
+  rm -f "$1"
+  mkfifo "$1"
+  exec 5<>"$1"
+  dd if=/dev/zero of="$1" oflag=nonblock bs=4096 2>/dev/null
+}
+
 has_reports() { (($(wc -l <"$1.out") >= $2)); }
 await_more_reports() { await has_reports "$1" $(($(wc -l <"$1.out") + $2)); }
 has_recorded() { [[ $(kvmscope why "$1" --json) == *'"recording":{'* ]]; }
