@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/span.hpp"
 #include "model/coverage.hpp"
 #include "model/finding.hpp"
 #include "model/trace_info.hpp"
@@ -138,17 +139,6 @@ struct TraceSummary {
   bool is_part = false;  // --time left some of it out
 
   bool is_history() const { return format == "history"; }
-};
-
-// From the start of the trace.
-struct Span {
-  u64 start = 0;
-  u64 end = 0;
-
-  bool is_empty() const { return end <= start; }
-  u64 length() const { return is_empty() ? 0 : end - start; }
-  // The part that lies in `other` too, which may be empty.
-  Span within(Span other) const { return {std::max(start, other.start), std::min(end, other.end)}; }
 };
 
 // Where one vCPU thread's time went.

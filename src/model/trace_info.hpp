@@ -25,6 +25,12 @@ struct Warning {
   std::string message;
 };
 
+// Only the first of each kind is kept.
+inline void add_if_new(std::vector<Warning>& warnings, const Warning& warning) {
+  if (std::ranges::find(warnings, warning.kind, &Warning::kind) == warnings.end())
+    warnings.push_back(warning);
+}
+
 // These are the warnings that --strict fails on.
 inline bool means_missing_data(const Warning& warning) {
   return warning.kind == "lost_events" || warning.kind == "damaged" || warning.kind == "unfinished";

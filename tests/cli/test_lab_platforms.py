@@ -204,10 +204,13 @@ libvirt = Scene("libvirt", [LINUX_6_12], r"""
 
   make_firmware
   start_libvirt
-  # Another tenant has an instance of the same name, and one is named after the first one's domain.
+  stopped=0f3c9a52-7b1e-4d26-8a40-5c19e7d2b6f8
+  # Another tenant has an instance of the same name, one is named after the first one's domain, and one
+  # after the UUID of a VM that does not run.
   virsh -q "$(create instance-0001e06e "$(nova_metadata 'web &amp; más' shop)"
     create instance-0001e06f "$(nova_metadata 'web &amp; más' N/A)"
     create instance-0001e070 "$(nova_metadata instance-0001e06e shop)"
+    create instance-0001e071 "$(nova_metadata "$stopped" shop)"
     create shop_db-1 '<kubevirt xmlns="http://kubevirt.io"><uid/></kubevirt>')
     schedinfo instance-0001e06e --live --set vcpu_quota=20000; resume instance-0001e06e" >/dev/null
   slow_guest --name=instance-0001e06f sleep &
@@ -218,6 +221,7 @@ libvirt = Scene("libvirt", [LINUX_6_12], r"""
   ask nova kvmscope why --vm 'shop/web & más' --for 2s --save nova.dat --json
   ask ambiguous kvmscope why --vm 'web & más'
   ask domain kvmscope why --vm instance-0001e06e --for 200ms --json
+  ask uuid kvmscope why --vm "$stopped" --for 200ms
   ask project kvmscope why --vm 'shop/*' --for 200ms --save project.dat --json
   ask kubevirt kvmscope why --vm shop/db-1 --for 200ms --json
   cp "$given/old.db" names.db
@@ -225,7 +229,7 @@ libvirt = Scene("libvirt", [LINUX_6_12], r"""
   kill -CONT "$(</run/libvirtd.pid)"
   end "$impostor"
   cat /run/libvirt/qemu/*.xml /var/log/libvirt/qemu/*.log >libvirt.records
-  virsh -q 'destroy instance-0001e06f; destroy instance-0001e070; destroy shop_db-1' >/dev/null
+  virsh -q 'destroy instance-0001e06f; destroy instance-0001e070; destroy instance-0001e071; destroy shop_db-1' >/dev/null
 
   podman() { command podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none "$@"; }
   # in_pod 'FLAG...' ARGUMENT...: runs the image as the DaemonSet would, but for those flags.
@@ -328,6 +332,8 @@ def test_a_tenants_name_takes_no_other_vm(scope, lab):
     assert NOVA in names_in(told_by(lab, "project")) and "instance-0001e070" in names_in(told_by(lab, "project"))
     assert list(names_in(scope.why(lab / "project.dat", "--vm", NOVA))) == [NOVA]
     assert list(names_in(told_by(lab, "domain"))) == [NOVA]
+    recorded(lab, "uuid", 1)
+    assert "there is no VM named '0f3c9a52-" in note(lab, "uuid.err")
     recorded(lab, "ambiguous", 1)
     choices = re.findall(r"(instance-\w+):\d+ \((\w+)/web & más\)", note(lab, "ambiguous.err"))
     assert sorted(choices) == [(NOVA, "shop"), ("instance-0001e06f", "d33b8c0e6f1a4b7c8d9e0f1a2b3c4d5e")]

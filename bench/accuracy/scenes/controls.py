@@ -2,7 +2,7 @@
 from functools import partial
 
 from ..hearing import ask, control
-from ..host import Host, figure, require
+from ..host import Host, figure, require, write
 from ..truth import Truth
 from ..vm import AIO, Vm, drive, network_card, peer
 
@@ -38,9 +38,13 @@ def fast_disk_io_uring(host: Host) -> Truth:
 
 def saturating_a_disk(host: Host) -> Truth:
     """Its requests wait long, but only behind its own."""
-    vm = Vm(host, drive(host.disk(1, one_at_a_time=True).path, host.random.choice(AIO)))
-    # The workers' shares of the disk take a while to even out.
-    control(vm, *["read /dev/vda"] * 16, warm_up_s=3)
+    disk = host.disk(1, one_at_a_time=True)
+    # mq-deadline prefers nearby sectors, and can leave one worker's read waiting for 500 ms. These make it take the
+    # oldest request first.
+    write(f"/sys/block/{disk.name}/queue/iosched/read_expire", 0)
+    write(f"/sys/block/{disk.name}/queue/iosched/fifo_batch", 1)
+    vm = Vm(host, drive(disk.path, host.random.choice(AIO)))
+    control(vm, *["read /dev/vda"] * 16)
     return ask(vm, seconds=2)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+
 #include "base/majority.hpp"
 
 namespace kvmscope {

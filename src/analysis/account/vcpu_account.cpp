@@ -24,6 +24,13 @@ Line coarsened(Line line, u32 lines) {
   return line;
 }
 
+template <typename Key>
+Key key_of(const FlatIndex& index, u32 number) {
+  std::array<u64, sizeof(Key) / sizeof(u64)> words{};
+  std::ranges::copy(index.key(number), words.begin());
+  return std::bit_cast<Key>(words);
+}
+
 }  // namespace
 
 // A full table drops the detail of a new key, and then its reason.
@@ -32,11 +39,10 @@ u32 VcpuAccount::make_room(WorkKey key) {
     key.detail = 0;
     if (key.detail_kind != Detail::page) key.detail_kind = Detail::none;
   }
-  if (work_.size() >= 2 * kMostDetails) key.reason.number = ~u32{0};
+  if (work_.size() >= 2 * kMostDetails) key.reason = ~u32{0};
   const auto words = key.packed();
   if (const u32 number = work_.find(words.data()); number != FlatIndex::kAbsent) return number;
   work_times_.push_back(0);
-  work_keys_.push_back(key);
   return work_.add(words.data());
 }
 
@@ -101,25 +107,23 @@ VcpuLosses VcpuAccount::take() {
   losses.profile = std::exchange(profile, GuestProfile());
   losses.over_time = std::move(over_time_);
   if (episodes_) losses.episodes = std::exchange(episodes_, nullptr)->take();
-  for (u32 number = 0; number < lines_.size(); ++number) {
-    const auto* key = reinterpret_cast<const u8*>(lines_.key(number).data());
-    losses.lines.emplace_back(std::bit_cast<Line>(load<LineKey>(key)), line_times_[number]);
-  }
+  for (u32 number = 0; number < lines_.size(); ++number)
+    losses.lines.emplace_back(key_of<Line>(lines_, number), line_times_[number]);
   for (u32 number = 0; number < work_.size(); ++number) {
-    const WorkKey& key = work_keys_[number];
-    const Line line{.state = key.state,
-                    .problem = key.problem,
-                    .is_work = true,
-                    .detail_kind = key.detail_kind,
-                    .reason = key.reason.number != ~u32{0} ? key.reason.packed() : Line::kNoReason,
-                    .detail = key.detail};
+    const auto key = key_of<WorkKey>(work_, number);
+    const Line line{
+        .state = key.state,
+        .problem = key.problem,
+        .is_work = true,
+        .detail_kind = key.detail_kind,
+        .reason = key.reason != ~u32{0} ? Reason{key.table, key.reason}.packed() : Line::kNoReason,
+        .detail = key.detail};
     if (work_times_[number] > 0) losses.lines.emplace_back(line, work_times_[number]);
   }
   if (guest_ > 0) losses.lines.emplace_back(Line{State::guest}, std::exchange(guest_, 0));
   work_ = FlatIndex(2);
   lines_ = FlatIndex(std::tuple_size_v<LineKey>);
   work_times_.clear();
-  work_keys_.clear();
   line_times_.clear();
   return losses;
 }

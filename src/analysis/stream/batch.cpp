@@ -120,11 +120,6 @@ void Batch::add_identity(u64 time, u32 thread, u32 pid, const Comm& comm) {
   add_task(time, EventKind::thread_rename, {comm, thread, false, pid});
 }
 
-void Batch::add_warning(Warning warning) {
-  const auto same_kind = [&](const Warning& held) { return held.kind == warning.kind; };
-  if (std::none_of(warnings_.begin(), warnings_.end(), same_kind)) {
-    warnings_.push_back(std::move(warning));
-  }
-}
+void Batch::add_warning(Warning warning) { add_if_new(warnings_, warning); }
 
 }  // namespace kvmscope

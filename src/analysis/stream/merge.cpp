@@ -66,10 +66,7 @@ Interleaver<Event>::Input Merge::refill(size_t stream) {
   held_[stream] = pool_.take(stream);
   const Batch& batch = *held_[stream];
   end_ = std::max(end_, batch.last_time());
-  for (const Warning& warning : batch.warnings()) {
-    const auto same_kind = [&](const Warning& known) { return known.kind == warning.kind; };
-    if (std::none_of(warnings_.begin(), warnings_.end(), same_kind)) warnings_.push_back(warning);
-  }
+  for (const Warning& warning : batch.warnings()) add_if_new(warnings_, warning);
   return Interleaver<Event>::Input(batch.events(), batch.horizon());
 }
 

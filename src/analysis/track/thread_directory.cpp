@@ -55,7 +55,6 @@ bool ThreadDirectory::knows_lives_of(u32 thread) const {
 
 void ThreadDirectory::meet_vcpu_thread(u32 thread) {
   ++changes_;
-  ++edition_;
   const bool was_counted = known_.vm_names.contains(pid(thread));
   if (host_ != nullptr) host_->identify(thread, known_);
   if (pid(thread) != 0) vm_processes_.insert(pid(thread));
@@ -79,7 +78,6 @@ void ThreadDirectory::meet_vcpu_thread(u32 thread) {
 
 // On POWER one thread can run several vCPUs, and its name then says nothing about them.
 void ThreadDirectory::set_kvm_id(VcpuThread& vcpu, u32 id) {
-  ++edition_;
   const bool is_first = std::exchange(vcpu.kvm_id, id) == kNoVcpu;
   vcpu.number = is_first ? vcpu_in_thread_name(comm(vcpu.thread)).value_or(id) : id;
   known_.vcpus[vcpu.thread] = vcpu.number;
@@ -117,7 +115,6 @@ void ThreadDirectory::add_thread(const Event& event) {
 void ThreadDirectory::apply(const Event& event) {
   const u32 thread = event.task.thread;
   if (thread > limits::kThreads) return;
-  ++edition_;
   if (event.kind == EventKind::thread_start) {
     add_thread(event);
   } else if (event.kind == EventKind::thread_rename) {
@@ -145,7 +142,6 @@ std::set<u32> ThreadDirectory::running_vms(const std::set<u32>& busy) const {
 }
 
 void ThreadDirectory::forget_ended(const std::set<u32>& busy) {
-  ++edition_;
   std::erase_if(vms_, [&](const auto& entry) {
     return entry.second.has_ended && !busy.contains(entry.first);
   });
@@ -199,7 +195,7 @@ u32 ThreadDirectory::vm(u32 thread) {
   return entry->second;
 }
 
-std::optional<u32> ThreadDirectory::find_vm_of_task(u32 thread) {
+std::optional<u32> ThreadDirectory::vm_of_task(u32 thread) {
   const u32 process = pid(thread);
   if (is_vm(process) || known_.vm_names.contains(process) || known_.vcpus.contains(thread))
     return vm(thread);

@@ -43,12 +43,7 @@ class ThreadDirectory {
   // All but the index and the serial number. Gives the thread's VM a number if it has none.
   VcpuThread identify(u32 thread) { return {thread, pid(thread), vm(thread), vcpu(thread)}; }
   // Nothing unless the thread's process is known to run a VM.
-  std::optional<u32> vm_of_task(u32 thread) {
-    Answer& answer = answers_[thread % kAnswers];
-    if (answer.thread != thread || answer.edition != edition_)
-      answer = {edition_, thread, find_vm_of_task(thread)};
-    return answer.vm;
-  }
+  std::optional<u32> vm_of_task(u32 thread);
   bool has_vm(u32 vm) const { return vms_.contains(vm); }
   u32 process_of_vm(u32 vm) const { return vms_.at(vm).id; }
   // The guest's name, else "comm:pid", else "comm:thread". If an earlier VM had the same name and
@@ -75,16 +70,7 @@ class ThreadDirectory {
     const std::string& any_name() const { return name.empty() ? comm : name; }
   };
 
-  static constexpr size_t kAnswers = 4096;
-  // Each wait for a CPU asks for its holder's VM, which takes five searches.
-  struct Answer {
-    u64 edition = 0;
-    u32 thread = 0;
-    std::optional<u32> vm{};
-  };
-
   u32 vm(u32 thread);
-  std::optional<u32> find_vm_of_task(u32 thread);
   void add_thread(const Event& event);
   void adopt(u32 thread, const ThreadLife& life);
   bool knows_lives_of(u32 thread) const;
@@ -105,8 +91,6 @@ class ThreadDirectory {
   std::set<u32> ended_;  // but still needed for their names
   u32 next_vm_ = 0;
   u64 changes_ = 0;
-  u64 edition_ = 1;  // grows with any change at all
-  std::vector<Answer> answers_ = std::vector<Answer>(kAnswers);
   std::map<u32, Vm> vms_;
   std::map<u32, u32> vm_by_id_;
 };

@@ -151,7 +151,8 @@ void VcpuClock::add_phases() {
 }
 
 void VcpuClock::end_exit(u64 time) {
-  // In most exits the thread just ran in the kernel, and there is nothing to cut.
+  // In most exits the thread just ran in the kernel, and there is nothing to cut. This short cut,
+  // through to Blame::add_if_short(), saves 8% of a report's instructions on a real guest.
   if (spans_.empty() && thread_->now().start <= exit_->time && passed_until_ < exit_->time &&
       time > exit_->time && exit_->is_timed && !is_in_doubt_ && !exit_->has_trait(trait::kHalt) &&
       thread_->interruptions.empty()) {

@@ -29,8 +29,10 @@ bool NamedVms::Vm::is_called(const Pattern& pattern) const {
          (!pattern.is_own_name && std::ranges::any_of(platform.spellings(), matches));
 }
 
-// A tenant chooses an instance's name, and must not be able to take another domain's with it.
+// A tenant chooses an instance's name, and must not be able to take another domain's name or
+// UUID with it.
 bool NamedVms::is_own_name(const std::string& text, const std::vector<Vm>& running) {
+  if (is_uuid(text)) return true;
   return !has_wildcard(text) && std::ranges::any_of(running, [&text](const Vm& vm) {
     return vm.is_called({text, true});
   });

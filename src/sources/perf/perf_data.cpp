@@ -17,7 +17,7 @@ constexpr std::array kWantedFeatures{kTracingFeature, kHostName,  kRelease,     
 // Reads all that perf says before its first sample, and in the features at the file's end.
 class PerfOpener {
  public:
-  PerfOpener(SharedFile file, bool swap) : perf_{std::move(file), swap}, swap_(swap), scope_(swap) {
+  PerfOpener(SharedFile file, bool swap) : perf_{std::move(file), swap}, scope_(swap) {
     source_.info.format = "perf.data";
     source_.info.swap = swap;
     source_.info.clock = "perf";
@@ -25,7 +25,7 @@ class PerfOpener {
 
   Source open() {
     const Buffer header = perf_.file->read_at(0, kFileHeaderSize);
-    ByteReader reader(header, swap_, "its header");
+    ByteReader reader(header, perf_.swap, "its header");
     reader.take(sizeof(u64));
     is_pipe_ = reader.read<u64>() == kPipeHeaderSize;
     perf_.range =
@@ -56,7 +56,7 @@ class PerfOpener {
 
  private:
   FileRange read_file_header(ByteReader& reader) {
-    const PerfHeader header = read_perf_header(*perf_.file, reader, swap_, perf_.samples);
+    const PerfHeader header = read_perf_header(*perf_.file, reader, perf_.swap, perf_.samples);
     if (header.lacks_features)
       note_header_damage("the table of features is cut off or damaged, so the host may be unknown");
     for (const auto& [feature, range] : header.features) {
@@ -71,7 +71,7 @@ class PerfOpener {
   void add_feature(u64 feature, Bytes data) {
     TraceInfo& info = source_.info;
     if (feature == kTracingFeature && info.formats.empty()) {
-      ByteReader reader(data, swap_, "its event formats section");
+      ByteReader reader(data, perf_.swap, "its event formats section");
       read_preamble(reader);
       info.long_size = read_header_formats(reader).long_size;
       read_ftrace_formats(reader, info);
@@ -86,14 +86,15 @@ class PerfOpener {
     // perf record -k notes a version, the clock's id, and one moment by the calendar and that
     // clock.
     if (feature == kClockData && data.size() >= 3 * sizeof(u64)) {
-      info.wall_clock = {{.offset = load<u64>(&data[sizeof(u64)], swap_) -
-                                    load<u64>(&data[2 * sizeof(u64)], swap_)}};
+      info.wall_clock = {{.offset = load<u64>(&data[sizeof(u64)], perf_.swap) -
+                                    load<u64>(&data[2 * sizeof(u64)], perf_.swap)}};
     }
     if (feature == kEventCopies) event_copies_.assign(data.begin(), data.end());
     if (feature == kCpuCounts) scope_.add_cpu_counts(data);
     if (feature == kCommandLine) scope_.add_command_line(data);
     if (feature == kSampleSpan && data.size() >= 2 * sizeof(u64) && load<u64>(data.data()) != 0)
-      perf_.noted_span = {load<u64>(data.data(), swap_), load<u64>(&data[sizeof(u64)], swap_)};
+      perf_.noted_span = {load<u64>(data.data(), perf_.swap),
+                          load<u64>(&data[sizeof(u64)], perf_.swap)};
   }
 
   void add_record(const PerfRecord& record, const PerfRecords& records) {
@@ -180,7 +181,6 @@ class PerfOpener {
   }
 
   PerfFile perf_;
-  bool swap_;
   bool is_pipe_ = false;
   Source source_;
   PerfScope scope_;

@@ -1,5 +1,6 @@
 #include "sources/perf/perf_survey.hpp"
 
+#include "base/span.hpp"
 #include "sources/wild_times.hpp"
 
 namespace kvmscope {
@@ -48,10 +49,6 @@ class PerfTimes {
 
  private:
   using RingKey = std::pair<u32, bool>;
-  struct Span {
-    u64 start;
-    u64 end;
-  };
   struct Held {
     u64 time;
     size_t slice;

@@ -24,7 +24,6 @@ void PerfTasks::add(u64 time, const PerfRecord& record) {
   }
   if (!is_a_task(change.ids) || changes_.size() >= 2 * size_t{limits::kThreads}) return;
   changes_.emplace(time, change);
-  next_change_ = changes_.begin()->first;
 }
 
 void PerfTasks::apply(const Change& change, bool is_birth, u64 time, RecordSink& sink) {
@@ -56,17 +55,16 @@ void PerfTasks::meet(const Record& sample, PerfIds ids, RecordSink& sink) {
 }
 
 size_t PerfTasks::count_without_news(std::span<const Record> samples) const {
-  const auto changed = std::ranges::lower_bound(samples, next_change_, {}, &Record::time);
+  const auto changed = std::ranges::lower_bound(samples, next_change(), {}, &Record::time);
   const auto end = std::find_if(samples.begin(), changed,
                                 [this](const Record& sample) { return !has_met(sample.thread); });
   return static_cast<size_t>(end - samples.begin());
 }
 
 void PerfTasks::tell_news_before(const Record& sample, PerfIds ids, RecordSink& sink) {
-  while (next_change_ <= sample.time) {
+  while (next_change() <= sample.time) {
     const auto node = changes_.extract(changes_.begin());
     apply(node.mapped(), node.mapped().parent && node.key() != 0, sample.time, sink);
-    next_change_ = changes_.empty() ? kNever : changes_.begin()->first;
   }
   if (!has_met(sample.thread)) meet(sample, ids, sink);
 }

@@ -40,13 +40,13 @@ class PerfTasks {
     Comm comm{};
   };
 
+  u64 next_change() const { return changes_.empty() ? kNever : changes_.begin()->first; }
   bool has_met(u32 thread) const { return thread > limits::kThreads || (*met_)[thread]; }
   void apply(const Change& change, bool is_birth, u64 time, RecordSink& sink);
   void meet(const Record& sample, PerfIds ids, RecordSink& sink);
 
   std::multimap<u64, Change> changes_;  // those still to come, by time
-  u64 next_change_ = kNever;
-  std::map<u32, Task> tasks_;  // by perf's id
+  std::map<u32, Task> tasks_;           // by perf's id
   using Threads = std::bitset<limits::kThreads + 1>;
   std::unique_ptr<Threads> met_ = std::make_unique<Threads>();
   std::optional<bool> has_hosts_ids_;
