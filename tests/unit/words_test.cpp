@@ -2,6 +2,7 @@
 #include <set>
 
 #if defined(__x86_64__)
+#include <asm/kvm.h>  // svm.h uses its vectors
 #include <asm/svm.h>
 #include <asm/vmx.h>
 #endif
@@ -139,25 +140,6 @@ TEST_CASE("every table is well formed") {
 #if defined(__x86_64__)
 TEST_CASE("exit reasons have the names of the kernel's own headers") {
   using Named = std::vector<std::pair<long long, std::string>>;
-  enum : int {  // the SVM list uses these, and its header does not define them
-    DE_VECTOR = 0,
-    DB_VECTOR = 1,
-    BP_VECTOR = 3,
-    OF_VECTOR = 4,
-    BR_VECTOR = 5,
-    UD_VECTOR = 6,
-    NM_VECTOR = 7,
-    DF_VECTOR = 8,
-    TS_VECTOR = 10,
-    NP_VECTOR = 11,
-    SS_VECTOR = 12,
-    GP_VECTOR = 13,
-    PF_VECTOR = 14,
-    MF_VECTOR = 16,
-    AC_VECTOR = 17,
-    MC_VECTOR = 18,
-    XM_VECTOR = 19,
-  };
   const Architecture& x86 = architecture_named("x86");
   const Reasons reasons(x86, {});
   for (const auto& [vendor, names] :
