@@ -99,6 +99,22 @@ def test_a_recording_whose_folder_was_removed_is_saved_elsewhere(scope, lab):
     assert note(lab, "gone.mode") == "600"
 
 
+# The scene's own folder is on 9p, which like NFS has no O_TMPFILE.
+named_drafts = Scene("named_drafts", [LINUX_6_1], r"""
+  mkdir "$given/remote"
+  echo earlier >"$given/remote/a.dat"
+  run remote kvmscope record -o "$given/remote/a.dat" -- known_guest 1 10
+""")
+
+
+@named_drafts
+def test_a_file_system_without_unnamed_files_keeps_no_draft(scope, lab):
+    recorded(lab, "remote")
+    assert sorted(file.name for file in (lab / "remote").iterdir()) == ["a.dat", "a.dat.old"]
+    assert (lab / "remote/a.dat.old").read_text() == "earlier\n"
+    assert fixed_counts(scope.report(lab / "remote/a.dat", "--strict")) == rounds(10)
+
+
 # Each mark's text is what the clock showed just before it.
 clock_steps = Scene("clock_steps", [LINUX_6_12], r"""
   export TZ=CET-1CEST,M3.5.0,M10.5.0/3
