@@ -229,7 +229,7 @@ libvirt = Scene("libvirt", [LINUX_6_12], r"""
   kill -CONT "$(</run/libvirtd.pid)"
   end "$impostor"
   cat /run/libvirt/qemu/*.xml /var/log/libvirt/qemu/*.log >libvirt.records
-  virsh -q 'destroy instance-0001e06f; destroy instance-0001e070; destroy instance-0001e071; destroy shop_db-1' >/dev/null
+  virsh -q "$(printf 'destroy %s;' instance-0001e0{6f,70,71} shop_db-1)" >/dev/null
 
   podman() { command podman --storage-driver vfs --cgroup-manager cgroupfs --events-backend none "$@"; }
   # in_pod 'FLAG...' ARGUMENT...: runs the image as the DaemonSet would, but for those flags.
