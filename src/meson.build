@@ -354,6 +354,13 @@ cli_sources = files(
 #
 # Only the code that runs for each event is optimized for speed. The rest is kept small.
 light_optimization = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+# Vectorized copies of an exit's members cost the plain report 1% more instructions.
+analysis_arguments = ['-fno-tree-vectorize']
+# The analysis follows many short chains of pointers, and with these GCC starts their loads sooner.
+# On an AMD EPYC that saves 3% of a report's time on a real guest, and 6% on the test guest.
+if cpp.get_id() == 'gcc'
+  analysis_arguments += ['-fschedule-insns', '-fsched-pressure']
+endif
 stages = []
 foreach name, stage : {
   'sources': [base_sources + source_sources + [embedded_tables], []],
@@ -364,12 +371,10 @@ foreach name, stage : {
   'history': [history_sources + serve_sources, light_optimization],
   'host': [host_sources + tui_sources, light_optimization],
 }
-  # Vectorized copies of an exit's members cost the plain report 1% more instructions.
-  arguments = name == 'analysis' ? ['-fno-tree-vectorize'] : []
   stages += static_library(
     name,
     stage[0],
-    cpp_args: arguments,
+    cpp_args: name == 'analysis' ? analysis_arguments : [],
     dependencies: libraries,
     override_options: stage[1],
   )
