@@ -28,7 +28,7 @@ u64 take_number(Bytes& blob) {
 BucketCounts counts_of(const std::vector<Histogram::Step>& steps) {
   BucketCounts counts;
   for (const Histogram::Step& step : steps) {
-    const u64 shift = std::bit_width(step.lowest / (2 * kInAnOctave));
+    const auto shift = static_cast<u64>(std::bit_width(step.lowest / (2 * kInAnOctave)));
     counts.resize(shift * kInAnOctave + (step.lowest >> shift) + 1);
     counts.back() += step.count;
   }

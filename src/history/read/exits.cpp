@@ -66,7 +66,8 @@ class Charts {
     if (activity_.columns.empty()) return std::nullopt;
     for (size_t place = 0; place < latencies_.size(); ++place) {
       for (const Histogram::Step& step : steps_of(latencies_[place]))
-        activity_.columns[place].by_latency.at(std::bit_width(step.lowest)) += step.count;
+        activity_.columns[place].by_latency.at(static_cast<size_t>(std::bit_width(step.lowest))) +=
+            step.count;
     }
     for (const auto& [reason, counts] : by_reason_) activity_.reasons.push_back(reason);
     std::ranges::stable_sort(activity_.reasons, std::greater(), [this](const std::string& reason) {
