@@ -129,8 +129,7 @@ bool Tracker::is_ipi(const Event& wake) const {
   context_.sink->on_other(event);
 }
 
-// The common kinds are handled inline. Together with the clock's short cut for an exit that never
-// left the kernel, that saves 7% of a report's instructions on a real guest.
+// The common kinds are handled inline, which saves 3% of a report's instructions on a real guest.
 [[gnu::flatten]] void Tracker::consume(std::span<const Event* const> events, ExitSink& sink) {
   context_.sink = &sink;
   for (const Event* const event : events) {
